@@ -1,0 +1,1 @@
+"""The demo: a synthetic grammar, and a small model trained on it."""

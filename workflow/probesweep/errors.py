@@ -1,0 +1,16 @@
+"""The one error that users are meant to see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ProbesweepError(Exception):
+    """A fault that the user can cure. It is shown as its message alone, without a traceback."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Name the nearest known word, or all of them when none is near."""
+    options = sorted(known)
+    if nearest := difflib.get_close_matches(word, options, n=1, cutoff=0.5):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(options)}."

@@ -1,0 +1,1 @@
+"""What each rule runs: `probesweep job RULE LAUNCH KEY`."""

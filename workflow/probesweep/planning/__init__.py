@@ -1,0 +1,1 @@
+"""From a study and a store to the jobs that are still needed."""

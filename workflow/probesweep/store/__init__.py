@@ -1,0 +1,1 @@
+"""The store: where each file lives, and its format."""

@@ -1,0 +1,1 @@
+"""Tasks: labelled texts from the catalogue or from a user's file."""

@@ -1,0 +1,45 @@
+"""A task's rows, in the one form that every later stage reads."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from probesweep.fingerprint import fingerprint
+
+MIN_ROWS = 50
+
+
+@dataclass(frozen=True)
+class TaskRows:
+    texts: list[str]
+    labels: list[int]  # indices into `classes`
+    classes: list[str]  # lowest grade first when `ordered`
+    groups: list[int]  # rows with one number stay together; numbered from 0 by first appearance
+    splits: list[str] | None = None  # train, dev or test
+    ordered: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    def digest(self) -> str:
+        """Covers all that a score depends on, so the spelling of labels is left out."""
+        return fingerprint(self.texts, self.labels, self.groups, self.splits, self.ordered)
+
+    def label_counts(self) -> dict[str, int]:
+        counts = Counter(self.labels)
+        return {name: counts[index] for index, name in enumerate(self.classes)}
+
+
+def from_pairs(pairs: Sequence[tuple[str, str]]) -> TaskRows:
+    """Minimal pairs of (good, bad) sentences. The good one has label 1, and a pair is one group."""
+    return TaskRows(
+        texts=[sentence for pair in pairs for sentence in pair],
+        labels=[1, 0] * len(pairs),
+        classes=["bad", "good"],
+        groups=[index // 2 for index in range(2 * len(pairs))],
+    )
+
+
+def sample(indices: Iterable[int], size: int, salt: str) -> list[int]:
+    """A fixed sample, in file order. Ranking by hash keeps it the same under any Python or NumPy."""
+    ranked = sorted(indices, key=lambda index: hashlib.sha256(f"{salt}:{index}".encode()).digest())
+    return sorted(ranked[:size])
