@@ -1,0 +1,167 @@
+"""SYNTHETIC results folders for the tests. The numbers come from formulas: no model was probed."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from probesweep.layers import layer_group
+from probesweep.results import schema
+from probesweep.store.formats import write_record
+
+PYTHIA_STEPS = [0, *(2**power for power in range(10)), *range(1000, 143001, 1000)]
+ALL_CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")
+KEYS = [name for name, _ in schema.CELL_KEYS]
+TRAIN_ROWS = [0, 4, 8, 16, 32, 64, 128, 250, 500, 1000, 2000, 4000]
+
+
+@dataclass
+class Model:
+    name: str = "small"
+    n_layers: int = 4
+    steps: list = field(default_factory=lambda: [0, 10, 100])  # [None] is one checkpoint, `main`
+    tokens_per_step: int | None = 1000
+    layers: list | None = None
+
+
+@dataclass
+class Task:
+    name: str = "agreement"
+    gain: float = 6.0  # over chance, at the best layer after training
+    bag_of_words: float = 0.02  # likewise
+    labels: tuple = (2000, 2000)
+
+
+def make_scores(models=None, tasks=None, probes=None, seeds=(0,), controls=(), noise=0.03) -> pd.DataFrame:
+    """`probes` maps names to kinds."""
+    rows = []
+    tasks, probes = tasks or [Task()], probes or {"ridge": "ridge"}
+    for model, task in itertools.product(models or [Model()], tasks):
+        for layer in model.layers or range(model.n_layers + 1):
+            place = {
+                "model": model.name,
+                "layer": layer,
+                "n_layers": model.n_layers,
+                "layer_group": layer_group(layer, model.n_layers),
+                "pooling": "mean",
+                "dtype": "float32",
+                "task": task.name,
+            }
+            height = task.gain * (0.05 + 0.95 * math.sin(2.6 * layer / model.n_layers))
+            for step in model.steps:
+                progress = 1 if step is None else step / (step + max(model.steps) / 50 + 1)
+                when = {
+                    "checkpoint": "main" if step is None else f"step{step}",
+                    "step": step,
+                    "tokens": None if None in (step, model.tokens_per_step) else step * model.tokens_per_step,
+                }
+                rows.append({**place, **when, "control": "none", "lead": height * progress})
+                rows.append({**place, **when, "control": "shuffled_labels", "lead": -0.004})
+            rows.append({**place, "checkpoint": "untrained", "control": "untrained", "lead": 0.08 * height})
+    rows += [{"task": task.name, "control": "bag_of_words", "lead": task.bag_of_words} for task in tasks]
+    runs = pd.DataFrame(
+        [(probe, kind, seed) for probe, kind in probes.items() for seed in seeds],
+        columns=["probe", "probe_kind", "seed"],
+    )
+    cells = pd.DataFrame(rows)
+    cells = cells[cells["control"].isin(["none", *controls])].merge(runs, how="cross")
+    return _with_scores(cells, tasks, noise)
+
+
+def _with_scores(cells: pd.DataFrame, tasks: list[Task], noise: float) -> pd.DataFrame:
+    shares = {task.name: np.array(task.labels) / sum(task.labels) for task in tasks}
+    classes = cells["task"].map({name: len(p) for name, p in shares.items()})
+    prior = np.log2(classes) / cells["task"].map({name: -p @ np.log2(p) for name, p in shares.items()})
+    commonest = cells["task"].map({name: p.max() for name, p in shares.items()})
+    lead = cells["lead"] * (1 + np.random.default_rng(0).normal(0, noise, len(cells)))
+    accuracy = commonest + (1 - commonest) * lead / (1.5 + lead)
+    coded = cells["probe_kind"] != "cv"
+    compression = (prior + lead).where(coded)
+    scores = cells.assign(
+        study="synthetic",
+        fingerprint="synthetic",
+        n=4000,
+        n_classes=classes,
+        codelength=4000 * np.log2(classes) / compression,
+        compression=compression,
+        compression_prior=prior.where(coded),
+        compression_nats=compression / math.log(2),
+        accuracy=accuracy,
+        f1_macro=accuracy - 0.06,
+        f1_weighted=accuracy - 0.02,
+        qwk=(accuracy - 0.2).where(classes > 2),
+        accuracy_prior=commonest,
+        beat_prior=(lead > 0).astype("boolean").where(coded),
+    )
+    whole = dict.fromkeys(["step", "tokens", "layer", "n_layers"], "Int64")
+    return scores[schema.SCORES.names].astype(whole)
+
+
+def make_blocks(scores: pd.DataFrame) -> pd.DataFrame:
+    cuts = pd.DataFrame({"train_rows": TRAIN_ROWS[:-1], "rows": np.diff(TRAIN_ROWS)})
+    blocks = scores[scores["probe_kind"] != "cv"].merge(cuts.reset_index(names="block"), how="cross")
+    learnt = blocks["train_rows"] / (blocks["train_rows"] + 60)
+    bits = blocks["rows"] * np.log2(blocks["n_classes"]) * (1 - learnt + learnt / blocks["compression"])
+    return blocks.assign(bits=bits)[schema.BLOCKS.names]
+
+
+def make_folds(scores: pd.DataFrame) -> pd.DataFrame:
+    """Three folds at the cell's mean and 0.01 x (seed + 1) either side, which is their standard deviation."""
+    folds = scores[scores["probe_kind"] == "cv"].merge(pd.DataFrame({"fold": range(3)}), how="cross")
+    for metric, _ in schema.HELD_OUT:
+        folds[metric] += 0.01 * (folds["seed"] + 1) * (folds["fold"] - 1)
+    return folds.assign(rows=1333)[schema.FOLDS.names]
+
+
+def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, **provenance) -> Path:
+    counts = {task.name: task.labels for task in tasks or ()}
+    labels = [
+        ("synthetic", task, str(label), rows)
+        for task in scores["task"].unique()
+        for label, rows in enumerate(counts.get(task, Task.labels))
+    ]
+    checkpoints = scores[scores["control"] == "none"].drop_duplicates(["model", "checkpoint"])
+    models = [
+        ("synthetic", row.model, 10**6 * row.n_layers, row.n_layers, 64, "cpu", 2.5, 1.0, 0)
+        for row in checkpoints.drop_duplicates("model").itertuples()
+    ]
+    for name, table, columns in [
+        ("scores", scores, schema.SCORES),
+        ("blocks", make_blocks(scores), schema.BLOCKS),
+        ("folds", make_folds(scores), schema.FOLDS),
+        ("labels", pd.DataFrame(labels, columns=schema.LABELS.names), schema.LABELS),
+        ("models", pd.DataFrame(models, columns=schema.MODELS.names), schema.MODELS),
+    ]:
+        schema.write_table(folder / f"{name}.parquet", table, columns)
+    record = {
+        "name": "SYNTHETIC test data",
+        "partial": False,
+        "missing": [],
+        "warnings": [],
+        "created": "2000-01-01T00:00:00+00:00",
+        "study": {"name": "synthetic"},
+        "packages": {"probesweep": "0"},
+        "tasks": [{"name": task, "sources": {"none.csv": "0" * 64}} for task in scores["task"].unique()],
+        "checkpoints": [
+            {"model": row.model, "checkpoint": row.checkpoint, "commit": None, "devices": ["cpu"]}
+            for row in checkpoints.itertuples()
+        ],
+    }
+    write_record(folder / "provenance.json", record | provenance)
+    return folder
+
+
+def write_paper_size(folder: Path, seeds=(0,)) -> Path:
+    models = [Model(f"synthetic-{layers}", layers, PYTHIA_STEPS, 2_097_152) for layers in (6, 12, 24)]
+    tasks = [
+        Task("causative", 2.5, 0.4),
+        Task("coordinate_structures", 12),
+        Task("passive", 6, 8),
+        Task("mix", 0.05),
+        Task("humor", 4, 2.5),
+    ]
+    scores = make_scores(models, tasks, {"paper": "mlp", "ridge": "ridge"}, seeds, ALL_CONTROLS)
+    return write_folder(folder, scores, tasks)

@@ -1,0 +1,38 @@
+"""Writing the tables that are computed from the scores."""
+
+from pathlib import Path
+
+from probesweep.results.comparison import COMPARISON_SCHEMA, comparison_table
+from probesweep.results.curves import probe_curves
+from probesweep.results.exports import comparison_texts, models_text
+from probesweep.results.folder import ResultsFolder
+from probesweep.results.layer_groups import LAYER_GROUPS_SCHEMA, layer_group_table
+from probesweep.results.markup import to_latex, to_markdown
+from probesweep.results.schema import write_table
+from probesweep.results.summary import summary_table
+from probesweep.store.atomic import remove, write_text
+from probesweep.study.figures import FigureOptions
+
+COMPARISON_FILES = ("comparison.parquet", "comparison.md", "comparison.tex", "models.md")
+
+
+def write_derived_tables(folder: Path, options: FigureOptions) -> None:
+    results = ResultsFolder(folder)
+    layer_groups = layer_group_table(results.scores)
+    write_table(folder / "layer_groups.parquet", layer_groups, LAYER_GROUPS_SCHEMA, results.partial)
+    summary = summary_table(probe_curves(results, options.metric))
+    write_table(folder / "summary.parquet", summary, partial=results.partial)
+    _write_comparison(results, options.metric)
+
+
+def _write_comparison(results: ResultsFolder, metric: str) -> None:
+    comparison = comparison_table(results.scores, results.folds)
+    if comparison.empty:
+        for name in COMPARISON_FILES:
+            remove(results.path / name)
+        return
+    write_table(results.path / "comparison.parquet", comparison, COMPARISON_SCHEMA, results.partial)
+    tables = comparison_texts(comparison, metric, results.partial)
+    write_text(results.path / "comparison.md", "\n".join(map(to_markdown, tables)))
+    write_text(results.path / "comparison.tex", "\n".join(map(to_latex, tables)))
+    write_text(results.path / "models.md", to_markdown(models_text(results.models, results.partial)))
