@@ -41,9 +41,8 @@ def _essay_sets(path: Path, size: int, modified_ns: int) -> dict[int, Table]:
     try:
         table = read_table(source)
     except ProbesweepError as error:
-        raise ProbesweepError(
-            f"{error} The asap tasks take no keys, so the cure lies in the file. {_CURE}"
-        ) from None
+        raise ProbesweepError(_without_keys(str(error))) from None
+    source.warnings[:] = map(_without_keys, source.warnings)
     keys = [name_key(name) for name in table.columns]
     if missing := [name for name in _COLUMNS if name_key(name) not in keys]:
         raise source.error(f"it lacks {listed(missing)}. Its columns are {listed(table.columns)}. {_CURE}")
@@ -54,3 +53,10 @@ def _essay_sets(path: Path, size: int, modified_ns: int) -> dict[int, Table]:
             raise source.error(f"{shown(value)} is not the number of a set. {_CURE}", table.place(index))
         sets.setdefault(int(number), replace(table, rows=[])).rows.append(table.rows[index])
     return sets
+
+
+def _without_keys(message: str) -> str:
+    """The readers' cures name keys that only a task with `file` has."""
+    return (
+        f"{message} The asap tasks take no keys, so any cure lies in the file." if "`" in message else message
+    )

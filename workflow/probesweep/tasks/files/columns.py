@@ -26,7 +26,7 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", tidy(name).casefold())
 
 
-def named_columns(spec: FileTask) -> dict[str, str]:
+def _names_given(spec: FileTask) -> dict[str, str]:
     names = {part: getattr(spec, part) for part in ("text", "label", "good", "bad", "group", "split")}
     return {part: name for part, name in names.items() if name is not None}
 
@@ -40,7 +40,7 @@ def header_likeness(spec: FileTask, cells: Iterable[str]) -> int:
     keys = [key for cell in cells if (key := name_key(cell))]
     if len(keys) < 2:
         return 0
-    wanted = [{name_key(name)} for name in named_columns(spec).values()]
+    wanted = [{name_key(name)} for name in _names_given(spec).values()]
     wanted += [set.union(*_USUAL_NAMES[part]) for part in _unnamed_parts(spec)]
     return sum(not names.isdisjoint(keys) for names in wanted)
 
@@ -48,13 +48,13 @@ def header_likeness(spec: FileTask, cells: Iterable[str]) -> int:
 def choose_columns(table: Table) -> dict[str, int]:
     """The column of each part that the task has: text, label, good, bad, group, split."""
     spec = table.source.spec
-    chosen = {part: find_column(table, part, name) for part, name in named_columns(spec).items()}
+    chosen = {part: _named_column(table, part, name) for part, name in _names_given(spec).items()}
     _refuse_shared_columns(table, chosen)
     for part in _unnamed_parts(spec):
         if (column := _usual_column(table, part, chosen)) is not None:
             chosen[part] = column
     missing = [part for part in _unnamed_parts(spec) if part not in chosen]
-    left = [column for column, key in _free_columns(table, chosen) if not _INDEX_NAME.fullmatch(key)]
+    left = _candidates(table, chosen)
     if len(missing) == len(left) == 1:
         chosen[missing[0]] = left[0]
     elif missing:
@@ -63,10 +63,11 @@ def choose_columns(table: Table) -> dict[str, int]:
             f"it is not obvious which column holds the {missing[0]}. {_columns_found(table)} "
             f"Set {keys} in the task, or `good` and `bad` for pairs. If the file has no header, add one."
         )
+    _warn_of_guesses(table, chosen)
     return chosen
 
 
-def find_column(table: Table, part: str, name: str) -> int:
+def _named_column(table: Table, part: str, name: str) -> int:
     found = [column for column, header in enumerate(table.columns) if tidy(header) == tidy(name)]
     found = found or [column for column, key in _free_columns(table, {}) if key == name_key(name)]
     if not found:
@@ -91,6 +92,21 @@ def _usual_column(table: Table, part: str, chosen: dict[str, int]) -> int | None
         if found:
             return found[0]
     return None
+
+
+def _warn_of_guesses(table: Table, chosen: dict[str, int]) -> None:
+    for part in _unnamed_parts(table.source.spec):
+        name = table.columns[chosen[part]]
+        first_rank, second_rank = (name_key(name) in names for names in _USUAL_NAMES[part])
+        # A wrong label column is caught by its values, but any column passes for text.
+        if not first_rank and (_candidates(table, chosen) or (part == "text" and not second_rank)):
+            table.source.warn(
+                f"the {part} is taken from {shown(name)}. {_columns_found(table)} Set `{part}` to confirm it."
+            )
+
+
+def _candidates(table: Table, chosen: dict[str, int]) -> list[int]:
+    return [column for column, key in _free_columns(table, chosen) if not _INDEX_NAME.fullmatch(key)]
 
 
 def _refuse_shared_columns(table: Table, chosen: dict[str, int]) -> None:

@@ -32,7 +32,10 @@ _GARBLED = re.compile(
             f"[£¥¢§©®™±÷²³ªº°][{_LETTER}]{{2}}",
             "[a-zß-öø-ÿ][À-ÖØ-ÞŒŠŽ]",
             "[À-ÖØ-Þ][A-Z][a-z]|^[ÒÔÕËÈÌŠŽ]|[a-z][šž]",
-            "[À-ÿ]{4}",
+            "[À-ÿ]{4}|[ûù][aeio]|ç[b-df-hj-np-tv-z]",
+            # The Mac's ñ seen through Windows-1252, and Windows' punctuation seen through Mac Roman.
+            "[aeiou]\u2013[aeiou]",
+            "(nít|í(ll|re|ve|m|d)|[îñ])$|^[ñóÖ]$",
             # Czech, Turkish, Hungarian and Romanian letters, seen through Windows-1252.
             "[ðþýÐÞÝ]|ì[a-z]|õ(?!e)|ã(?![oes]|\\b)",
         ]
@@ -95,9 +98,13 @@ def _code_page(source: Source, data: bytes) -> str:
     place = _last_line(data[: matches[0].start()].decode("ascii"))
     readings = {page: tuple(word.decode(page, "replace") for word in words) for page in _WESTERN}
     garbled = {page: sum(bool(_GARBLED.search(word)) for word in readings[page]) for page in _WESTERN}
-    best = min(_WESTERN, key=garbled.__getitem__)
-    rivals = {readings[page] for page in _WESTERN if garbled[page] == garbled[best]}
-    if garbled[best] <= _GARBLED_SHARE * len(words) and (best == "cp1252" or len(rivals) == 1):
+    natural = [page for page in _WESTERN if garbled[page] <= _GARBLED_SHARE * len(words)]
+    if "cp850" in natural:
+        # It has letters where 437 has symbols, so it reads naturally even when it is wrong.
+        natural.append("cp437")
+    # Windows-1252 is so much the commonest that it wins whenever it reads naturally.
+    if "cp1252" in natural or len({readings[page] for page in natural}) == 1:
+        best = natural[0]
         source.warn(
             f"it is not UTF-8, and is read as {best}, which gives {shown(' '.join(readings[best][:5]))}. "
             f"If that is right, add `encoding: {best}`. If not, name the right one or {_SAVE_AS_UTF8}.",

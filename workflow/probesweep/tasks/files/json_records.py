@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from probesweep.study.tasks import FileTask
@@ -26,9 +27,7 @@ def read_json(source: Source, text: str) -> Table:
 
 def _values(source: Source, text: str) -> Iterator[tuple[int, Any]]:
     """Each top-level value with its first line, so that the file's suffix need not be right."""
-    decoder = json.JSONDecoder(
-        object_pairs_hook=_object, parse_float=Typed, parse_int=Typed, parse_constant=lambda _: None
-    )
+    decoder = _decoder(source)
     line, counted_to, position, count = 1, 0, 0, 0
     while (gap := _GAP.match(text, position)) and gap.end() < len(text):
         line += text.count("\n", counted_to, gap.end())
@@ -46,6 +45,26 @@ def _values(source: Source, text: str) -> Iterator[tuple[int, Any]]:
         count += 1
         limits.check_rows(source, count)
         yield line, value
+
+
+def _decoder(source: Source) -> json.JSONDecoder:
+    """Numbers keep their spelling. Records are counted as they come, so a huge list is refused early."""
+    records = 0
+
+    @cache
+    def is_record(keys: tuple[str, ...]) -> bool:
+        return header_likeness(source.spec, keys) > 1
+
+    def counted_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        nonlocal records
+        result = _object(pairs)
+        records += is_record(tuple(result))
+        limits.check_rows(source, records)
+        return result
+
+    return json.JSONDecoder(
+        object_pairs_hook=counted_object, parse_float=Typed, parse_int=Typed, parse_constant=lambda _: None
+    )
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

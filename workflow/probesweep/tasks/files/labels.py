@@ -13,7 +13,7 @@ from probesweep.tasks.files.table import Table, Typed
 
 Meaning = Decimal | str  # a number or truth value, or else the folded word
 
-_MISSING = re.compile(r"na|n/a|nan|null|none|<na>|\\n|[?.\u2013—-]+|#[\w/¡¿]+[!?]?")
+_MISSING = re.compile(r"na|n/a|nan|null|none|<na>|\\n|[?.\u2013—-]+|#n/?[adv]|#[\w/¡¿]+[!?]")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _FEW_ROWS = 5
 
@@ -70,8 +70,6 @@ def _check_missing(table: Table, values: list[str], folded: list[str], meanings:
                 f"{found} marks a missing value. Fill it in or delete the row. If it is a class, rename it.",
                 table.place(first),
             )
-        if gap.startswith("#") and gap != "#n/a" and gap[-1] not in "!?":
-            continue
         if gap != "none":
             table.source.warn(
                 f"{found} is read as a class. If it marks a missing value, delete those rows.",

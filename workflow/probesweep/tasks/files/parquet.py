@@ -15,8 +15,7 @@ def read_parquet(source: Source) -> Table:
         with source.path.open("rb") as stream:
             metadata = pq.ParquetFile(stream).metadata
             _check_size(source, metadata)
-            # As dictionaries, repeated texts are not unpacked once per row.
-            file = pq.ParquetFile(stream, read_dictionary=range(metadata.num_columns))
+            file = pq.ParquetFile(stream, read_dictionary=_dictionary_columns(metadata))
             names = file.schema_arrow.names
             columns = [_cells(column) for column in file.read(use_threads=False).columns]
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -30,6 +29,16 @@ def _check_size(source: Source, metadata: Any) -> None:
     limits.check_cells(source, metadata.num_rows * metadata.num_columns)
     size = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
     limits.check_bytes(source, size, "its unpacked size")
+
+
+def _dictionary_columns(metadata: Any) -> list[int]:
+    """Read as dictionaries, repeated texts are not unpacked once per row. Delta encodings do not allow it."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    return [
+        column
+        for column in range(metadata.num_columns)
+        if not any("DELTA" in encoding for group in groups for encoding in group.column(column).encodings)
+    ]
 
 
 def _cells(column: Any) -> list[str]:

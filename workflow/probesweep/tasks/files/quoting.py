@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from probesweep.errors import ProbesweepError
 from probesweep.tasks.files.header import header_index
 from probesweep.tasks.files.source import Source, counted
+from probesweep.tasks.files.spellings import as_number
 from probesweep.tasks.files.splitting import (
     QUOTED_CELL,
     Quoted,
@@ -36,14 +37,15 @@ def split_rows(source: Source, lines: list[str], delimiter: str) -> list[Row]:
     if not any(isinstance(cell, Quoted) for cell in _cells(table)):
         return rows
     merged, certain = _merged_rows(table, lines, delimiter)
-    if may_be_literal and _tabs_need_literal_reading(table, merged, certain):
-        if literal := _literal_rows(source, lines, doubted=merged):
-            return literal
-    elif may_be_literal and (bare := _bare_quotes(table)):
+    rather_literal = may_be_literal and _tabs_need_literal_reading(table, merged, certain)
+    if rather_literal and (literal := _literal_rows(source, lines, doubted=merged)):
+        return literal
+    if rather_literal or (may_be_literal and _bare_quotes(table)):
+        first = next(row for row in table if any(isinstance(cell, Quoted) for cell in row.cells))
         source.warn(
-            "some cells have bare quotes and others CSV quoting, so quotes around a whole cell are removed. "
+            "quotes around a whole cell are removed, though the file does not quote consistently. "
             "Set `quotes: csv` if that is right, or `quotes: literal` to keep them.",
-            f"line {bare[0]}",
+            f"line {first.number}",
         )
     if merged:
         message = (
@@ -78,7 +80,7 @@ def _merged_rows(table: list[Row], lines: list[str], delimiter: str) -> tuple[li
     spanning = {row.number: breaks for row in table if (breaks := sum(c.count("\n") for c in row.cells))}
     if not spanning:
         return [], False
-    width = len(table[0].cells)
+    width = Counter(len(row.cells) for row in table).most_common(1)[0][0]
     categories = _categories(table[1:], width)
 
     def looks_like_row(line: str) -> bool:
@@ -88,12 +90,16 @@ def _merged_rows(table: list[Row], lines: list[str], delimiter: str) -> tuple[li
             cells[column] in known or cells[column - width] in known for column, known in categories.items()
         )
 
-    merged = [
+    spans = {number: lines[number - 1 : number + breaks] for number, breaks in spanning.items()}
+    if merged := [number for number, span in spans.items() if sum(map(looks_like_row, span)) > 1]:
+        return merged, bool(categories)
+    # Quotes that swallow a whole class or group hide its value, and leave only the shape to go by.
+    fewest = 2 if delimiter == "\t" else 3
+    return [
         number
-        for number, breaks in spanning.items()
-        if sum(map(looks_like_row, lines[number - 1 : number + breaks])) > 1
-    ]
-    return merged, bool(categories)
+        for number, span in spans.items()
+        if len(span) >= fewest and all(line.count(delimiter) == width - 1 for line in span if line)
+    ], False
 
 
 def _categories(body: list[Row], width: int) -> dict[int, set[str]]:
@@ -131,7 +137,7 @@ def _quotes_a_whole_column(table: list[Row]) -> bool:
 
 def _quoted_as_excel_does(table: list[Row], quoted: list[Quoted]) -> bool:
     """Excel wraps exactly the cells that hold the locale's list separator, even between tabs."""
-    plain = [cell for cell in _cells(table) if not isinstance(cell, Quoted)]
+    plain = [cell for cell in _cells(table) if not isinstance(cell, Quoted) and as_number(cell) is None]
     separators = [mark for mark in ",;" if not any(mark in cell for cell in plain)]
     return all(any(mark in cell for mark in separators) for cell in quoted)
 
@@ -145,10 +151,11 @@ def _literal_rows(source: Source, lines: list[str], doubted: list[int] | None = 
     with_quotes = [(row.number, cell) for row in table for cell in row.cells if '"' in cell]
     wrapped = [(number, match[1]) for number, cell in with_quotes if (match := _WRAPPED.fullmatch(cell))]
     bare = len(with_quotes) - len(wrapped)
-    if sum('""' in inside for _, inside in wrapped) >= max(bare / 2, 1) or len(wrapped) > len(table) / 2:
+    escaped = sum('""' in inside for _, inside in wrapped)
+    if escaped >= max(bare / 2, 1) or len(wrapped) > len(table) / 2:
         return None
     doubts = [*(doubted or []), *(number for number, _ in wrapped)]
-    if doubts and bare <= 2 * len(doubts):
+    if escaped or doubted or (doubts and bare <= 2 * len(doubts)):
         source.warn(
             f"quotes are kept as part of the text ({counted(len(with_quotes), 'cell')}). "
             "Set `quotes: literal` if that is right, or `quotes: csv` if they only wrap cells.",

@@ -16,12 +16,14 @@ _TRUTH = {
     for pair in _TRUTH_PAIRS.split()
     for word, value in zip(pair.split("/"), (1, 0), strict=True)
 }
+# Full-width characters, the minus sign, and the Turkish dotless i, whose capital is I.
+_PLAIN_FORMS = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {0x2212: ord("-"), 0x131: ord("i")}
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,3})?", re.ASCII)
 
 
 def fold(value: str) -> str:
     """Without differences of case and spacing."""
-    return " ".join(value.casefold().replace("\u0131", "i").replace("\u2212", "-").split())
+    return " ".join(value.translate(_PLAIN_FORMS).casefold().split())
 
 
 def as_number(folded: str) -> Decimal | None:

@@ -8,6 +8,7 @@ from probesweep.tasks.files.table import Table, Typed
 from probesweep.tasks.rows import TaskRows
 
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0\xad\u200b\ufeff]")
 _DAMAGE = re.compile(r"\ufffd|Ã[\x80-\xbf]|â€|^#(NAME\?|VALUE!|REF!|DIV/0!)$")
 
 
@@ -24,6 +25,14 @@ def read_texts(table: Table, column: int) -> list[str]:
             f"{shown(texts[damaged[0]])} looks damaged by a wrong `encoding` or by a spreadsheet "
             f"({counted(len(damaged), 'text')} in all). Compare it with the original.",
             table.place(damaged[0]),
+        )
+    if hidden := [
+        (index, match[0]) for index, text in enumerate(texts) if (match := _INVISIBLE.search(text))
+    ]:
+        table.source.warn(
+            f"no-break spaces or control characters, here U+{ord(hidden[0][1]):04X}, are kept in "
+            f"{counted(len(hidden), 'text')}. They change the tokens, so replace any that are not meant.",
+            table.place(hidden[0][0]),
         )
     if typed := [index for index, cell in enumerate(table.cells(column)) if isinstance(cell, Typed)]:
         table.source.warn(
