@@ -1,0 +1,82 @@
+"""What goes into a probe and what comes out."""
+
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probesweep.tasks.rows import TaskRows
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.int64]
+
+
+class Draw(IntEnum):
+    """Each use of chance has its own stream, so that changing one never moves another."""
+
+    ORDER = 0
+    WEIGHTS = 1
+    TRAINING = 2
+    SHUFFLED_LABELS = 3
+
+
+@dataclass(frozen=True)
+class Cell:
+    x: Floats
+    labels: Indices
+    n_classes: int
+    groups: Indices
+    seed: int = 0
+    splits: NDArray[np.str_] | None = None
+    ordered: bool = False
+    prescaled: bool = False  # standardising would blow up the rare columns of a bag of words
+
+    @classmethod
+    def of(cls, x: Floats, rows: TaskRows, seed: int, prescaled: bool = False) -> "Cell":
+        splits = None if rows.splits is None else np.array(rows.splits)
+        labels, groups = np.array(rows.labels), np.array(rows.groups)
+        return cls(x, labels, len(rows.classes), groups, seed, splits, rows.ordered, prescaled)
+
+    def rng(self, draw: Draw, *keys: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, draw, *keys])
+
+    def with_shuffled_labels(self) -> "Cell":
+        return replace(self, labels=self.rng(Draw.SHUFFLED_LABELS).permutation(self.labels))
+
+    def standardized(self) -> Floats:
+        """Over all rows: both ends of the code know the inputs, and only labels are sent."""
+        x = self.x.astype(np.float64)
+        if not self.prescaled:
+            mean = x.mean(axis=0)
+            x -= mean
+            spread = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
+            # What varies by float32 rounding alone is constant.
+            x /= np.where(spread > 1e-6 * np.abs(mean), spread, np.inf)
+        return x
+
+
+@dataclass(frozen=True)
+class Score:
+    """The fields are columns of scores.parquet, blocks.parquet and folds.parquet."""
+
+    n: int
+    n_classes: int
+    accuracy: float
+    f1_macro: float
+    f1_weighted: float
+    qwk: float | None
+    accuracy_prior: float
+    codelength: float | None = None
+    compression: float | None = None
+    compression_prior: float | None = None
+    compression_nats: float | None = None
+    blocks: list[dict[str, float]] = field(default_factory=list)
+    folds: list[dict[str, float | None]] = field(default_factory=list)
+
+
+def log_softmax(logits: Floats, axis: int = -1) -> Floats:
+    shifted = logits - logits.max(axis=axis, keepdims=True)
+    result: Floats = shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+    return result

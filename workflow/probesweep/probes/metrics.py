@@ -1,0 +1,27 @@
+"""Held-out metrics. They equal scikit-learn's, whose import would cost each job a second."""
+
+from typing import Any
+
+import numpy as np
+
+from probesweep.probes.cell import Cell, Indices
+
+
+def held_out_metrics(cell: Cell, rows: Indices, predicted: Indices) -> dict[str, Any]:
+    k = cell.n_classes
+    confusion = np.bincount(cell.labels[rows] * k + predicted, minlength=k * k).reshape(k, k)
+    true, guessed, hits = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
+    seen = true + guessed > 0
+    f1 = 2 * hits[seen] / (true + guessed)[seen]
+    distance = np.subtract.outer(np.arange(k), np.arange(k)) ** 2
+    by_chance = (distance * np.outer(true, guessed)).sum() / len(rows)
+    return {
+        "accuracy": float(hits.sum() / len(rows)),
+        "f1_macro": float(f1.mean()),
+        "f1_weighted": float((f1 * true[seen]).sum() / len(rows)),
+        "qwk": float(1 - (distance * confusion).sum() / by_chance) if cell.ordered and by_chance else None,
+    }
+
+
+def accuracy_prior(cell: Cell) -> float:
+    return float(np.bincount(cell.labels).max() / len(cell.labels))
