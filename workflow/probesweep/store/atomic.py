@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,12 +23,17 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path. The file or folder made there becomes `path` if the block ends well."""
+def replacing(path: Path, unless: Callable[[], bool] = lambda: False) -> Iterator[Path]:
+    """Yield a scratch path. The file or folder made there becomes `path` if the block ends well.
+
+    `unless` says that another writer got there first: a folder cannot be replaced under its readers.
+    """
     scratch = path.with_name(f"{UNFINISHED}{secrets.token_hex(4)}-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
+        if unless():
+            return
         if scratch.is_dir():
             remove(path)
         else:

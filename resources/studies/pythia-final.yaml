@@ -1,0 +1,9 @@
+# The paper's models and tasks at the end of training. Its scores are in results/reference/.
+name: pythia-final
+models:
+  - {name: pythia-70m, source: EleutherAI/pythia-70m}
+  - {name: pythia-160m, source: EleutherAI/pythia-160m}
+  - {name: pythia-410m, source: EleutherAI/pythia-410m}
+tasks: [causative, coordinate_structures, passive, mix, humor]
+probes: [paper, ridge]
+controls: [bag_of_words]

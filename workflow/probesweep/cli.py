@@ -1,0 +1,157 @@
+"""The `probesweep` command. Each command imports what it needs, since jobs start through here too."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from probesweep import __version__
+from probesweep.errors import ProbesweepError
+from probesweep.store.atomic import is_disk_full, remove
+
+Arguments = argparse.Namespace
+DEFAULT_STUDY = Path("config.yaml")
+
+
+def init(args: Arguments) -> None:
+    """Lay out a working folder."""
+    from probesweep import scaffold
+
+    for path in scaffold.init(args.folder):
+        print(f"Kept your {path}")
+    print(
+        f"Ready. In {args.folder}, edit config.yaml and profiles/slurm/config.yaml, then run `probesweep plan`."
+    )
+
+
+def plan(args: Arguments) -> None:
+    """Check a study, and estimate its jobs, downloads and disk. Runs nothing."""
+    from probesweep.planning.estimate import describe
+    from probesweep.planning.resolve import plan_study
+
+    print(describe(plan_study(args.study)))
+
+
+def compare(args: Arguments) -> int:
+    """Say whether two scores.parquet files agree. Exits with 1 if they do not."""
+    from probesweep.results.compare import compare_scores
+
+    verdict = compare_scores(args.a, args.b, args.cross_hardware)
+    print(verdict)
+    return 0 if verdict.agrees else 1
+
+
+def partial(args: Arguments) -> None:
+    """Make tables, figures and a report from the cells that have finished."""
+    from probesweep.planning.resolve import plan_study
+    from probesweep.results import stages
+
+    planned = plan_study(args.study)
+    folder = planned.results / "partial"
+    stages.tables(planned, folder, partial=True)
+    stages.figures(planned, folder)
+    stages.report(planned, folder)
+    print(f"Results so far are in {folder}/; see report.html for what is missing.")
+
+
+def clean(args: Arguments) -> None:
+    """List the stored files that no study needs, and with --delete, delete them."""
+    from probesweep.planning.estimate import size_in_words
+    from probesweep.planning.resolve import plan_study
+    from probesweep.store import cleaning
+
+    plans = [plan_study(path) for path in args.studies or [DEFAULT_STUDY]]
+    root = plans[0].store_root
+    if any(other.store_root.resolve() != root.resolve() for other in plans):
+        raise ProbesweepError("These studies use different stores. Clean one store at a time.")
+    studies, forgotten = cleaning.studies_of(plans, args.forget)
+    paths = [*cleaning.unneeded(root, studies), *forgotten]
+    size = size_in_words(sum(map(cleaning.size_of, paths)))
+    for path in paths:
+        print(path)
+        if args.delete:
+            remove(path)
+    print(f"Kept what these studies need: {', '.join(sorted({study['name'] for study in studies}))}.")
+    print(
+        f"Deleted {len(paths)} ({size})." if args.delete else f"--delete would delete {len(paths)} ({size})."
+    )
+
+
+def refresh(args: Arguments) -> None:
+    """Move locked Hub revisions to their present commits. The next run redoes those that moved."""
+    from probesweep.planning import refresh
+    from probesweep.planning.resolve import plan_study
+
+    print("\n".join(refresh.refresh(plan_study(args.study), args.model)) or "No revision has moved.")
+
+
+def check_gpu(args: Arguments) -> int:
+    """Check a model's vectors on CUDA against the CPU, and time both."""
+    from probesweep.models.gpu_check import check_gpu
+
+    return 0 if check_gpu(args.model, args.texts) else 1
+
+
+def job(args: Arguments) -> None:
+    """Run one job of a launch, as Snakemake's rules do."""
+    from probesweep.jobs.runner import run_job
+
+    run_job(args.plan, args.name, args.threads)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="probesweep", description="Studies run with `snakemake`; this helps."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(run: Callable[[Arguments], int | None], study: bool = False) -> argparse.ArgumentParser:
+        command = commands.add_parser(
+            run.__name__.replace("_", "-"), help=run.__doc__, description=run.__doc__
+        )
+        command.set_defaults(run=run)
+        if study:
+            command.add_argument("study", nargs="?", type=Path, default=DEFAULT_STUDY, metavar="STUDY.yaml")
+        return command
+
+    add(init).add_argument("folder", type=Path, metavar="DIR")
+    add(plan, study=True)
+    command = add(compare)
+    command.add_argument("a", type=Path, metavar="A.parquet")
+    command.add_argument("b", type=Path, metavar="B.parquet")
+    command.add_argument("--cross-hardware", action="store_true", help="allow the noise that rounding causes")
+    add(partial, study=True)
+    command = add(clean)
+    command.add_argument("studies", nargs="*", type=Path, metavar="STUDY.yaml")
+    command.add_argument(
+        "--forget", action="append", default=[], metavar="NAME", help="stop sparing that study"
+    )
+    mode = command.add_mutually_exclusive_group()
+    mode.add_argument("--delete", action="store_true")
+    mode.add_argument("-n", "--dry-run", action="store_true", help="only list (the default)")
+    add(refresh, study=True).add_argument("--model", action="append", default=[], metavar="NAME")
+    command = add(check_gpu)
+    command.add_argument("model", nargs="?", default="EleutherAI/pythia-160m", help="a Hub id or a folder")
+    command.add_argument("--texts", type=int, default=2000)
+    command = add(job)
+    command.add_argument("plan", type=Path)
+    command.add_argument("name")
+    command.add_argument("--threads", type=int, default=1)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    logging.getLogger("probesweep").setLevel(logging.INFO)
+    try:
+        return args.run(args) or 0
+    except ProbesweepError as error:
+        print(f"Error: {error}", file=sys.stderr)
+    except OSError as error:
+        if not (isinstance(error, PermissionError) or is_disk_full(error)):
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+    return 2

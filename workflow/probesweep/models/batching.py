@@ -1,0 +1,51 @@
+"""Arranging token sequences into batches of a bounded number of tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+Tokens = Sequence[int]
+# Attention within a tree is quadratic, so trees stay small against the width of a model.
+TREE_TOKENS = 96
+
+
+@dataclass
+class Strand:
+    """One row of a batch: a single text, or a tree of texts that share their prefixes."""
+
+    tokens: list[int] = field(default_factory=list)
+    paths: dict[int, list[int]] = field(default_factory=dict)  # each text's row in the task: its places here
+
+
+def single_strands(texts: Sequence[Tokens]) -> list[Strand]:
+    return [Strand(list(tokens), {row: list(range(len(tokens)))}) for row, tokens in enumerate(texts)]
+
+
+def prefix_trees(texts: Sequence[Tokens]) -> list[Strand]:
+    """Merge common prefixes: a causal model gives a prefix the same states whatever follows it."""
+    trees = [Strand()]
+    previous: Tokens = ()
+    path: list[int] = []
+    for row in sorted(range(len(texts)), key=lambda row: tuple(texts[row])):
+        tokens = texts[row]
+        shared = 0
+        while shared < min(len(tokens), len(previous)) and tokens[shared] == previous[shared]:
+            shared += 1
+        if trees[-1].tokens and len(trees[-1].tokens) + len(tokens) - shared > TREE_TOKENS:
+            trees.append(Strand())
+            shared = 0
+        tree = trees[-1]
+        path = [*path[:shared], *range(len(tree.tokens), len(tree.tokens) + len(tokens) - shared)]
+        tree.tokens.extend(tokens[shared:])
+        tree.paths[row] = path
+        previous = tokens
+    return trees
+
+
+def batches(strands: Sequence[Strand], budget: int) -> list[list[Strand]]:
+    """Longest first, so that little is padding and a lack of memory shows at once."""
+    result: list[list[Strand]] = []
+    for strand in sorted(strands, key=lambda strand: -len(strand.tokens)):
+        if not result or (len(result[-1]) + 1) * len(result[-1][0].tokens) > budget:
+            result.append([])
+        result[-1].append(strand)
+    return result

@@ -1,0 +1,165 @@
+"""A study with everything resolved, and the jobs that it still needs. Jobs read a frozen copy of it."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from probesweep import __version__
+from probesweep.errors import ProbesweepError
+from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
+from probesweep.models.files import Part
+from probesweep.models.shape import Shape
+from probesweep.store.formats import read_record
+from probesweep.store.layout import Store, slug
+from probesweep.study.probes import ProbeSpec
+from probesweep.study.study import Study
+from probesweep.study.training import TrainingRecipe
+from probesweep.tasks.catalogue import Recipe
+from probesweep.tasks.rows import TaskRows
+
+Rule = Literal["task", "train", "download", "extract", "probe"]
+# Stands where an encoder's fingerprint would, for the cells that need no model.
+BAG_OF_WORDS = fingerprint("bag_of_words", STAGE_VERSIONS["bag_of_words"])
+
+
+class Origin(BaseModel):
+    """Where the files of a model or a tokenizer come from."""
+
+    kind: Literal["hub", "local", "trained"]
+    part: Part
+    key: str  # a fingerprint of the Hub name, of the files' content, or of the recipe
+    source: str
+    folder: Path
+    revision: str | None = None
+    commit: str | None = None  # set when pinned or refreshed
+    weights_sha256: str | None = None  # known in advance for local models
+    recipe: TrainingRecipe | None = None
+
+
+class Encoder(BaseModel):
+    """All that determines a text's vectors."""
+
+    fingerprint: str
+    weights: Origin
+    tokenizer: Origin | None  # None: it comes with the weights
+    shape: Shape
+    dtype: str
+    pooling: str
+    max_length: int | None
+    untrained: bool
+    remote_code: bool
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [self.weights, *([self.tokenizer] if self.tokenizer else [])]
+
+
+class Checkpoint(BaseModel):
+    model: str
+    name: str
+    step: int | None
+    tokens: int | None
+    layers: list[int]
+    encoder: Encoder
+    pinned_weights: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{slug(self.model)}/{slug(self.name)}"
+
+    def __str__(self) -> str:
+        return f"{self.model} {self.name}"
+
+
+class Task(BaseModel):
+    name: str
+    fingerprint: str
+    n_rows: int
+    n_classes: int
+    n_tokens: int  # an estimate
+    sources: dict[str, str]  # file: SHA-256
+    recipe: Recipe | None = None
+    label_counts: dict[str, int] | None = None
+    rows: TaskRows | None = Field(default=None, exclude=True)  # read at launch, then frozen in the store
+
+
+class Measure(BaseModel):
+    """One way of scoring a set of vectors."""
+
+    probe: ProbeSpec
+    seed: int
+    shuffled: bool
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.probe.fingerprint(), self.seed, self.shuffled)
+
+
+class Job(BaseModel):
+    after: list[str] = []  # the jobs that it waits for
+    holder: str | None = None  # the checkpoint whose files it needs on disk
+    seconds: float = 0  # expected, summed over threads
+    mem_mb: int = 0
+    threads: int = 1
+    # What to do; each rule reads its own fields. Numbers are places in the plan's lists.
+    task: int | None = None
+    checkpoint: int | None = None
+    extract: dict[int, list[int]] = {}  # checkpoint: tasks
+    cells: dict[int, list[int]] = {}  # measure: layers
+
+
+class Plan(BaseModel):
+    study: Study
+    store_root: Path
+    tasks: list[Task]
+    checkpoints: list[Checkpoint]
+    measures: list[Measure]
+    warnings: list[str]
+    stage_versions: dict[str, int] = Field(default_factory=STAGE_VERSIONS.copy)
+    jobs: dict[str, Job] = {}  # by "<rule>/<its wildcards>"
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.store_root, self.study.name, self.study.keep_weights, self.study.keep_embeddings)
+
+    @property
+    def results(self) -> Path:
+        return Path("results", self.study.name)
+
+    def jobs_of(self, rule: Rule) -> dict[str, Job]:
+        return {name: job for name, job in self.jobs.items() if name.startswith(f"{rule}/")}
+
+    def measures_for(self, checkpoint: Checkpoint | None) -> list[int]:
+        """Controls are not crossed: the bag of words and untrained models get true labels only."""
+        is_control = checkpoint is None or checkpoint.encoder.untrained
+        return [index for index, measure in enumerate(self.measures) if not (is_control and measure.shuffled)]
+
+    def subjects(self) -> list[Checkpoint | None]:
+        """All that is probed. None is the bag of words."""
+        return [*self.checkpoints, *([None] if "bag_of_words" in self.study.controls else [])]
+
+    def digest(self) -> str:
+        """Changes whenever the tables would."""
+        return fingerprint(
+            __version__,
+            self.study.model_dump(mode="json"),
+            [(c.name, c.step, c.tokens, c.encoder.fingerprint, c.pinned_weights) for c in self.checkpoints],
+            [(task.fingerprint, task.label_counts, task.sources) for task in self.tasks],
+            [measure.fingerprint for measure in self.measures],
+            BAG_OF_WORDS,
+            self.warnings,
+        )
+
+    @classmethod
+    def thaw(cls, path: Path) -> "Plan":
+        record = read_record(path)
+        if record is None:
+            raise ProbesweepError(
+                f"The frozen study {path} is gone. Run Snakemake again, without --no-hooks."
+            )
+        plan = cls.model_validate(record)
+        if plan.stage_versions != STAGE_VERSIONS:
+            raise ProbesweepError("probesweep was upgraded after this job was planned. Run Snakemake again.")
+        return plan

@@ -1,0 +1,76 @@
+"""From a study file to a plan. Whatever can be wrong before a job runs is refused here."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from probesweep.errors import ProbesweepError
+from probesweep.planning.checkpoints import resolve_model
+from probesweep.planning.identical import find_twins
+from probesweep.planning.paths import locate
+from probesweep.planning.pending import pending_jobs
+from probesweep.planning.pins import Pins
+from probesweep.planning.plan import Measure, Plan, Task
+from probesweep.planning.tasks import resolve_task
+from probesweep.store.layout import Store
+from probesweep.study.probes import CvProbe, MlpProbe
+from probesweep.study.reading import load_study
+from probesweep.study.study import Study
+from probesweep.study.tasks import FileTask
+
+
+def _task_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
+    for spec, task in zip(study.tasks, tasks, strict=True):
+        yield from (f"task '{task.name}': {warning}" for warning in (task.rows.warnings if task.rows else ()))
+        for probe in study.probes if isinstance(spec, FileTask) else ():
+            if isinstance(probe, MlpProbe) and getattr(spec, "group", None) and not probe.keep_groups:
+                yield (
+                    f"task '{task.name}': the probe '{probe.name}' splits rows at random, as the paper does, and so "
+                    "separates rows of one `group`. Set `keep_groups: true` on it to keep them together."
+                )
+            if isinstance(probe, CvProbe) and getattr(spec, "split", None):
+                yield f"task '{task.name}': the probe '{probe.name}' makes its own folds and ignores `split`."
+
+
+def resolve(study: Study, study_folder: Path) -> Plan:
+    root = Path(study.store).expanduser().absolute()
+    if root.is_file():
+        raise ProbesweepError(f"store: {root} is a file. Name a folder.")
+    store = Store(root, study.name, study.keep_weights, study.keep_embeddings)
+    pins = Pins.read(locate(study.pin, study_folder)) if study.pin else Pins()
+
+    tasks = [resolve_task(spec, store, study_folder) for spec in study.tasks]
+    for task in tasks:
+        if pins.tasks.get(task.name, task.fingerprint) != task.fingerprint:
+            raise ProbesweepError(
+                f"task '{task.name}': its rows are not the pinned ones. Restore them, or drop `pin`."
+            )
+    checkpoints = [c for spec in study.models for c in resolve_model(spec, study, store, study_folder, pins)]
+    for twins in find_twins(study, ((c, c.encoder.weights.weights_sha256) for c in checkpoints)):
+        if twins.fatal:
+            raise ProbesweepError(str(twins))
+    measures = [
+        Measure(probe=probe, seed=seed, shuffled=shuffled)
+        for shuffled in ((False, True) if "shuffled_labels" in study.controls else (False,))
+        for probe in study.probes
+        for seed in study.seeds
+    ]
+    warnings = list(_task_warnings(study, tasks))
+    return Plan(
+        study=study,
+        store_root=root,
+        tasks=tasks,
+        checkpoints=checkpoints,
+        measures=measures,
+        warnings=warnings,
+    )
+
+
+def plan_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Plan:
+    study = load_study(path, overrides)
+    try:
+        plan = resolve(study, path.parent)
+    except ProbesweepError as error:
+        raise ProbesweepError(f"{path}: {error}") from error
+    plan.jobs = pending_jobs(plan)
+    return plan

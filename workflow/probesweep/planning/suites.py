@@ -1,0 +1,169 @@
+"""Which checkpoints a model entry means, under each way in which suites name them."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from probesweep.errors import ProbesweepError
+from probesweep.models.files import CONFIG, read_json
+from probesweep.models.known import PYTHIA, PYTHIA_STEPS, PYTHIA_TOKENS_PER_STEP
+from probesweep.planning.paths import locate
+from probesweep.study.models import CheckpointEntry, Checkpoints, ModelSpec
+
+STEP_FOLDER = re.compile(r"(?:checkpoint|step|global_step)[-_]?(\d+)")
+STEP_IN_REVISION = re.compile(r"step[-_]?(\d+)(k?)(?![\d.])")
+TOKENS_IN_REVISION = re.compile(r"tokens(\d+)B")
+HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+PLACEHOLDER = re.compile(r"\{step(_k|:0\d+d?)?\}")
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    step: int | None
+    tokens: int | None
+    source: str
+    revision: str | None  # on the Hub
+    folder: Path | None  # or local
+
+
+def local_folder(source: str, study_folder: Path) -> Path | None:
+    """The folder that `source` names, or None if it is a Hub id."""
+    path = locate(source, study_folder)
+    if path.is_dir():
+        return path
+    if path.exists():
+        raise ProbesweepError(f"{path} is a file. Name the folder that holds {CONFIG} and the weights.")
+    if not HUB_ID.fullmatch(source):
+        raise ProbesweepError(f"There is no folder {path}, and '{source}' is not a Hub id.")
+    return None
+
+
+def _fill(template: str, step: int | None) -> str:
+    def value(match: re.Match[str]) -> str:
+        if step is None:
+            raise ProbesweepError(f"'{template}' needs a step: list them under `checkpoints`.")
+        if match[1] == "_k" and step % 1000:
+            raise ProbesweepError(
+                f"'{template}' counts in thousands, but step {step} is not a multiple of 1000."
+            )
+        return str(step // 1000) if match[1] == "_k" else format(step, (match[1] or "")[1:])
+
+    return PLACEHOLDER.sub(value, template)
+
+
+def _step_folders(run: Path) -> dict[int, Path]:
+    found: dict[int, Path] = {}
+    for path in sorted(run.iterdir()):
+        if (match := STEP_FOLDER.fullmatch(path.name)) and path.is_dir():
+            if (step := int(match[1])) in found:
+                raise ProbesweepError(f"{found[step]} and {path} are both step {step}. Move one away.")
+            found[step] = path
+    return found
+
+
+def _step_in(revision: str) -> int | None:
+    match = STEP_IN_REVISION.search(revision)
+    return int(match[1]) * (1000 if match[2] else 1) if match else None
+
+
+def _local_member(source: str, folder: Path, step: int | None, tokens: int | None) -> Member:
+    if not (folder / CONFIG).is_file():
+        adapter = (
+            " Merge the adapter into its base model first."
+            if (folder / "adapter_config.json").exists()
+            else ""
+        )
+        raise ProbesweepError(
+            f"{folder} has no {CONFIG}, so it is neither a saved model nor a run with checkpoint-N or stepN "
+            f"folders.{adapter} An unfinished checkpoint can be left out with `checkpoints: {{exclude: [...]}}`."
+        )
+    if step is None and (match := STEP_FOLDER.fullmatch(folder.name)):
+        step = int(match[1])
+    if tokens is None and (folder / "trainer_state.json").is_file():
+        tokens = read_json(folder / "trainer_state.json").get("num_input_tokens_seen") or None
+    return Member(folder.name, step, tokens, source, None, folder)
+
+
+def _member(spec: ModelSpec, entry: CheckpointEntry, template: str | None, study_folder: Path) -> Member:
+    written = entry.source or spec.source or ""
+    source = _fill(written, entry.step)
+    own_source = entry.source is not None or source != written
+    revision = entry.revision or (_fill(template, entry.step) if template else None)
+    step = entry.step if entry.step is not None else _step_in(revision or "")
+    if folder := local_folder(source, study_folder):
+        if revision:
+            folder /= revision
+        elif not own_source:
+            steps = _step_folders(folder)
+            if step not in steps:
+                raise ProbesweepError(f"{folder} has no checkpoint of step {step}. It has: {sorted(steps)}.")
+            folder = steps[step or 0]
+        member = _local_member(source, folder, step, entry.tokens)
+        named_by_step = own_source and step is not None and _step_in(member.name) != step
+        name = f"step{step}" if named_by_step and not STEP_FOLDER.fullmatch(member.name) else member.name
+        return Member(name, member.step, member.tokens, source, None, folder)
+    if revision is None and not own_source:
+        revision = f"step{step}"
+    if revision == "main" and step is None and PYTHIA.fullmatch(source):
+        step = PYTHIA_STEPS[-1]
+    tokens = entry.tokens
+    if tokens is None and not spec.tokens_per_step and (match := TOKENS_IN_REVISION.search(revision or "")):
+        tokens = int(match[1]) * 10**9
+    name = f"step{step}" if own_source and step is not None and revision in (None, "main") else revision
+    return Member(name or "main", step, tokens, source, revision or "main", None)
+
+
+def _discovered(spec: ModelSpec, checkpoints: Checkpoints, study_folder: Path) -> list[Member]:
+    source = _fill(spec.source or "", None)
+    folder = local_folder(source, study_folder)
+    if folder is None or checkpoints.revision:
+        return [
+            _member(
+                spec,
+                CheckpointEntry(revision=_fill(checkpoints.revision or "main", None)),
+                None,
+                study_folder,
+            )
+        ]
+    # The Trainer leaves its final model beside the checkpoints; that copy is not one more step.
+    steps = _step_folders(folder)
+    if not steps or ((folder / CONFIG).is_file() and STEP_FOLDER.fullmatch(folder.name)):
+        return [_local_member(source, folder, None, None)]
+    wanted = {n: path for n, path in sorted(steps.items()) if not {n, path.name} & set(checkpoints.exclude)}
+    return [_local_member(source, path, step, None) for step, path in wanted.items()]
+
+
+def members(spec: ModelSpec, study_folder: Path, trained: Path | None = None) -> list[Member]:
+    """In order of training. `trained` is where the checkpoints of a `train` recipe will be."""
+    checkpoints = spec.checkpoints or Checkpoints()
+    tokens_per_step = spec.tokens_per_step
+    if spec.train and trained:
+        tokens_per_step = tokens_per_step or spec.train.tokens_per_step
+        steps = [entry.step for entry in checkpoints.steps] if checkpoints.steps else spec.train.save_steps
+        if unsaved := [step for step in steps if step not in spec.train.save_steps]:
+            raise ProbesweepError(f"Step {unsaved[0]} is not among the `save_steps`.")
+        found = [
+            Member(f"checkpoint-{n}", n, None, "trained", None, trained / f"checkpoint-{n}") for n in steps
+        ]
+    elif checkpoints.steps:
+        entries = [e for e in checkpoints.steps if not {e.step, e.revision} & set(checkpoints.exclude)]
+        found = [_member(spec, entry, checkpoints.revision, study_folder) for entry in entries]
+    else:
+        found = _discovered(spec, checkpoints, study_folder)
+
+    result = []
+    for member in found:
+        if {member.step, member.name} & set(checkpoints.exclude):
+            continue
+        is_pythia = member.folder is None and PYTHIA.fullmatch(member.source)
+        rate = tokens_per_step or (PYTHIA_TOKENS_PER_STEP if is_pythia else None)
+        counted = member.tokens is None and rate and member.step is not None
+        result.append(replace(member, tokens=(member.step or 0) * (rate or 0)) if counted else member)
+    if not result:
+        raise ProbesweepError("`exclude` leaves no checkpoint.")
+    for name, count in Counter([*(member.name for member in result), "untrained"]).items():
+        if count > 1:
+            raise ProbesweepError(f"Two checkpoints would be named '{name}'. Does `revision` lack {{step}}?")
+    return sorted(result, key=lambda member: (member.step is None, member.step or 0))

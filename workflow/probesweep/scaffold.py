@@ -1,0 +1,28 @@
+"""`probesweep init`: a working folder. Its Snakefile takes the rules from the installed package."""
+
+import shutil
+from pathlib import Path
+
+from probesweep.assets import ROOT
+from probesweep.errors import ProbesweepError
+
+COPIED = ("Snakefile", "config.yaml", "envs/*", "profiles/*/config.yaml", "resources/studies/*.yaml")
+
+
+def init(folder: Path) -> list[Path]:
+    """Returns the files that were there already and differ. None is overwritten."""
+    kept = []
+    try:
+        for source in (path for pattern in COPIED for path in sorted(ROOT.glob(pattern))):
+            target = folder / source.relative_to(ROOT)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if not target.exists():
+                shutil.copyfile(source, target)
+            elif target.read_bytes() != source.read_bytes():
+                kept.append(target)
+        # `--profile slurm` looks in ./slurm, and never in profiles/.
+        if not (folder / "slurm").exists():
+            (folder / "slurm").symlink_to("profiles/slurm")
+    except OSError as error:
+        raise ProbesweepError(f"Cannot lay out {folder}: {error.strerror} ({error.filename}).") from error
+    return kept

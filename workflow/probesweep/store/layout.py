@@ -1,0 +1,65 @@
+"""Where each stored file lives. docs/storage.md describes the same."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from probesweep.fingerprint import fingerprint
+
+
+def slug(name: str) -> str:
+    """A name that is safe in a path, a wildcard and a shell; different names stay different."""
+    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,59}", name):
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_')[:40]}-{fingerprint(name)[:8]}".lstrip("-")
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+    study: str
+    keep_weights: bool = False
+    keep_embeddings: bool = True
+
+    @property
+    def transient(self) -> Path:
+        """What this study deletes once used. No study deletes from any other folder."""
+        return self.root / "transient" / slug(self.study)
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def hashes(self) -> Path:
+        return self.cache / "hashes"
+
+    def task(self, task: str) -> Path:
+        return self.root / "tasks" / f"{task}.json"
+
+    def lock(self, key: str) -> Path:
+        return self.root / "locks" / f"{key}.json"
+
+    def refreshed(self, key: str) -> Path:
+        return self.root / "locks" / f"{key}.refreshed.json"
+
+    def shape(self, repo: str, revision: str) -> Path:
+        return self.root / "shapes" / f"{fingerprint(repo, revision)}.json"
+
+    def trained(self, key: str) -> Path:
+        return self.root / "trained" / key
+
+    def weights(self, key: str, keep: bool = False) -> Path:
+        kept = self.root / "weights" / key
+        return kept if keep or self.keep_weights or kept.is_dir() else self.transient / key
+
+    def embedding(self, encoder: str, task: str) -> Path:
+        kept = self.root / "embeddings" / encoder / f"{task}.safetensors"
+        return kept if self.keep_embeddings or kept.is_file() else self.transient / encoder / kept.name
+
+    def cells(self, encoder: str) -> Path:
+        return self.root / "cells" / encoder

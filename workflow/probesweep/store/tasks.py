@@ -1,0 +1,25 @@
+"""A task's rows, frozen in the store so that editing its file cannot reach a queued job."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from probesweep.store.formats import DamagedFileError, read_record, write_record
+from probesweep.tasks.rows import TaskRows
+
+
+def write_rows(path: Path, rows: TaskRows) -> None:
+    write_record(path, {"digest": rows.digest(), "rows": asdict(rows) | {"warnings": []}})
+
+
+def find_rows(path: Path) -> TaskRows | None:
+    record = read_record(path)
+    try:
+        return rows if record and (rows := TaskRows(**record["rows"])).digest() == record["digest"] else None
+    except (KeyError, TypeError):
+        return None
+
+
+def read_rows(path: Path) -> TaskRows:
+    if rows := find_rows(path):
+        return rows
+    raise DamagedFileError(f"{path} is missing or damaged. Run again to remake it.")

@@ -1,0 +1,68 @@
+"""Getting the catalogue's files: from PROBESWEEP_DATA, from the store, or from their owners."""
+
+import os
+from pathlib import Path
+
+from probesweep.errors import ProbesweepError
+from probesweep.fingerprint import file_sha256
+from probesweep.store.atomic import replacing
+from probesweep.tasks.catalogue import PinnedFile, catalogue
+
+DATA_VARIABLE = "PROBESWEEP_DATA"
+
+
+def _users_folder() -> Path | None:
+    return Path(os.environ[DATA_VARIABLE]).expanduser() if os.environ.get(DATA_VARIABLE) else None
+
+
+def _where_to_put(path: str, downloads: Path) -> str:
+    if folder := _users_folder():
+        return f"save it as {folder / path}"
+    return f"save it as {downloads / path}, or as {path} in a folder that you name in {DATA_VARIABLE}"
+
+
+def obtain(file: PinnedFile, downloads: Path) -> Path:
+    """The path of a copy whose checksum is right."""
+    if (folder := _users_folder()) and (path := folder / file.path).is_file():
+        if (found := file_sha256(path)) != file.sha256:
+            raise ProbesweepError(
+                f"{path} has SHA-256 {found}, not {file.sha256}. Replace it with {file.url}, "
+                "or use it as your own task, with `file`."
+            )
+        return path
+    path = downloads / file.path
+    if not path.is_file() or file_sha256(path) != file.sha256:
+        _download(file, path, downloads)
+    return path
+
+
+def _download(file: PinnedFile, path: Path, downloads: Path) -> None:
+    import requests
+    from requests.adapters import HTTPAdapter
+    from urllib3.util import Retry
+
+    cure = f"Get {file.url} and {_where_to_put(file.path, downloads)}."
+    retry = Retry(total=4, connect=1, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504))
+    try:
+        with requests.Session() as session:
+            session.mount(file.url, HTTPAdapter(max_retries=retry))
+            response = session.get(file.url, timeout=60)
+            response.raise_for_status()
+    except requests.RequestException as error:
+        raise ProbesweepError(f"Cannot download {file.path} ({type(error).__name__}). {cure}") from error
+    with replacing(path) as scratch:
+        scratch.write_bytes(response.content)
+        if file_sha256(scratch) != file.sha256:
+            raise ProbesweepError(f"The download of {file.path} does not have SHA-256 {file.sha256}. {cure}")
+
+
+def find_asap(downloads: Path) -> Path:
+    source = catalogue()["sources"]["asap"]
+    for folder in filter(None, (_users_folder(), downloads)):
+        for name in source["paths"]:
+            if (path := Path(folder, name)).is_file():
+                return path
+    raise ProbesweepError(
+        f"The ASAP-SAS answers have no open licence, so they are not downloaded. Get train_rel_2.tsv (or train.tsv) "
+        f"from {source['url']} and {_where_to_put(source['paths'][0], downloads)}."
+    )

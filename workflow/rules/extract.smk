@@ -1,0 +1,27 @@
+"""In: one checkpoint, and the tasks that lack its vectors. Out: the vectors of every layer, in the store."""
+
+EXTRACT = "extract/{model}/{checkpoint}"
+
+
+rule extract:
+    """Load a checkpoint once and embed its tasks, on a GPU if there is one."""
+    input:
+        upstream(EXTRACT),
+    output:
+        touch(LAUNCH.receipt(EXTRACT)),
+    log:
+        RESULTS / "logs" / (EXTRACT + ".log"),
+    benchmark:
+        RESULTS / "benchmarks" / (EXTRACT + ".tsv")
+    priority: 1
+    conda:
+        ENVS / "gpu.yaml"
+    threads: 16
+    resources:
+        mem_mb=memory(EXTRACT),
+        runtime=minutes(EXTRACT),
+    params:
+        run=RUN_JOB,
+        job=job_name(EXTRACT),
+    shell:
+        "{params.run:q} {params.job:q} --threads {threads} 2>&1 | tee {log:q}"

@@ -1,0 +1,26 @@
+"""In: the vectors of one checkpoint and task. Out: scored cells, in the store."""
+
+PROBE = "probe/{model}/{checkpoint}/{task}/{layers}"
+
+
+rule probe:
+    """Run every probe, seed and control that these layers still lack."""
+    input:
+        upstream(PROBE),
+    output:
+        touch(LAUNCH.receipt(PROBE)),
+    log:
+        RESULTS / "logs" / (PROBE + ".log"),
+    benchmark:
+        RESULTS / "benchmarks" / (PROBE + ".tsv")
+    conda:
+        ENVS / "cpu.yaml"
+    threads: lambda wildcards: planned(PROBE, wildcards).threads
+    resources:
+        mem_mb=memory(PROBE),
+        runtime=minutes(PROBE),
+    params:
+        run=RUN_JOB,
+        job=job_name(PROBE),
+    shell:
+        "{params.run:q} {params.job:q} --threads {threads} 2>&1 | tee {log:q}"

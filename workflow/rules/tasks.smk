@@ -1,0 +1,21 @@
+"""In: pinned files from their owners or from PROBESWEEP_DATA. Out: the rows of a catalogue task, in the store."""
+
+TASK = "task/{task}"
+
+
+rule task:
+    """Get a task's files, check them, and store its rows."""
+    input:
+        upstream(TASK),
+    output:
+        touch(LAUNCH.receipt(TASK)),
+    log:
+        RESULTS / "logs" / (TASK + ".log"),
+    benchmark:
+        RESULTS / "benchmarks" / (TASK + ".tsv")
+    localrule: True
+    params:
+        run=RUN_HERE,
+        job=job_name(TASK),
+    shell:
+        "{params.run:q} {params.job:q} --threads {threads} 2>&1 | tee {log:q}"
