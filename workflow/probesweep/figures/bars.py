@@ -74,7 +74,8 @@ def _draw_bars(
 
     def draw_reference(reference: str, level: float, centre: float, span: float) -> None:
         if not math.isnan(level):
-            style: Style = reference_style(sheet, reference) | {"zorder": 2.5, "alpha": 1}
+            style: Style = reference_style(sheet, reference) | {"alpha": 1}
+            style["zorder"] += 1  # in front of the bars
             axes.plot([centre - span / 2, centre + span / 2], [level, level], **style)
 
     places = []

@@ -68,7 +68,7 @@ def _word_identity(curves: ProbeCurves, task: str) -> Iterator[Caution]:
     best = _best_layers(curves, task)
     matched = [model for model, value in best.items() if _matches(words, value, chance)]
     evidence = (
-        f"a bag of words reaches {words:.2f} {METRIC_NAMES[curves.metric]}, where chance is {chance:.2f}"
+        f"the {METRIC_NAMES[curves.metric]} of a bag of words is {words:.2f}, where chance is {chance:.2f}"
     )
     if matched:
         verdict = "solved by word identity" if words >= solving else "no better than word identity"
@@ -148,7 +148,8 @@ def _not_learnt(curves: ProbeCurves, task: str) -> Iterator[Caution]:
             f"{m} at {_layer_list(f['layer'][f['failed']])}" for m, f in finals.items() if f["failed"].any()
         ]
         sentences += [
-            f"The probe did not learn in {failures:,} of {len(cells):,} cells.",
+            f"The probe did not learn in {failures:,} of {len(cells):,} cells: it did no better than "
+            "the label frequencies.",
             f"At the final checkpoint: {'; '.join(places)}." if places else "None is at a final checkpoint.",
         ]
     if at_chance:

@@ -60,9 +60,9 @@ class ProbeCurves:
 
     def final_layers(self, model: str, task: str, control: str = "none") -> pd.DataFrame:
         layers = self.layers(model, task, control)
-        if control == "untrained":
-            return layers
-        return layers[layers["checkpoint"].isin([self.final_checkpoint(model, task)])]
+        if control != "untrained":
+            layers = layers[layers["checkpoint"].isin([self.final_checkpoint(model, task)])]
+        return layers
 
 
 def probe_curves(results: ResultsFolder, wanted_metric: str) -> list[ProbeCurves]:

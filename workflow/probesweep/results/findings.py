@@ -25,9 +25,13 @@ def findings_tables(summary: pd.DataFrame, cautions: list[Caution], every_group:
             rows = rows.loc[rows.groupby(["model", "task"], sort=False)["final"].idxmax()]
         cells = [_cells(row, cautions) for row in rows.to_dict("records")]
         header = [heading for heading in cells[0] if any(row[heading] for row in cells)]
+        caption = f"Probe {probe}: {METRIC_NAMES[rows['metric'].iloc[0]]}"
+        if rows["final_checkpoint"].nunique() == 1:
+            header.remove("Final checkpoint")
+            caption += f", with {rows['final_checkpoint'].iloc[0]} as the final checkpoint"
         tables.append(
             TextTable(
-                f"Probe {probe}: {METRIC_NAMES[rows['metric'].iloc[0]]}",
+                caption,
                 header,
                 [[row[heading] for heading in header] for row in cells],
                 text_columns=header.index("Final"),

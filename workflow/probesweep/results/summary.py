@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from probesweep.results.curves import ProbeCurves
 from probesweep.results.schema import REAL, TEXT, WHOLE
-from probesweep.results.trend import trend, zigzag_noise
+from probesweep.results.trend import curve_noise, trend
 
 SUMMARY_SCHEMA = pa.schema(
     [
@@ -94,7 +94,7 @@ def _summarise(curves: ProbeCurves, model: str, task: str, group: str) -> dict[s
 def _course(curve: pd.DataFrame, metric: str, chance: float) -> dict[str, Any]:
     """How the curve moves. A time is given only for a movement that stands out from the noise."""
     values = curve["median"].to_numpy(dtype=float)
-    noise = float(np.fmax(zigzag_noise(values), curve["seed_error"].mean()))
+    noise = curve_noise(values, curve["seed_error"].to_numpy(dtype=float), metric)
     shape = trend(values, metric, chance, noise)
     row: dict[str, Any] = {
         "checkpoints": len(values),
