@@ -87,7 +87,8 @@ def _mean_by_task(cells: pd.DataFrame, column: str) -> dict[str, float]:
 def _average_seeds(cells: pd.DataFrame) -> pd.DataFrame:
     grouped = cells.groupby([*GROUP_KEYS, "layer"], sort=False)
     table = grouped["value"].agg(value="mean", seed_low="min", seed_high="max")
-    return table.assign(failed=grouped["failed"].any()).reset_index()
+    layers: pd.DataFrame = table.assign(failed=grouped["failed"].any()).reset_index()
+    return layers
 
 
 def _complete_groups(cells: pd.DataFrame, layers: pd.DataFrame) -> pd.DataFrame:
