@@ -1,0 +1,136 @@
+"""The demo's synthetic grammar: training text, and minimal pairs that are held out from it."""
+
+import hashlib
+import itertools
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from string import Template
+
+import yaml
+
+from probesweep.assets import RESOURCES
+from probesweep.errors import ProbesweepError, suggestion
+
+GRAMMAR_FILE = RESOURCES / "grammar.yaml"
+START_SYMBOL = "Sentence"
+HELD_OUT_ONE_IN = 4
+MAX_PAIRS = 10_000
+# After this many draws in a row without a new pair, a task counts as used up.
+PATIENCE = 200
+
+Symbols = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Grammar:
+    """The grammar file with every feature spelt out, which leaves a context-free grammar."""
+
+    expansions: dict[str, list[Symbols]]
+    tasks: dict[str, list[Symbols]]
+
+
+def task_names() -> list[str]:
+    return list(_grammar().tasks)
+
+
+def minimal_pairs(task: str, count: int) -> list[tuple[str, str]]:
+    """Distinct (good, bad) sentences. Asking for more pairs keeps the earlier ones."""
+    templates = _grammar().tasks.get(task)
+    if templates is None:
+        raise ProbesweepError(f"The grammar has no task '{task}'. {suggestion(task, task_names())}")
+    if count > MAX_PAIRS:
+        raise _too_many_pairs(task, count, MAX_PAIRS)
+    generator = random.Random(int.from_bytes(hashlib.sha256(task.encode()).digest()))
+    pairs: dict[str, str] = {}
+    fruitless_draws = 0
+    while len(pairs) < count:
+        good, bad = _draw_pair(_choose(templates, generator), generator)
+        if _is_held_out(good) and (sentence := _spell(good)) not in pairs:
+            pairs[sentence] = _spell(bad)
+            fruitless_draws = 0
+        elif (fruitless_draws := fruitless_draws + 1) > PATIENCE:
+            raise _too_many_pairs(task, count, len(pairs))
+    return list(pairs.items())
+
+
+def training_sentences(seed: int) -> Iterator[str]:
+    """An endless stream of grammatical sentences, none of which can be in a task."""
+    generator = random.Random(seed)
+    while True:
+        words = _expand(START_SYMBOL, generator)
+        if not _is_held_out(words):
+            yield _spell(words)
+
+
+def vocabulary() -> list[str]:
+    """Every word in lower case, and the full stop."""
+    expansions = _grammar().expansions
+    symbols = {symbol for options in expansions.values() for option in options for symbol in option}
+    return [".", *sorted(symbols - expansions.keys())]
+
+
+def _too_many_pairs(task: str, count: int, most: int) -> ProbesweepError:
+    return ProbesweepError(
+        f"The grammar's task '{task}' cannot give {count} pairs. Set `pairs` to {most} or fewer."
+    )
+
+
+def _is_held_out(words: list[str]) -> bool:
+    # Sorted, so that no reordering of a task's sentence is trained on either.
+    digest = hashlib.sha256(" ".join(sorted(words)).encode()).digest()
+    return digest[0] % HELD_OUT_ONE_IN == 0
+
+
+def _spell(words: list[str]) -> str:
+    return " ".join(words).capitalize() + "."
+
+
+def _draw_pair(template: Symbols, generator: random.Random) -> tuple[list[str], list[str]]:
+    good = [_expand(symbol.strip("[]"), generator) for symbol in template]
+    first, second = (index for index, symbol in enumerate(template) if symbol.startswith("["))
+    bad = good.copy()
+    bad[first], bad[second] = good[second], good[first]
+    return list(itertools.chain(*good)), list(itertools.chain(*bad))
+
+
+def _expand(symbol: str, generator: random.Random) -> list[str]:
+    if symbol.islower():
+        return [symbol]
+    parts = _choose(_grammar().expansions[symbol], generator)
+    return [word for part in parts for word in _expand(part, generator)]
+
+
+def _choose(options: list[Symbols], generator: random.Random) -> Symbols:
+    # Python promises the same stream across versions for random() alone, and not for choice().
+    return options[int(generator.random() * len(options))]
+
+
+@cache
+def _grammar() -> _Grammar:
+    document = yaml.safe_load(GRAMMAR_FILE.read_text(encoding="utf-8"))
+    bindings = list(_bindings(document["features"]))
+    return _Grammar(
+        expansions=_spell_out(document["rules"] | document["words"], bindings),
+        tasks=_spell_out(document["tasks"], bindings),
+    )
+
+
+def _bindings(features: dict[str, list[str]]) -> Iterator[dict[str, str]]:
+    """Every way to give each two-valued feature one value, and its `other_` twin the opposite."""
+    for orders in itertools.product(*(itertools.permutations(values) for values in features.values())):
+        binding: dict[str, str] = {}
+        for feature, (value, opposite) in zip(features, orders, strict=True):
+            binding |= {feature: value, f"other_{feature}": opposite}
+        yield binding
+
+
+def _spell_out(rules: dict[str, list[str]], bindings: list[dict[str, str]]) -> dict[str, list[Symbols]]:
+    spelt: dict[str, list[Symbols]] = {}
+    for (head, bodies), binding in itertools.product(rules.items(), bindings):
+        # Repeats are kept: a rule without features must stay as likely as one with several.
+        spelt.setdefault(Template(head).substitute(binding), []).extend(
+            tuple(Template(body).substitute(binding).split()) for body in bodies
+        )
+    return spelt
