@@ -9,9 +9,7 @@ from probesweep.demo.grammar import minimal_pairs, task_names
 from probesweep.demo.train import batches, learning_rate, train, word_tokenizer
 from probesweep.study.training import TrainingRecipe
 
-TINY = TrainingRecipe(
-    save_steps=[0, 1, 2, 40], layers=2, width=16, batch=4, learning_rate=1e-2, warmup_steps=5
-)
+TINY = TrainingRecipe(save_steps=[0, 1, 2, 40], layers=2, width=16, batch=4, learning_rate=1e-2, warmup_steps=5)
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +28,7 @@ def load(folder, step):
 
 
 def test_each_save_step_has_a_checkpoint_of_its_own(run):
-    assert {path.name for path in run.iterdir() if path.is_dir()} == {
-        f"checkpoint-{step}" for step in TINY.save_steps
-    }
+    assert {path.name for path in run.iterdir() if path.is_dir()} == {f"checkpoint-{step}" for step in TINY.save_steps}
     assert len({weights(run, step) for step in TINY.save_steps}) == len(TINY.save_steps)
     config = load(run, 40).config
     assert (config.model_type, config.num_hidden_layers, config.hidden_size) == ("gpt_neox", 2, 16)

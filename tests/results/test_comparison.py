@@ -21,9 +21,7 @@ def compare(folder, scores):
 def test_it_holds_the_real_scores_of_the_last_checkpoint_and_deepest_layer(tmp_path):
     models = [Model("z", steps=[100, 20, 0]), Model("a", 12, [None], layers=[1, 6])]
     tasks = [Task("t", labels=(5, 3, 2)), Task("s")]
-    scores = make_scores(
-        models, tasks, {**HEADS, "r": "ridge"}, (0, 1), ["shuffled_labels", "untrained"], 0.3
-    )
+    scores = make_scores(models, tasks, {**HEADS, "r": "ridge"}, (0, 1), ["shuffled_labels", "untrained"], 0.3)
     table = compare(tmp_path, scores)
 
     assert list(zip(table["model"], table["checkpoint"], table["layer"], strict=True)) == (
@@ -39,14 +37,8 @@ def test_it_holds_the_real_scores_of_the_last_checkpoint_and_deepest_layer(tmp_p
         assert row["f1_weighted_seed_sd"] == pytest.approx(abs(first - second) / 2**0.5)
         assert row["f1_weighted_fold_sd"] == pytest.approx(0.015)
     assert list(table["qwk"].notna()) == list(table["task"] == "t")
-    cells = [
-        f"{value:.3f} ± 0.015"
-        for value in table.query("model == 'z' and probe == 'cv-simple'")["f1_weighted"]
-    ]
-    assert (
-        f"| z | step100 | 4 of 4 | cv-simple | {' | '.join(cells)} |"
-        in (tmp_path / "comparison.md").read_text()
-    )
+    cells = [f"{value:.3f} ± 0.015" for value in table.query("model == 'z' and probe == 'cv-simple'")["f1_weighted"]]
+    assert f"| z | step100 | 4 of 4 | cv-simple | {' | '.join(cells)} |" in (tmp_path / "comparison.md").read_text()
 
 
 def test_an_unfinished_cell_is_a_gap_and_not_an_earlier_checkpoint(tmp_path):

@@ -94,9 +94,7 @@ def test_chance_and_controls_are_drawn_at_their_levels(mixed, kind):
         "--": last.query("control == 'untrained'")["compression"].mean(),
         ":": last.query("control == 'shuffled_labels' and step == 143000")["compression"].mean(),
     }
-    assert {style: lines(axes, linestyle=style)[0].get_ydata()[-1] for style in levels} == pytest.approx(
-        levels
-    )
+    assert {style: lines(axes, linestyle=style)[0].get_ydata()[-1] for style in levels} == pytest.approx(levels)
     (chance,) = lines(axes, color=REFERENCE_STYLES["chance"]["color"])
     assert chance.get_ydata()[0] == pytest.approx(2.132, abs=1e-3)
 

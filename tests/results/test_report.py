@@ -81,12 +81,8 @@ def test_a_cell_without_a_score_is_reported(tmp_path):
 
 def test_the_report_is_one_offline_file_in_order_and_names_stay_text(tmp_path):
     name = "<script src='x'>\"&"
-    scores = make_scores(
-        [Model(name, steps=[None])], [Task(name, 6, 9)], {name: "ridge"}, controls=ALL_CONTROLS
-    )
-    write_folder(
-        tmp_path, scores, name=name, warnings=[name], partial=True, missing=[name], later_key=[{name: 1}]
-    )
+    scores = make_scores([Model(name, steps=[None])], [Task(name, 6, 9)], {name: "ridge"}, controls=ALL_CONTROLS)
+    write_folder(tmp_path, scores, name=name, warnings=[name], partial=True, missing=[name], later_key=[{name: 1}])
     page = report(tmp_path, FigureOptions(formats=["pdf"], dpi=30))
 
     assert "<script" not in page
@@ -108,9 +104,7 @@ def test_a_finished_study_without_controls_says_what_was_not_checked(tmp_path):
     assert "Cross-validated weighted F1" in page
 
 
-@pytest.mark.parametrize(
-    "finished", ["control != 'none'", "seed == 1 and layer == 2 and model == 'b'", "lucky"]
-)
+@pytest.mark.parametrize("finished", ["control != 'none'", "seed == 1 and layer == 2 and model == 'b'", "lucky"])
 def test_whatever_has_finished_makes_a_report(tmp_path, finished):
     models = [Model("a", 6), Model("b", steps=[None])]
     scores = make_scores(models, [Task(), Task("b")], {"p": "ridge"}, (0, 1), ALL_CONTROLS)

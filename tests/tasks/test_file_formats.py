@@ -254,9 +254,7 @@ def test_rows_that_are_left_out_or_uneven_are_counted(read):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "cp850"])
-@pytest.mark.parametrize(
-    "text", ["Le café est déjà fermé à Noël", "Die Mädchen grüßen schön", "El niño comió"]
-)
+@pytest.mark.parametrize("text", ["Le café est déjà fermé à Noël", "Die Mädchen grüßen schön", "El niño comió"])
 def test_western_code_pages_are_read_with_a_warning(read, encoding, text):
     content = delimited([HEADER, *replaced(PLAIN, {1: text})]).encode(encoding)
     rows = read(content)

@@ -20,9 +20,7 @@ def init(args: Arguments) -> None:
 
     for path in scaffold.init(args.folder):
         print(f"Kept your {path}")
-    print(
-        f"Ready. In {args.folder}, edit config.yaml and profiles/slurm/config.yaml, then run `probesweep plan`."
-    )
+    print(f"Ready. In {args.folder}, edit config.yaml and profiles/slurm/config.yaml, then run `probesweep plan`.")
 
 
 def plan(args: Arguments) -> None:
@@ -73,9 +71,7 @@ def clean(args: Arguments) -> None:
         if args.delete:
             remove(path)
     print(f"Kept what these studies need: {', '.join(sorted({study['name'] for study in studies}))}.")
-    print(
-        f"Deleted {len(paths)} ({size})." if args.delete else f"--delete would delete {len(paths)} ({size})."
-    )
+    print(f"Deleted {len(paths)} ({size})." if args.delete else f"--delete would delete {len(paths)} ({size}).")
 
 
 def refresh(args: Arguments) -> None:
@@ -101,16 +97,12 @@ def job(args: Arguments) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="probesweep", description="Studies run with `snakemake`; this helps."
-    )
+    parser = argparse.ArgumentParser(prog="probesweep", description="Studies run with `snakemake`; this helps.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(run: Callable[[Arguments], int | None], study: bool = False) -> argparse.ArgumentParser:
-        command = commands.add_parser(
-            run.__name__.replace("_", "-"), help=run.__doc__, description=run.__doc__
-        )
+        command = commands.add_parser(run.__name__.replace("_", "-"), help=run.__doc__, description=run.__doc__)
         command.set_defaults(run=run)
         if study:
             command.add_argument("study", nargs="?", type=Path, default=DEFAULT_STUDY, metavar="STUDY.yaml")
@@ -125,9 +117,7 @@ def _parser() -> argparse.ArgumentParser:
     add(partial, study=True)
     command = add(clean)
     command.add_argument("studies", nargs="*", type=Path, metavar="STUDY.yaml")
-    command.add_argument(
-        "--forget", action="append", default=[], metavar="NAME", help="stop sparing that study"
-    )
+    command.add_argument("--forget", action="append", default=[], metavar="NAME", help="stop sparing that study")
     mode = command.add_mutually_exclusive_group()
     mode.add_argument("--delete", action="store_true")
     mode.add_argument("-n", "--dry-run", action="store_true", help="only list (the default)")

@@ -34,7 +34,6 @@ rule train:
     benchmark:
         RESULTS / "benchmarks" / (TRAIN + ".tsv")
     localrule: True
-    threads: 2
     params:
         run=RUN_HERE,
         job=job_name(TRAIN),

@@ -72,9 +72,7 @@ def vocabulary() -> list[str]:
 
 
 def _too_many_pairs(task: str, count: int, most: int) -> ProbesweepError:
-    return ProbesweepError(
-        f"The grammar's task '{task}' cannot give {count} pairs. Set `pairs` to {most} or fewer."
-    )
+    return ProbesweepError(f"The grammar's task '{task}' cannot give {count} pairs. Set `pairs` to {most} or fewer.")
 
 
 def _is_held_out(words: list[str]) -> bool:

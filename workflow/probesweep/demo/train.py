@@ -15,7 +15,7 @@ from probesweep.demo.grammar import training_sentences, vocabulary
 from probesweep.study.training import HEAD_WIDTH, TrainingRecipe
 
 # The order of a sum, and so the last bits of each weight, depends on the number of threads.
-THREADS = 2
+THREADS = 1
 REPORT_EVERY = 100
 FINAL_LEARNING_RATE_SHARE = 0.1
 END, PADDING, UNKNOWN = "<|endoftext|>", "<|padding|>", "<|unknown|>"
@@ -58,9 +58,7 @@ def word_tokenizer() -> PreTrainedTokenizerFast:
     backend = Tokenizer(models.WordLevel(ids, unk_token=UNKNOWN))
     backend.normalizer = normalizers.Lowercase()
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
-    return PreTrainedTokenizerFast(
-        tokenizer_object=backend, eos_token=END, pad_token=PADDING, unk_token=UNKNOWN
-    )
+    return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=END, pad_token=PADDING, unk_token=UNKNOWN)
 
 
 def learning_rate(recipe: TrainingRecipe, step: int) -> float:
@@ -107,9 +105,7 @@ def _new_model(recipe: TrainingRecipe, tokenizer: PreTrainedTokenizerFast) -> GP
     return GPTNeoXForCausalLM(config)
 
 
-def _take_step(
-    model: GPTNeoXForCausalLM, optimizer: torch.optim.Optimizer, batch: Batch, rate: float
-) -> float:
+def _take_step(model: GPTNeoXForCausalLM, optimizer: torch.optim.Optimizer, batch: Batch, rate: float) -> float:
     # Rotary positions are relative, so it does not matter where in its row a sentence starts.
     logits = model(input_ids=batch.tokens, attention_mask=batch.may_attend).logits
     loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch.next_tokens.flatten())

@@ -31,9 +31,7 @@ def comparison_bars(results: ResultsFolder, probes: list[ProbeCurves]) -> Iterat
         "A panel per head and a bar per model, at its last checkpoint and deepest probed layer. "
         "Whiskers reach one standard deviation over folds each way."
     )
-    sheet = Sheet(
-        "comparison", "Cross-validated comparison", caption, METRIC_NAMES[metric], section="Comparison"
-    )
+    sheet = Sheet("comparison", "Cross-validated comparison", caption, METRIC_NAMES[metric], section="Comparison")
     models, tasks = list(table["model"].unique()), list(table["task"].unique())
     sheet.panel_width = _panel_width(models, tasks)
     for curves in heads:
@@ -112,7 +110,5 @@ def label_distribution(results: ResultsFolder) -> Iterator[Sheet]:
             axes.bar_label(bars, [f"{count:,}" for count in counts], size=8)
         axes.margins(y=0.12)
         axes.xaxis.grid(False)
-        axes.set_xlabel(
-            "label" if len(shown) == len(counts) else f"label ({len(shown)} of {len(counts)} named)"
-        )
+        axes.set_xlabel("label" if len(shown) == len(counts) else f"label ({len(shown)} of {len(counts)} named)")
     yield sheet

@@ -19,9 +19,7 @@ from probesweep.results.timeline import Timeline, short_count
 
 
 def heat_map(curves: ProbeCurves) -> Iterator[Sheet]:
-    grids = {
-        model: _grids(curves, model) for model in curves.models if len(curves.timelines[model].times) > 1
-    }
+    grids = {model: _grids(curves, model) for model in curves.models if len(curves.timelines[model].times) > 1}
     grids = {model: by_task for model, by_task in grids.items() if len(by_task[0]) > 1}
     if not grids:
         return
@@ -33,9 +31,7 @@ def heat_map(curves: ProbeCurves) -> Iterator[Sheet]:
     values = np.concatenate([grid.to_numpy().ravel() for by_task in grids.values() for grid in by_task])
     colours = _colour_scale(sheet, curves, values[np.isfinite(values)].tolist())
     for model, by_task in grids.items():
-        for axes, grid in zip(
-            sheet.add_row([f"{model}\n{task}" for task in curves.tasks]), by_task, strict=True
-        ):
+        for axes, grid in zip(sheet.add_row([f"{model}\n{task}" for task in curves.tasks]), by_task, strict=True):
             _draw_panel(axes, grid, curves.timelines[model], colours)
     yield sheet
 
@@ -61,9 +57,7 @@ def _colour_scale(sheet: Sheet, curves: ProbeCurves, values: list[float]) -> Sca
     palette = mpl.colormaps["viridis"].with_extremes(bad="#d9d9d9")
     colours = ScalarMappable((LogNorm if log else Normalize)(low, high), palette)
     bar = sheet.add_colour_bar(colours, METRIC_NAMES[curves.metric] + (", log scale" if log else ""))
-    bar.locator = (
-        LogLocator(subs=(1, 2, 5)) if high > 5 * low and log else MaxNLocator(5, steps=[1, 2, 5, 10])
-    )
+    bar.locator = LogLocator(subs=(1, 2, 5)) if high > 5 * low and log else MaxNLocator(5, steps=[1, 2, 5, 10])
     bar.formatter = StrMethodFormatter("{x:g}")
     bar.ax.yaxis.set_minor_locator(NullLocator())
     for level in chances:

@@ -32,13 +32,9 @@ def loss_by_training_size(results: ResultsFolder, curves: ProbeCurves) -> Iterat
         "that the probe had seen. Lower is better. Seeds are averaged, then lines take the median over a "
         "group's layers, and controls over all layers. Chance is the cost under the label frequencies alone."
     )
-    sheet = Sheet(
-        "loss_by_size", "Loss against training size", caption, "loss (bits per label)", curves.probe
-    )
+    sheet = Sheet("loss_by_size", "Loss against training size", caption, "loss (bits per label)", curves.probe)
     for model in curves.models:
-        panels = sheet.add_row(
-            [final_panel_title(curves, model, task) for task in curves.tasks], curves.tasks
-        )
+        panels = sheet.add_row([final_panel_title(curves, model, task) for task in curves.tasks], curves.tasks)
         for axes, task in zip(panels, curves.tasks, strict=True):
             rows = blocks[blocks["task"] == task]
             wanted = (rows["checkpoint"] == finals[model, task]) | (rows["control"] == "untrained")

@@ -20,9 +20,7 @@ def reference_style(sheet: Sheet, reference: str, colour: ColorType | None = Non
     return style if colour is None else {**style, "color": colour}
 
 
-def draw_level(
-    sheet: Sheet, axes: Axes, reference: str, level: float, colour: ColorType | None = None
-) -> None:
+def draw_level(sheet: Sheet, axes: Axes, reference: str, level: float, colour: ColorType | None = None) -> None:
     if not math.isnan(level):
         axes.axhline(level, **reference_style(sheet, reference, colour))
         # axhline rescales only when the level is out of view, which can leave it on the panel's edge.

@@ -34,9 +34,7 @@ def layer_profile(curves: ProbeCurves) -> Iterator[Sheet]:
     )
     sheet = Sheet("layer_profile", "Profile over layers", caption, METRIC_NAMES[curves.metric], curves.probe)
     for model in curves.models:
-        panels = sheet.add_row(
-            [final_panel_title(curves, model, task) for task in curves.tasks], curves.tasks
-        )
+        panels = sheet.add_row([final_panel_title(curves, model, task) for task in curves.tasks], curves.tasks)
         for axes, task in zip(panels, curves.tasks, strict=True):
             _draw_panel(sheet, axes, curves, model, task)
     yield sheet

@@ -107,9 +107,7 @@ class Sheet:
 
     def _write_heading(self, width: float, partial: bool) -> float:
         """Write the title, notice and legend, and return the inches that they take."""
-        from_top_left = self.figure.dpi_scale_trans + ScaledTranslation(
-            0, 1, BboxTransformTo(self.figure.bbox)
-        )
+        from_top_left = self.figure.dpi_scale_trans + ScaledTranslation(0, 1, BboxTransformTo(self.figure.bbox))
         depth = 0.12
         for text, colour in [(self.title, None), *([(PARTIAL_NOTICE, RED)] if partial else [])]:
             lines = drawable(text, int((width - LEFT) / 0.11))

@@ -41,9 +41,7 @@ def trajectories(curves: ProbeCurves) -> Iterator[Sheet]:
 
 def _sheet(curves: ProbeCurves, kind: str, title: str, caption: str, log: bool) -> Sheet:
     if curves.seeds > 1:
-        caption += (
-            " Each layer is averaged over seeds first. Whiskers span the values that single seeds give."
-        )
+        caption += " Each layer is averaged over seeds first. Whiskers span the values that single seeds give."
     if log:
         kind, title = f"{kind}_log", f"{title} (log scale)"
         caption += " A checkpoint at 0 is drawn left of the log scale."
@@ -72,9 +70,7 @@ def _group_medians(curves: ProbeCurves, log: bool) -> Iterator[Sheet]:
     caption = f"The median over each group's layers, with a line per task. {BY_TASK_CONTROLS}"
     sheet = _sheet(curves, "group_medians", "Layer group medians over training", caption, log)
     for model, names in groups.items():
-        panels = (
-            sheet.add_row([f"{model}\n{group}" for group in names], ["all"] * len(names)) if names else []
-        )
+        panels = sheet.add_row([f"{model}\n{group}" for group in names], ["all"] * len(names)) if names else []
         for axes, group in zip(panels, names, strict=True):
             _draw_panel(sheet, axes, curves, model, _by_task(curves, group), log, bands=False)
     yield sheet
@@ -116,9 +112,7 @@ def _draw_panel(
         if bands and curve["layers_counted"].max() > 1:
             q1, q3 = curve["q1"].to_numpy(), curve["q3"].to_numpy()
             if len(timeline.times) == 1:
-                axes.fill_between(
-                    x + np.array([-0.1, 0.1]), q1[0], q3[0], color=colour, alpha=0.22, linewidth=0
-                )
+                axes.fill_between(x + np.array([-0.1, 0.1]), q1[0], q3[0], color=colour, alpha=0.22, linewidth=0)
             else:
                 axes.fill_between(x, q1, q3, color=colour, alpha=0.22, linewidth=0)
             sheet.explain("quartiles over layers", Patch(color=GREY, alpha=0.35, linewidth=0))
@@ -127,9 +121,7 @@ def _draw_panel(
         for control in ("shuffled_labels", "untrained"):
             other = curves.curve(model, line.task, line.group, control)
             draw_reference_curve(sheet, axes, control, other["time"], other["median"], colour)
-    _draw_task_levels(
-        sheet, axes, curves, {line.task: None if bands else line.style["color"] for line in series}
-    )
+    _draw_task_levels(sheet, axes, curves, {line.task: None if bands else line.style["color"] for line in series})
 
 
 def _draw_task_levels(sheet: Sheet, axes: Axes, curves: ProbeCurves, colours: Style) -> None:

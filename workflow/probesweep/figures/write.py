@@ -26,9 +26,7 @@ def write_figures(folder: Path, options: FigureOptions) -> None:
     results = ResultsFolder(folder)
     with replacing(folder / "figures") as scratch, theme():
         scratch.mkdir()
-        entries = [
-            _save(sheet, scratch, options, results.partial) for sheet in sheets(results, options.metric)
-        ]
+        entries = [_save(sheet, scratch, options, results.partial) for sheet in sheets(results, options.metric)]
         write_index(scratch, entries)
 
 

@@ -44,9 +44,7 @@ def _refuse_twins(plan: Plan, checkpoint: Checkpoint) -> None:
     # Each job writes its lock before it looks, so of two that run at once, at least one sees the other.
     siblings = [other for other in plan.checkpoints if other.model == checkpoint.model]
     locks = [(other, read_lock(plan.store.lock(other.encoder.weights.key))) for other in siblings]
-    for twins in find_twins(
-        plan.study, ((other, weights_sha256(lock.hashes)) for other, lock in locks if lock)
-    ):
+    for twins in find_twins(plan.study, ((other, weights_sha256(lock.hashes)) for other, lock in locks if lock)):
         if checkpoint in twins.checkpoints:
             if twins.fatal:
                 raise ProbesweepError(str(twins))
@@ -70,7 +68,5 @@ def run(plan: Plan, job: Job, threads: int) -> None:
                     "If it was there before, `probesweep refresh STUDY.yaml` looks it up again."
                 ) from error
         if weights.kind == "hub":
-            write_record(
-                plan.store.shape(weights.source, weights.revision or ""), asdict(read_shape(weights.folder))
-            )
+            write_record(plan.store.shape(weights.source, weights.revision or ""), asdict(read_shape(weights.folder)))
             _refuse_twins(plan, checkpoint)

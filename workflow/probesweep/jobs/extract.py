@@ -29,9 +29,7 @@ def _identify(encoder: Encoder, store: Store) -> dict[str, Any]:
         if origin.kind == "hub" and not lock:
             raise ProbesweepError(f"{store.lock(origin.key)} is missing or damaged. Run again to remake it.")
         hashes.append(
-            lock.hashes
-            if lock
-            else local_hashes(origin.folder, origin.part, encoder.remote_code, store.hashes)
+            lock.hashes if lock else local_hashes(origin.folder, origin.part, encoder.remote_code, store.hashes)
         )
         commits.append(lock.commit if lock else None)
         if origin.kind == "local" and fingerprint(hashes[-1]) != origin.key:
@@ -72,8 +70,7 @@ def run(plan: Plan, job: Job, threads: int) -> None:
         checkpoint = plan.checkpoints[index]
         encoder = checkpoint.encoder
         paths = {
-            number: plan.store.embedding(encoder.fingerprint, plan.tasks[number].fingerprint)
-            for number in numbers
+            number: plan.store.embedding(encoder.fingerprint, plan.tasks[number].fingerprint) for number in numbers
         }
         # An earlier attempt may have finished some.
         paths = {number: path for number, path in paths.items() if not whole_metadata(path)}

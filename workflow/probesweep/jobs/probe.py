@@ -46,9 +46,7 @@ def run(plan: Plan, job: Job, threads: int) -> None:
 
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         try:
-            futures = [
-                {layer: pool.submit(score, measure, layer) for layer in layers} for measure, layers in work
-            ]
+            futures = [{layer: pool.submit(score, measure, layer) for layer in layers} for measure, layers in work]
             for (measure, _), pending in zip(work, futures, strict=True):
                 scores = {layer: future.result() for layer, future in pending.items()}
                 write_cells(folder, task.fingerprint, measure.fingerprint, scores, record)

@@ -57,9 +57,7 @@ def _model_inputs(batch: list[Strand], as_trees: bool, loaded: LoadedModel) -> d
             positions[index, path] = np.arange(len(path))
             visible[index, path[:, None], path] = np.tri(len(path), dtype=bool)
     dtype = loaded.model.dtype
-    mask = torch.zeros(visible.shape, dtype=dtype).masked_fill_(
-        torch.from_numpy(~visible), torch.finfo(dtype).min
-    )
+    mask = torch.zeros(visible.shape, dtype=dtype).masked_fill_(torch.from_numpy(~visible), torch.finfo(dtype).min)
     return {
         "input_ids": torch.from_numpy(tokens),
         "position_ids": torch.from_numpy(positions),
@@ -122,9 +120,7 @@ def embed(
     with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         while pending:
             planned = batches(pending, budget)
-            failed = [
-                b for b, fitted in zip(planned, pool.map(run_if_it_fits, planned), strict=True) if not fitted
-            ]
+            failed = [b for b, fitted in zip(planned, pool.map(run_if_it_fits, planned), strict=True) if not fitted]
             pending = [strand for batch in failed for strand in batch]
             if any(len(batch) == 1 for batch in failed):
                 raise ProbesweepError(

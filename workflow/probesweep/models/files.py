@@ -48,6 +48,10 @@ def matching(names: Collection[str], patterns: Collection[str]) -> list[str]:
     return sorted(name for name in names if "/" not in name and any(fnmatchcase(name, p) for p in patterns))
 
 
+def has_tokenizer(folder: Path) -> bool:
+    return bool(matching([path.name for path in folder.iterdir()], VOCABULARIES))
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())

@@ -70,9 +70,7 @@ class Hub:
         from huggingface_hub.errors import RevisionNotFoundError
 
         try:
-            return Retrying(retry=retry_if_exception(_may_pass), wait=_back_off, stop=_give_up, reraise=True)(
-                request
-            )
+            return Retrying(retry=retry_if_exception(_may_pass), wait=_back_off, stop=_give_up, reraise=True)(request)
         except RevisionNotFoundError as error:
             raise MissingRevisionError(f"{repo} has no revision '{revision}' on the Hub.") from error
         except Exception as error:
@@ -96,17 +94,13 @@ class Hub:
             revision,
             lambda: HfApi().model_info(repo, revision=revision, files_metadata=True, timeout=60),
         )
-        return Listing(
-            str(info.sha), {f.rfilename: f.lfs.sha256 if f.lfs else None for f in info.siblings or ()}
-        )
+        return Listing(str(info.sha), {f.rfilename: f.lfs.sha256 if f.lfs else None for f in info.siblings or ()})
 
     def fetch(self, repo: str, listing: Listing, name: str, folder: Path) -> Path:
         from huggingface_hub import hf_hub_download
 
         def download() -> Path:
-            path = Path(
-                hf_hub_download(repo, name, revision=listing.commit, local_dir=folder, cache_dir=self.cache)
-            )
+            path = Path(hf_hub_download(repo, name, revision=listing.commit, local_dir=folder, cache_dir=self.cache))
             if listing.checksums[name] and listing.checksums[name] != file_sha256(path):
                 path.unlink()
                 raise OSError(f"{name} arrived with the wrong checksum")

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ import torch
 import transformers
 
 from probesweep.errors import ProbesweepError
+from probesweep.models.files import Part, has_tokenizer
+from probesweep.models.hub import Hub
 from probesweep.models.shape import Shape
 
 log = logging.getLogger(__name__)
@@ -131,3 +134,20 @@ def load_model(
     tokenizer.truncation_side = "right"
     model = model.eval().to(device or choose_device())
     return LoadedModel(model, tokenizer, _context(model, tokenizer, max_length), remote_code)
+
+
+def load_by_name(
+    model: str, revision: str = "main", tokenizer: str | None = None, dtype: str = "float32"
+) -> LoadedModel:
+    """From a folder or the Hub, outside any store. A download is not kept."""
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def folder(source: str, revision: str, part: Part) -> Path:
+            if Path(source).is_dir():
+                return Path(source)
+            Hub(Path(scratch, "cache")).download(source, revision, part, False, Path(scratch, part))
+            return Path(scratch, part)
+
+        weights = folder(model, revision, "model")
+        beside = weights if has_tokenizer(weights) else weights.parent
+        return load_model(weights, folder(tokenizer, "main", "tokenizer") if tokenizer else beside, dtype=dtype)

@@ -26,9 +26,7 @@ class Shape:
             for key in keys:
                 if isinstance(config.get(key), int):
                     return int(config[key])
-            raise ProbesweepError(
-                f"The config of {origin} has none of {', '.join(keys)}. Is it a text model?"
-            )
+            raise ProbesweepError(f"The config of {origin} has none of {', '.join(keys)}. Is it a text model?")
 
         causal = config.get("model_type") in CAUSAL_TYPES or any(
             name.endswith("ForCausalLM") for name in config.get("architectures") or ()

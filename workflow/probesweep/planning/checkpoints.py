@@ -49,9 +49,7 @@ class _Resolver:
             weights, shape = self.origins.hub(member.source, member.revision or "", "model"), self.hub_shape
         elif recipe := self.spec.train:
             key = fingerprint(member.folder.parent.name, member.step)
-            weights = Origin(
-                kind="trained", part="model", key=key, source="", folder=member.folder, recipe=recipe
-            )
+            weights = Origin(kind="trained", part="model", key=key, source="", folder=member.folder, recipe=recipe)
             parent = {"part": "tokenizer", "key": member.folder.parent.name, "folder": member.folder.parent}
             return (
                 weights,
@@ -76,9 +74,7 @@ class _Resolver:
             )
         settings = [spec.dtype, pooling, spec.max_length, spec.trust_remote_code, self.study.tf32]
         return Encoder(
-            fingerprint=fingerprint(
-                STAGE_VERSIONS["extract"], identity, tokenizer and tokenizer.key, settings
-            ),
+            fingerprint=fingerprint(STAGE_VERSIONS["extract"], identity, tokenizer and tokenizer.key, settings),
             weights=weights,
             tokenizer=tokenizer,
             shape=shape,
@@ -115,20 +111,14 @@ class _Resolver:
             architecture = [self.spec.source, asdict(shape)]
         elif weights.kind == "local":
             config = read_json(weights.folder / CONFIG)
-            architecture = {
-                k: v for k, v in config.items() if k not in ("_name_or_path", "transformers_version")
-            }
+            architecture = {k: v for k, v in config.items() if k not in ("_name_or_path", "transformers_version")}
         else:
             architecture = weights.folder.parent.name
         encoder = self._encoder([UNTRAINED, architecture], weights, tokenizer, shape, untrained=True)
-        return Checkpoint(
-            model=like.model, name=UNTRAINED, step=None, tokens=None, layers=like.layers, encoder=encoder
-        )
+        return Checkpoint(model=like.model, name=UNTRAINED, step=None, tokens=None, layers=like.layers, encoder=encoder)
 
 
-def resolve_model(
-    spec: ModelSpec, study: Study, store: Store, study_folder: Path, pins: Pins
-) -> list[Checkpoint]:
+def resolve_model(spec: ModelSpec, study: Study, store: Store, study_folder: Path, pins: Pins) -> list[Checkpoint]:
     try:
         resolver = _Resolver(spec, study, store, study_folder, pins)
         checkpoints = [resolver.checkpoint(member) for member in resolver.members]

@@ -5,6 +5,7 @@ docs/performance.md says how the constants were measured.
 
 import math
 
+from probesweep.models.known import PYTHIA
 from probesweep.models.shape import Shape
 from probesweep.planning.plan import Job, Task
 from probesweep.study.probes import CvProbe, MlpProbe, ProbeSpec
@@ -30,8 +31,12 @@ def embedding_bytes(shape: Shape, task: Task) -> int:
 
 
 def weight_bytes(shape: Shape) -> int:
-    """As float32; many repositories store half of this."""
     return 4 * shape.parameters
+
+
+def download_bytes(source: str, shape: Shape) -> int:
+    """Pythia is stored as float16, with its attention masks. Of others, float32 is assumed."""
+    return int(2.3 * shape.parameters) if PYTHIA.fullmatch(source) else weight_bytes(shape)
 
 
 def extract_seconds(shape: Shape, tasks: list[Task], flops: float = GPU_FLOPS) -> float:
@@ -41,9 +46,7 @@ def extract_seconds(shape: Shape, tasks: list[Task], flops: float = GPU_FLOPS) -
 
 
 def extract_mem_mb(shape: Shape, tasks: list[Task]) -> int:
-    return (
-        2000 + (weight_bytes(shape) * 3 // 2 + 2 * max(embedding_bytes(shape, task) for task in tasks)) // MB
-    )
+    return 2000 + (weight_bytes(shape) * 3 // 2 + 2 * max(embedding_bytes(shape, task) for task in tasks)) // MB
 
 
 def _network_parameters(probe: MlpProbe | CvProbe, width: int, classes: int) -> int:
@@ -58,9 +61,7 @@ def cell_seconds(probe: ProbeSpec, shape: Shape, task: Task) -> float:
         rows_seen = round(0.8 * task.n_rows * sum(probe.portions) / 100 * min(probe.epochs, MLP_EPOCHS))
     else:
         sizes = [task.n_rows * portion / 100 for portion in probe.portions[:-1]]
-        work = sum(
-            (3 * max(n, shape.width) + 8 * min(n, shape.width)) * min(n, shape.width) ** 2 for n in sizes
-        )
+        work = sum((3 * max(n, shape.width) + 8 * min(n, shape.width)) * min(n, shape.width) ** 2 for n in sizes)
         return work / RIDGE_FLOPS + 1e-5 * task.n_rows * task.n_classes
     # Adam's pass over the weights costs about as much as ten more rows in the batch.
     flops_per_row = 4 * _network_parameters(probe, shape.width, task.n_classes) * (1 + 10 / probe.batch)

@@ -38,9 +38,7 @@ def _controller_is_dead(folder: Path) -> bool:
         return False
     try:
         process = psutil.Process(record["pid"])
-        return bool(
-            process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - record["started"]) > 5
-        )
+        return bool(process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - record["started"]) > 5)
     except psutil.NoSuchProcess:
         return True
 
@@ -139,16 +137,12 @@ class Launch:
             return f"Done. Results are in {results}/."
         for name in RESULT_FILES:
             remove(results / "partial" / name)
-        return (
-            f"Scores:  {results}/scores.parquet\nFigures: {results}/figures/\nReport:  {results}/report.html"
-        )
+        return f"Scores:  {results}/scores.parquet\nFigures: {results}/figures/\nReport:  {results}/report.html"
 
     def fail(self) -> str:
         """The frozen plan stays, so that a failed job's command can be run again by hand."""
         remove(self.folder / "controller.json")
-        failures = [
-            path for path in sorted(self.folder.rglob("*.error")) if not path.with_suffix(".done").exists()
-        ]
+        failures = [path for path in sorted(self.folder.rglob("*.error")) if not path.with_suffix(".done").exists()]
         reasons = list(dict.fromkeys(path.read_text() for path in failures))
         shown = [*reasons[:10], *([f"... and {len(reasons) - 10} more."] if len(reasons) > 10 else [])]
         return "\n".join(

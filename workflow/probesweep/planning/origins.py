@@ -11,10 +11,9 @@ from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
 from probesweep.models.files import (
     CONFIG,
-    VOCABULARIES,
     Part,
+    has_tokenizer,
     local_hashes,
-    matching,
     read_shape,
     weights_sha256,
 )
@@ -34,10 +33,6 @@ def hub_key(source: str, revision: str, part: Part, code: bool) -> str:
     return fingerprint("hub", source, revision, part, code)
 
 
-def _has_tokenizer(folder: Path) -> bool:
-    return bool(matching([path.name for path in folder.iterdir()], VOCABULARIES))
-
-
 @dataclass(frozen=True)
 class Origins:
     store: Store
@@ -53,9 +48,7 @@ class Origins:
         if commit and commit != getattr(read_lock(self.store.lock(key)), "commit", None):
             key = hub_key(source, commit, part, self.code)
         folder = self.store.weights(key, keep=part == "tokenizer")
-        return Origin(
-            kind="hub", part=part, key=key, source=source, folder=folder, revision=revision, commit=commit
-        )
+        return Origin(kind="hub", part=part, key=key, source=source, folder=folder, revision=revision, commit=commit)
 
     def local(self, source: str, folder: Path, part: Part) -> Origin:
         hashes = local_hashes(folder, part, self.code, self.store.hashes)
@@ -72,7 +65,7 @@ class Origins:
             candidates = [member.folder, member.folder.parent]
         else:
             return None
-        for folder in filter(_has_tokenizer, candidates):
+        for folder in filter(has_tokenizer, candidates):
             return self.local(written or member.source, folder, "tokenizer")
         raise ProbesweepError(
             f"There is no tokenizer in {' or '.join(map(str, candidates))}. "

@@ -42,9 +42,7 @@ class _Planner:
             self.jobs.setdefault(needs[-1], Job(after=self.data_jobs, holder=holder))
         if encoder.weights.kind == "trained":
             needs.append(
-                self.trainings.setdefault(
-                    encoder.weights.folder.parent.name, f"train/{slug(checkpoint.model)}"
-                )
+                self.trainings.setdefault(encoder.weights.folder.parent.name, f"train/{slug(checkpoint.model)}")
             )
             self.jobs.setdefault(needs[-1], Job(checkpoint=index))
         job.after += [need for need in needs if need not in job.after]
@@ -59,9 +57,7 @@ class _Planner:
             self._extract_job(index, checkpoint, holder).extract.setdefault(index, []).append(task)
         return [f"extract/{holder}"]
 
-    def _missing(
-        self, encoder: str, stored: CellFolder, task: int, measure: int, layers: list[int]
-    ) -> set[int]:
+    def _missing(self, encoder: str, stored: CellFolder, task: int, measure: int, layers: list[int]) -> set[int]:
         names = self.plan.tasks[task].fingerprint, self.plan.measures[measure].fingerprint
         claimed = self.claimed[encoder, *names]
         missing = set(layers) - stored.layers(*names).keys() - claimed
@@ -80,16 +76,12 @@ class _Planner:
         if checkpoint:
             encoder, layers, key = checkpoint.encoder.fingerprint, checkpoint.layers, checkpoint.key
             shape, untrained = checkpoint.encoder.shape, checkpoint.encoder.untrained
-            holder = self.holders.setdefault(
-                (encoder if untrained else checkpoint.encoder.weights.key, untrained), key
-            )
+            holder = self.holders.setdefault((encoder if untrained else checkpoint.encoder.weights.key, untrained), key)
         stored = CellFolder(plan.store.cells(encoder))
         size = len(layers) if plan.study.layers_per_job == "all" else plan.study.layers_per_job
         for task in self.tasks:
             spec = plan.tasks[task]
-            missing = {
-                m: self._missing(encoder, stored, task, m, layers) for m in plan.measures_for(checkpoint)
-            }
+            missing = {m: self._missing(encoder, stored, task, m, layers) for m in plan.measures_for(checkpoint)}
             seconds = {m: costs.cell_seconds(plan.measures[m].probe, shape, spec) for m in missing}
             for start in range(0, len(layers), size):
                 chunk = layers[start : start + size]
@@ -98,9 +90,7 @@ class _Planner:
                     continue
                 threads = min(PROBE_THREADS, sum(map(len, cells.values())))
                 after = (
-                    self._wait_for_vectors(index, checkpoint, task, holder)
-                    if checkpoint and holder
-                    else self.data_jobs
+                    self._wait_for_vectors(index, checkpoint, task, holder) if checkpoint and holder else self.data_jobs
                 )
                 span = str(chunk[0]) if len(chunk) == 1 else f"{chunk[0]}-{chunk[-1]}"
                 self.jobs[f"probe/{key}/{slug(spec.name)}/{span}"] = Job(

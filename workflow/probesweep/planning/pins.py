@@ -21,11 +21,7 @@ class Pins:
         checkpoints = record["checkpoints"]
         origins = [*checkpoints, *(entry["tokenizer"] for entry in checkpoints if entry["tokenizer"])]
         return cls(
-            {
-                (origin["source"], origin["revision"]): origin["commit"]
-                for origin in origins
-                if origin["commit"]
-            },
+            {(origin["source"], origin["revision"]): origin["commit"] for origin in origins if origin["commit"]},
             {(entry["model"], entry["checkpoint"]): entry["weights_sha256"] for entry in checkpoints},
             {task["name"]: task["fingerprint"] for task in record["tasks"]},
         )

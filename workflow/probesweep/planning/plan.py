@@ -156,9 +156,7 @@ class Plan(BaseModel):
     def thaw(cls, path: Path) -> "Plan":
         record = read_record(path)
         if record is None:
-            raise ProbesweepError(
-                f"The frozen study {path} is gone. Run Snakemake again, without --no-hooks."
-            )
+            raise ProbesweepError(f"The frozen study {path} is gone. Run Snakemake again, without --no-hooks.")
         plan = cls.model_validate(record)
         if plan.stage_versions != STAGE_VERSIONS:
             raise ProbesweepError("probesweep was upgraded after this job was planned. Run Snakemake again.")

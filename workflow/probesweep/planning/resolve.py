@@ -42,9 +42,7 @@ def resolve(study: Study, study_folder: Path) -> Plan:
     tasks = [resolve_task(spec, store, study_folder) for spec in study.tasks]
     for task in tasks:
         if pins.tasks.get(task.name, task.fingerprint) != task.fingerprint:
-            raise ProbesweepError(
-                f"task '{task.name}': its rows are not the pinned ones. Restore them, or drop `pin`."
-            )
+            raise ProbesweepError(f"task '{task.name}': its rows are not the pinned ones. Restore them, or drop `pin`.")
     checkpoints = [c for spec in study.models for c in resolve_model(spec, study, store, study_folder, pins)]
     for twins in find_twins(study, ((c, c.encoder.weights.weights_sha256) for c in checkpoints)):
         if twins.fatal:

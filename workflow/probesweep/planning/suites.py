@@ -45,9 +45,7 @@ def _fill(template: str, step: int | None) -> str:
         if step is None:
             raise ProbesweepError(f"'{template}' needs a step: list them under `checkpoints`.")
         if match[1] == "_k" and step % 1000:
-            raise ProbesweepError(
-                f"'{template}' counts in thousands, but step {step} is not a multiple of 1000."
-            )
+            raise ProbesweepError(f"'{template}' counts in thousands, but step {step} is not a multiple of 1000.")
         return str(step // 1000) if match[1] == "_k" else format(step, (match[1] or "")[1:])
 
     return PLACEHOLDER.sub(value, template)
@@ -70,11 +68,7 @@ def _step_in(revision: str) -> int | None:
 
 def _local_member(source: str, folder: Path, step: int | None, tokens: int | None) -> Member:
     if not (folder / CONFIG).is_file():
-        adapter = (
-            " Merge the adapter into its base model first."
-            if (folder / "adapter_config.json").exists()
-            else ""
-        )
+        adapter = " Merge the adapter into its base model first." if (folder / "adapter_config.json").exists() else ""
         raise ProbesweepError(
             f"{folder} has no {CONFIG}, so it is neither a saved model nor a run with checkpoint-N or stepN "
             f"folders.{adapter} An unfinished checkpoint can be left out with `checkpoints: {{exclude: [...]}}`."
@@ -144,9 +138,7 @@ def members(spec: ModelSpec, study_folder: Path, trained: Path | None = None) ->
         steps = [entry.step for entry in checkpoints.steps] if checkpoints.steps else spec.train.save_steps
         if unsaved := [step for step in steps if step not in spec.train.save_steps]:
             raise ProbesweepError(f"Step {unsaved[0]} is not among the `save_steps`.")
-        found = [
-            Member(f"checkpoint-{n}", n, None, "trained", None, trained / f"checkpoint-{n}") for n in steps
-        ]
+        found = [Member(f"checkpoint-{n}", n, None, "trained", None, trained / f"checkpoint-{n}") for n in steps]
     elif checkpoints.steps:
         entries = [e for e in checkpoints.steps if not {e.step, e.revision} & set(checkpoints.exclude)]
         found = [_member(spec, entry, checkpoints.revision, study_folder) for entry in entries]

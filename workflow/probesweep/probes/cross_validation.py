@@ -45,6 +45,4 @@ def score_cv(cell: Cell, probe: CvProbe) -> Score:
         return None if None in values else float(np.mean(values))
 
     means = {metric: mean(metric) for metric in ("accuracy", "f1_macro", "f1_weighted", "qwk")}
-    return Score(
-        n=len(x), n_classes=cell.n_classes, accuracy_prior=accuracy_prior(cell), folds=folds, **means
-    )
+    return Score(n=len(x), n_classes=cell.n_classes, accuracy_prior=accuracy_prior(cell), folds=folds, **means)

@@ -50,10 +50,7 @@ def _panels(layer: Layer) -> Floats:
 class Network:
     def __init__(self, layers: Sequence[Layer], x: Floats, labels: Indices, batch: int) -> None:
         self._sizes = [layers[0][0].shape[1], *(len(biases) for _, biases in layers)]
-        if (
-            x.shape != (len(labels), self._sizes[0])
-            or not 0 <= labels.min() <= labels.max() < self._sizes[-1]
-        ):
+        if x.shape != (len(labels), self._sizes[0]) or not 0 <= labels.min() <= labels.max() < self._sizes[-1]:
             raise ValueError("The vectors or labels do not fit the network.")
         self._x = np.require(x, np.float32, ["C", "W"])
         self._labels = np.require(labels, np.int64, ["C", "W"])
@@ -122,7 +119,5 @@ class Network:
             logits,
         )
         if not np.isfinite(logits).all():
-            raise ProbesweepError(
-                "The probe diverged. Lower its `learning_rate`, or set `standardize: true`."
-            )
+            raise ProbesweepError("The probe diverged. Lower its `learning_rate`, or set `standardize: true`.")
         return log_softmax(logits)

@@ -33,9 +33,7 @@ def cut_points(ordered_groups: Indices, portions: Sequence[float]) -> list[int]:
     return [*np.unique(boundaries[chosen]).tolist(), n]
 
 
-def code_blocks(
-    cell: Cell, order: Indices, cuts: Sequence[int], predict: Predictor
-) -> list[dict[str, float]]:
+def code_blocks(cell: Cell, order: Indices, cuts: Sequence[int], predict: Predictor) -> list[dict[str, float]]:
     blocks = [{"block": 0, "train_rows": 0, "rows": cuts[0], "bits": cuts[0] * math.log2(cell.n_classes)}]
     for start, end in pairwise(cuts):
         block = order[start:end]

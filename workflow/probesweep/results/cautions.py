@@ -67,9 +67,7 @@ def _word_identity(curves: ProbeCurves, task: str) -> Iterator[Caution]:
     solving = chance + SOLVING_SHARE * (1 - chance) if curves.kind == "cv" else SOLVING_COMPRESSION * chance
     best = _best_layers(curves, task)
     matched = [model for model, value in best.items() if _matches(words, value, chance)]
-    evidence = (
-        f"the {METRIC_NAMES[curves.metric]} of a bag of words is {words:.2f}, where chance is {chance:.2f}"
-    )
+    evidence = f"the {METRIC_NAMES[curves.metric]} of a bag of words is {words:.2f}, where chance is {chance:.2f}"
     if matched:
         verdict = "solved by word identity" if words >= solving else "no better than word identity"
         rivals = ", ".join(f"{model} ({best[model]:.2f})" for model in matched)
@@ -128,9 +126,7 @@ def _no_score(curves: ProbeCurves, task: str) -> Iterator[Caution]:
     lost = cells[cells["value"].isna()]
     if len(lost):
         text = f"{len(lost):,} of {len(cells):,} cells have no score, and every average leaves them out."
-        yield Caution(
-            NO_SCORE, task, curves.probe, text, "cells without a score", list(lost["model"].unique())
-        )
+        yield Caution(NO_SCORE, task, curves.probe, text, "cells without a score", list(lost["model"].unique()))
 
 
 def _not_learnt(curves: ProbeCurves, task: str) -> Iterator[Caution]:
@@ -144,9 +140,7 @@ def _not_learnt(curves: ProbeCurves, task: str) -> Iterator[Caution]:
     sentences = []
     if failures:
         finals = {model: curves.final_layers(model, task) for model in curves.models}
-        places = [
-            f"{m} at {_layer_list(f['layer'][f['failed']])}" for m, f in finals.items() if f["failed"].any()
-        ]
+        places = [f"{m} at {_layer_list(f['layer'][f['failed']])}" for m, f in finals.items() if f["failed"].any()]
         sentences += [
             f"The probe did not learn in {failures:,} of {len(cells):,} cells: it did no better than "
             "the label frequencies.",

@@ -87,9 +87,7 @@ def _keys(plan: Plan, subject: Subject, task: Task, measure: Measure, layer: int
         "pooling": encoder.pooling,
         "dtype": encoder.dtype,
         "control": "untrained" if encoder.untrained else "shuffled_labels" if measure.shuffled else "none",
-        "fingerprint": fingerprint(
-            STAGE_VERSIONS["extract"], vectors, layer, task.fingerprint, measure.fingerprint
-        ),
+        "fingerprint": fingerprint(STAGE_VERSIONS["extract"], vectors, layer, task.fingerprint, measure.fingerprint),
     }
 
 
@@ -168,11 +166,7 @@ def _labels(plan: Plan) -> pa.Table:
 def _models(plan: Plan, subjects: list[Subject]) -> pa.Table:
     records = []
     for model in plan.study.models:
-        own = [
-            (s, c.encoder)
-            for s in subjects
-            if (c := s.checkpoint) and c.model == model.name and s.extractions
-        ]
+        own = [(s, c.encoder) for s in subjects if (c := s.checkpoint) and c.model == model.name and s.extractions]
         if not (own := [(subject, encoder) for subject, encoder in own if not encoder.untrained]):
             continue
         runs = [list(subject.extractions.values()) for subject, _ in own]

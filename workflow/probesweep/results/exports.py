@@ -61,9 +61,6 @@ def models_text(models: pd.DataFrame, partial: bool) -> TextTable:
         f"{PARTIAL if partial else ''}The models. Extraction covers all tasks at one checkpoint, "
         "and relative time is against the slowest model.",
         [heading for heading, _ in columns.values()],
-        [
-            [number(row[c], pattern) for c, (_, pattern) in columns.items()]
-            for row in models.to_dict("records")
-        ],
+        [[number(row[c], pattern) for c, (_, pattern) in columns.items()] for row in models.to_dict("records")],
         text_columns=2,
     )

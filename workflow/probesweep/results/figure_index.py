@@ -31,7 +31,5 @@ def write_index(figures: Path, entries: list[FigureEntry]) -> None:
 def read_index(figures: Path) -> list[FigureEntry]:
     record = read_record(figures / INDEX_NAME)
     if record is None:
-        raise ProbesweepError(
-            f"{figures / INDEX_NAME} is missing or damaged. Delete {figures} and run again."
-        )
+        raise ProbesweepError(f"{figures / INDEX_NAME} is missing or damaged. Delete {figures} and run again.")
     return [FigureEntry(**entry) for entry in record["figures"]]

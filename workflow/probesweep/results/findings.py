@@ -49,8 +49,7 @@ def _cells(row: Row, cautions: list[Caution]) -> dict[str, str]:
     flags = [
         caution.flag
         for caution in cautions
-        if (caution.task, caution.probe) == (row["task"], row["probe"])
-        and row["model"] in caution.flagged_models
+        if (caution.task, caution.probe) == (row["task"], row["probe"]) and row["model"] in caution.flagged_models
     ]
     return {
         "Model": row["model"],

@@ -46,9 +46,7 @@ def to_markdown(table: TextTable) -> str:
         return "| " + " | ".join(map(escape_markdown, cells)) + " |"
 
     rule = "|" + "---|" * table.text_columns + "---:|" * (len(table.header) - table.text_columns)
-    return "\n".join(
-        [escape_markdown(table.caption), "", line(table.header), rule, *map(line, table.rows), ""]
-    )
+    return "\n".join([escape_markdown(table.caption), "", line(table.header), rule, *map(line, table.rows), ""])
 
 
 def to_latex(table: TextTable) -> str:

@@ -76,8 +76,6 @@ def write_provenance(path: Path, plan: Plan, collected: Collected) -> None:
         "stage_versions": plan.stage_versions,
         "probe_processors": sorted(set().union(*(subject.processors for subject in collected.subjects))),
         "tasks": tasks,
-        "checkpoints": [
-            _checkpoint(s.checkpoint, s) for s in collected.subjects if s.checkpoint and s.extractions
-        ],
+        "checkpoints": [_checkpoint(s.checkpoint, s) for s in collected.subjects if s.checkpoint and s.extractions],
     }
     write_record(path, content, indent=1)

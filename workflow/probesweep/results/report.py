@@ -47,9 +47,7 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         absent_controls=[control for control in CONTROLS if not (scores["control"] == control).any()],
         findings=findings_tables(summary, found, every_group=False),
         every_group=findings_tables(summary, found, every_group=True),
-        comparisons=comparison_texts(
-            comparison_table(scores, results.folds), options.metric, results.partial
-        ),
+        comparisons=comparison_texts(comparison_table(scores, results.folds), options.metric, results.partial),
         cautions=found,
         figures=read_index(folder / "figures"),
         figures_folder=folder / "figures",
@@ -68,9 +66,7 @@ def _provenance_part(value: Any) -> TextTable | str:
     if not (isinstance(value, list) and all(isinstance(record, dict) for record in value)):
         return json.dumps(value, indent=2, ensure_ascii=False)
     header = list(dict.fromkeys(key for record in value for key in record))
-    return TextTable(
-        "", header, [[_plain(record.get(key)) for key in header] for record in value], len(header)
-    )
+    return TextTable("", header, [[_plain(record.get(key)) for key in header] for record in value], len(header))
 
 
 def _plain(value: Any) -> str:

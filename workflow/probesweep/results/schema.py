@@ -83,7 +83,5 @@ def read_table(path: Path) -> pd.DataFrame:
         raise ProbesweepError(f"Cannot read {path} as Parquet: {error}") from error
     # pandas drops the version when a user filters a table and saves it; the columns still hold.
     check_format(path, (table.schema.metadata or {}).get(FORMAT_KEY.encode(), FORMAT_VERSION))
-    frame: pd.DataFrame = table.to_pandas(
-        types_mapper={WHOLE: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get
-    )
+    frame: pd.DataFrame = table.to_pandas(types_mapper={WHOLE: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get)
     return frame

@@ -13,10 +13,7 @@ from probesweep.results.trend import curve_noise, trend
 
 SUMMARY_SCHEMA = pa.schema(
     [
-        *(
-            (name, TEXT)
-            for name in ("study", "model", "task", "probe", "probe_kind", "layer_group", "metric")
-        ),
+        *((name, TEXT) for name in ("study", "model", "task", "probe", "probe_kind", "layer_group", "metric")),
         ("checkpoints", WHOLE),
         ("trend", TEXT),
         ("noise", REAL),

@@ -44,8 +44,7 @@ def replacing(path: Path, unless: Callable[[], bool] = lambda: False) -> Iterato
     except Exception as error:
         if is_disk_full(error):
             raise ProbesweepError(
-                f"No space left for {path}. Free some (see `probesweep clean`) and run again: "
-                "finished work is kept."
+                f"No space left for {path}. Free some (see `probesweep clean`) and run again: finished work is kept."
             ) from error
         raise
     finally:

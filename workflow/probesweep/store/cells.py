@@ -58,9 +58,7 @@ def cell_schema() -> "pa.Schema":
     import pyarrow as pa
 
     def columns(whole: str, real: str) -> list[tuple[str, Any]]:
-        return [(name, pa.int64()) for name in whole.split()] + [
-            (name, pa.float64()) for name in real.split()
-        ]
+        return [(name, pa.int64()) for name in whole.split()] + [(name, pa.float64()) for name in real.split()]
 
     held_out = "accuracy f1_macro f1_weighted qwk"
     code = "codelength compression compression_prior compression_nats"
@@ -73,9 +71,7 @@ def cell_schema() -> "pa.Schema":
     )
 
 
-def write_cells(
-    folder: Path, task: str, measure: str, scores: Mapping[int, "Score"], record: dict[str, Any]
-) -> None:
+def write_cells(folder: Path, task: str, measure: str, scores: Mapping[int, "Score"], record: dict[str, Any]) -> None:
     import pyarrow.json
     import pyarrow.parquet as pq
 
@@ -99,9 +95,7 @@ def read_cells(path: Path) -> tuple["pa.Table", dict[str, Any]]:
 
     content = path.read_bytes()
     try:
-        table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(
-            use_threads=False
-        )
+        table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(use_threads=False)
         metadata = table.schema.metadata or {}
         check_format(path, metadata[FORMAT_KEY.encode()])
         return table.cast(cell_schema()), json.loads(metadata[b"record"])

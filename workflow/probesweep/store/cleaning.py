@@ -24,8 +24,7 @@ def _ours(folder: Path, pattern: str) -> list[Path]:
     return [
         path
         for path in sorted(folder.glob(pattern))
-        if not path.is_symlink()
-        and all(FINGERPRINT.fullmatch(p.split(".")[0]) for p in path.relative_to(folder).parts)
+        if not path.is_symlink() and all(FINGERPRINT.fullmatch(p.split(".")[0]) for p in path.relative_to(folder).parts)
     ]
 
 
@@ -39,9 +38,7 @@ def studies_of(plans: Sequence[Plan], forget: Collection[str]) -> tuple[list[dic
         records[path] = record
     if unknown := set(forget) - {record["name"] for record in records.values()}:
         known = ", ".join(sorted(record["name"] for record in records.values())) or "none"
-        raise ProbesweepError(
-            f"No other study named '{min(unknown)}' has used this store. The others are: {known}."
-        )
+        raise ProbesweepError(f"No other study named '{min(unknown)}' has used this store. The others are: {known}.")
     kept = [record for record in records.values() if record["name"] not in forget]
     return [*map(needs, plans), *kept], [path for path, record in records.items() if record["name"] in forget]
 

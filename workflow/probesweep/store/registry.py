@@ -23,11 +23,7 @@ def needs(plan: Plan) -> dict[str, Any]:
         "tasks": sorted({task.fingerprint for task in plan.tasks}),
         "measures": sorted({measure.fingerprint for measure in plan.measures}),
         "models": sorted(
-            {
-                o.key
-                for o in origins
-                if o.kind == "trained" or o.part == "tokenizer" or plan.study.keep_weights
-            }
+            {o.key for o in origins if o.kind == "trained" or o.part == "tokenizer" or plan.study.keep_weights}
         ),
         "keep_embeddings": plan.study.keep_embeddings,
     }

@@ -81,16 +81,10 @@ class ModelSpec(Section):
     @model_validator(mode="before")
     @classmethod
     def _a_name_is_a_source(cls, value: Any) -> Any:
-        return (
-            {"name": value.rstrip("/").rpartition("/")[2], "source": value}
-            if isinstance(value, str)
-            else value
-        )
+        return {"name": value.rstrip("/").rpartition("/")[2], "source": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if (self.source is None) == (self.train is None):
-            raise ValueError(
-                "a model needs a `source` (a Hub id or a folder) or a `train` recipe, and not both."
-            )
+            raise ValueError("a model needs a `source` (a Hub id or a folder) or a `train` recipe, and not both.")
         return self

@@ -45,11 +45,7 @@ class _Loader(yaml.SafeLoader):
                 problem = f"the key '{key.value}' is given twice. Keep one"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
-            if (
-                key.value in TEXT_KEYS
-                and isinstance(value, yaml.ScalarNode)
-                and value.tag != f"{YAML_TAG}null"
-            ):
+            if key.value in TEXT_KEYS and isinstance(value, yaml.ScalarNode) and value.tag != f"{YAML_TAG}null":
                 value.tag = f"{YAML_TAG}str"
         return super().construct_mapping(node, deep)
 
@@ -64,9 +60,7 @@ _Loader.add_constructor(f"{YAML_TAG}int", _Loader.construct_whole_number)
 def _read_text(path: Path) -> str:
     try:
         raw = path.read_bytes()
-        return raw.decode(
-            "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
+        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except OSError as error:
         raise ProbesweepError(f"Cannot read the study {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -121,6 +115,4 @@ def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     try:
         return Study.model_validate(content | dict(overrides or {}))
     except ValidationError as error:
-        raise ProbesweepError(
-            "\n".join(_describe(path, root, item) for item in error.errors()[:5])
-        ) from error
+        raise ProbesweepError("\n".join(_describe(path, root, item) for item in error.errors()[:5])) from error

@@ -36,12 +36,7 @@ class Study(Section):
     @classmethod
     def _usable_as_a_folder(cls, name: str) -> str:
         # Snakemake reads braces in a path as wildcards.
-        if (
-            name.startswith(".")
-            or set(name) & set("/\\{}")
-            or name != name.strip()
-            or len(name.encode()) > 200
-        ):
+        if name.startswith(".") or set(name) & set("/\\{}") or name != name.strip() or len(name.encode()) > 200:
             raise ValueError(
                 "the name is a folder in results/, so it takes at most 200 bytes, has none of / \\ { }, "
                 "and starts with neither a dot nor a space."

@@ -57,6 +57,4 @@ def _essay_sets(path: Path, size: int, modified_ns: int) -> dict[int, Table]:
 
 def _without_keys(message: str) -> str:
     """The readers' cures name keys that only a task with `file` has."""
-    return (
-        f"{message} The asap tasks take no keys, so any cure lies in the file." if "`" in message else message
-    )
+    return f"{message} The asap tasks take no keys, so any cure lies in the file." if "`" in message else message

@@ -45,9 +45,7 @@ class Recipe(BaseModel, frozen=True):
             return _humor(paths[self.files[0].path], self.sample or 0)
         pairs = []
         for number, pool in enumerate(self.pools):
-            records = [
-                json.loads(line) for file in pool for line in paths[file.path].read_bytes().splitlines()
-            ]
+            records = [json.loads(line) for file in pool for line in paths[file.path].read_bytes().splitlines()]
             chosen = sample(range(len(records)), self.sample or len(records), salt=str(number))
             pairs += [(records[index]["sentence_good"], records[index]["sentence_bad"]) for index in chosen]
         return from_pairs(pairs)
@@ -94,18 +92,14 @@ def _blimp_recipe(pools: Sequence[Sequence[str]], pairs: int | None = None) -> R
         return PinnedFile(path=f"blimp/{paradigm}.jsonl", url=url, sha256=_paradigms()[paradigm]["sha256"])
 
     rows = 2 * sum(pairs or source["pairs"] * len(pool) for pool in pools)
-    return Recipe(
-        kind="blimp", pools=[[pinned(name) for name in pool] for pool in pools], sample=pairs, rows=rows
-    )
+    return Recipe(kind="blimp", pools=[[pinned(name) for name in pool] for pool in pools], sample=pairs, rows=rows)
 
 
 def blimp_recipe(names: Sequence[str]) -> Recipe:
     """All pairs of the named paradigms and phenomena, whatever the order of the names."""
     for name in names:
         if name not in _blimp_names():
-            raise ProbesweepError(
-                f"BLiMP has no paradigm or phenomenon '{name}'. {suggestion(name, _blimp_names())}"
-            )
+            raise ProbesweepError(f"BLiMP has no paradigm or phenomenon '{name}'. {suggestion(name, _blimp_names())}")
     chosen = [name for name, row in _paradigms().items() if name in names or row["phenomenon"] in names]
     return _blimp_recipe([sorted(chosen)])
 

@@ -46,6 +46,4 @@ def _read_bytes(source: Source) -> bytes:
         limits.check_bytes(source, status.st_size, "its size")
         return source.path.read_bytes()
     except OSError as error:
-        raise source.error(
-            f"cannot open it ({error.strerror}). Check the path and its permissions."
-        ) from None
+        raise source.error(f"cannot open it ({error.strerror}). Check the path and its permissions.") from None

@@ -45,8 +45,7 @@ def _without_repeated_headers(source: Source, header: Row, body: list[Row], unit
     repeats = {
         row.number
         for row in body
-        if len(row.cells) == len(names)
-        and all(tidy(cell) == name for cell, name in zip(row.cells, names, strict=True))
+        if len(row.cells) == len(names) and all(tidy(cell) == name for cell, name in zip(row.cells, names, strict=True))
     }
     if repeats:
         source.warn(f"left out {counted(len(repeats), 'repeat')} of the header.", f"{unit} {min(repeats)}")

@@ -157,12 +157,8 @@ def _class_names(table: Table, values: list[str], labels: list[int], order: list
     for found in spellings:
         # 1.1 and 1.10 may be two section numbers, and ja and si two languages.
         if len({re.sub(r"[.,]0+$", "", fold(spelling)) for spelling in found}) > 1:
-            table.source.warn(
-                f"the labels {listed(found, 10)} are read as one class. Rename any that differ."
-            )
-    return [
-        found[0] if (number := as_number(fold(found[0]))) is None else _spelt(number) for found in spellings
-    ]
+            table.source.warn(f"the labels {listed(found, 10)} are read as one class. Rename any that differ.")
+    return [found[0] if (number := as_number(fold(found[0]))) is None else _spelt(number) for found in spellings]
 
 
 def _spelt(number: Decimal) -> str:

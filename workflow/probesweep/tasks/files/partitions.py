@@ -63,8 +63,6 @@ def check_splits(source: Source, rows: TaskRows) -> None:
             )
     for label, name in enumerate(rows.classes):
         if ("train", label) not in present:
-            raise source.error(
-                f"no train row has the label {shown(name)}. Move some there, or remove `split`."
-            )
+            raise source.error(f"no train row has the label {shown(name)}. Move some there, or remove `split`.")
         if ("test", label) not in present:
             source.warn(f"no test row has the label {shown(name)}, so that class is never tested.")

@@ -129,9 +129,7 @@ def _tabs_need_literal_reading(table: list[Row], merged: list[int], certain: boo
 
 
 def _quotes_a_whole_column(table: list[Row]) -> bool:
-    counts = Counter(
-        column for row in table for column, cell in enumerate(row.cells) if isinstance(cell, Quoted)
-    )
+    counts = Counter(column for row in table for column, cell in enumerate(row.cells) if isinstance(cell, Quoted))
     return max(counts.values()) >= len(table) - 1 or any(isinstance(c, Quoted) for c in table[0].cells)
 
 

@@ -12,9 +12,7 @@ _TRUTH_PAIRS = """
     yes/no ja/nein ja/nee ja/nej ja/nei oui/non sí/no sì/no si/no sim/não tak/nie да/нет
 """
 _TRUTH = {
-    word.casefold(): value
-    for pair in _TRUTH_PAIRS.split()
-    for word, value in zip(pair.split("/"), (1, 0), strict=True)
+    word.casefold(): value for pair in _TRUTH_PAIRS.split() for word, value in zip(pair.split("/"), (1, 0), strict=True)
 }
 # Full-width characters, the minus sign, and the Turkish dotless i, whose capital is I.
 _PLAIN_FORMS = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {0x2212: ord("-"), 0x131: ord("i")}

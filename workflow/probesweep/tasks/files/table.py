@@ -53,8 +53,7 @@ class Table:
         values = [tidy(cell) for cell in cells]
         if empty := values.count(""):
             raise self.source.error(
-                f"the column {name} is empty here ({counted(empty, 'row')} in all). "
-                "Fill it in, or delete the row.",
+                f"the column {name} is empty here ({counted(empty, 'row')} in all). Fill it in, or delete the row.",
                 self.place(values.index("")),
             )
         return values

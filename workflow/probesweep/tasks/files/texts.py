@@ -26,9 +26,7 @@ def read_texts(table: Table, column: int) -> list[str]:
             f"({counted(len(damaged), 'text')} in all). Compare it with the original.",
             table.place(damaged[0]),
         )
-    if hidden := [
-        (index, match[0]) for index, text in enumerate(texts) if (match := _INVISIBLE.search(text))
-    ]:
+    if hidden := [(index, match[0]) for index, text in enumerate(texts) if (match := _INVISIBLE.search(text))]:
         table.source.warn(
             f"no-break spaces or control characters, here U+{ord(hidden[0][1]):04X}, are kept in "
             f"{counted(len(hidden), 'text')}. They change the tokens, so replace any that are not meant.",

@@ -71,9 +71,7 @@ def _choose_sheet(source: Source, book: Any) -> Any:
     if (wanted := source.spec.sheet) is not None:
         found = [wanted] if wanted in sheets else [t for t in sheets if name_key(t) == name_key(wanted)]
         if len(found) != 1:
-            raise source.error(
-                f"there is no sheet {shown(wanted)}. Set `sheet` to one of {listed([*sheets])}."
-            )
+            raise source.error(f"there is no sheet {shown(wanted)}. Set `sheet` to one of {listed([*sheets])}.")
         return sheets[found[0]]
     heads = {title: _rows(source, sheet, None, HEADER_SEARCH_ROWS) for title, sheet in sheets.items()}
     filled = [title for title in sheets if heads[title]]

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+CORES ?= $(shell getconf _NPROCESSORS_ONLN)
+BIN := .venv/bin
+READY := .venv/installed
+PYTEST := $(BIN)/pytest --numprocesses $(CORES) --maxprocesses 8 --dist worksteal
+
+.PHONY: demo install test test-full test-slurm test-install test-conda lint bench noise lock
+
+demo: $(READY)
+	$(BIN)/snakemake --cores $(CORES) --configfile resources/studies/demo.yaml --quiet rules
+	@echo "The figures are in results/demo/figures/; results/demo/report.html explains them."
+
+install: $(READY)
+
+$(READY): envs/requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --requirement envs/requirements.lock
+	$(BIN)/pip install --no-deps --editable .
+	touch $@
+
+test: $(READY)
+	$(PYTEST)
+
+# The tests that make test leaves out for their length, or because they download real models.
+test-full: $(READY)
+	$(PYTEST) -m "slow or hub"
+
+# Needs root, and Debian's slurm-wlm, munge and iproute2.
+test-slurm: $(READY)
+	tests/slurm/mini-slurm run $(PYTEST) -m slurm
+
+test-install: $(READY)
+	$(BIN)/pytest -m install tests/test_installed.py
+
+# Needs conda on the PATH.
+test-conda: $(READY)
+	$(BIN)/pytest -m install tests/test_conda.py
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow/rules
+	$(BIN)/snakemake --lint
+
+bench: $(READY)
+	$(BIN)/pip install --quiet --constraint envs/requirements.lock sentence-transformers
+	$(BIN)/python -m benchmarks $(ONLY)
+
+noise: $(READY)
+	$(BIN)/python -m benchmarks noise
+
+lock:
+	{ head -n 1 envs/requirements.lock; $(BIN)/pip freeze --exclude-editable --exclude sentence-transformers \
+		| sed -E 's/\+(cpu|cu[0-9]+)$$//; /^(nvidia-|cuda-|triton)/d'; } > envs/requirements.new
+	mv envs/requirements.new envs/requirements.lock

@@ -1,0 +1,1 @@
+"""Benchmarks: the product beside what users run today, as ratios. `make bench` runs them."""

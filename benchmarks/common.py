@@ -1,0 +1,84 @@
+"""What the benchmarks share: real rows and vectors, and ways of timing."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from probesweep import assets, scaffold
+from probesweep.errors import ProbesweepError
+from probesweep.planning.plan import Plan
+from probesweep.planning.resolve import plan_study
+from probesweep.probes.cell import Floats
+from probesweep.store.embeddings import Embeddings, whole_metadata
+from probesweep.tasks.catalogue import named_recipe
+from probesweep.tasks.rows import TaskRows
+from probesweep.tasks.sources import obtain
+
+T = TypeVar("T")
+TASKS = ["causative", "coordinate_structures", "passive", "mix", "humor"]
+# The default store, so that vectors from earlier studies are reused.
+STORE = assets.ROOT / "results/store"
+WORK = assets.ROOT / "results/bench"
+
+
+def timed(action: Callable[[], T]) -> tuple[float, T]:
+    started = time.perf_counter()
+    result = action()
+    return time.perf_counter() - started, result
+
+
+def must_agree(agrees: bool, what: str) -> None:
+    if not agrees:
+        raise ProbesweepError(f"The baseline and the product disagree on {what}.")
+
+
+def show(what: str, ratio: float, target: str = "", detail: str = "") -> None:
+    print(f"  {what:58}{ratio:7.2f} x  {target:13}{detail}", flush=True)
+
+
+def task_rows(name: str) -> TaskRows:
+    recipe = named_recipe(name)
+    return recipe.build({file.path: obtain(file, STORE / "data") for file in recipe.files})
+
+
+def working_folder(name: str, study: Mapping[str, Any]) -> Path:
+    folder = WORK / name
+    shutil.rmtree(folder, ignore_errors=True)
+    scaffold.init(folder)
+    (folder / "config.yaml").write_text(yaml.safe_dump({"name": "bench", "store": str(folder / "store"), **study}))
+    return folder
+
+
+def start_snakemake(folder: Path, environment: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-m", "snakemake", "tables", "--cores", "2", "--benchmark-extended"]
+    with (folder / "log").open("w") as log:
+        return subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env={**os.environ, **(environment or {})})
+
+
+def run_snakemake(folder: Path, environment: Mapping[str, str] | None = None) -> Path:
+    """Returns the results folder."""
+    if start_snakemake(folder, environment).wait():
+        raise ProbesweepError(f"Snakemake failed: see {folder / 'log'}.")
+    return folder / "results/bench"
+
+
+def with_vectors(model: str, task: str) -> tuple[Plan, Path]:
+    """A plan of one Pythia model and one task, and the file of its vectors."""
+    study = {"models": [f"EleutherAI/{model}"], "tasks": [task], "store": str(STORE)}
+    folder = working_folder("vectors", study | {"probes": ["ridge"], "layers": [0]})
+    plan = plan_study(folder / "config.yaml")
+    path = plan.store.embedding(plan.checkpoints[0].encoder.fingerprint, plan.tasks[0].fingerprint)
+    if not whole_metadata(path):
+        run_snakemake(folder)
+    return plan, path
+
+
+def vectors(model: str, task: str, layer: int) -> Floats:
+    return Embeddings(with_vectors(model, task)[1]).layer(layer)

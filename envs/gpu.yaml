@@ -1,0 +1,13 @@
+# For `extract` jobs under `snakemake --sdm conda`. Conda picks a CUDA build of PyTorch where it sees a driver;
+# on a login node without one, set CONDA_OVERRIDE_CUDA to the version that nvidia-smi shows on the GPU nodes.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - numpy=2.4.6
+  - pydantic=2.14.1
+  - pytorch=2.13.0
+  - pyyaml=6.0.3
+  - safetensors=0.8.0
+  - tenacity=9.1.4
+  - transformers=5.17.0

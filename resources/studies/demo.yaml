@@ -1,0 +1,16 @@
+# What `make demo` runs. The grammar is synthetic (resources/grammar.yaml): the curves show that the workflow
+# sees learning, and say nothing about natural language.
+name: demo
+models:
+  - name: grammar-lm
+    train:
+      save_steps: [0, 10, 20, 40, 70, 100, 150, 200, 300, 450, 700, 1100]
+      layers: 6
+      width: 96
+  - {name: pythia-70m, source: EleutherAI/pythia-70m}
+tasks:
+  - {name: transitivity, grammar: transitivity}
+  - {name: subject_verb, grammar: subject_verb}
+  - {name: reflexive, grammar: reflexive}
+probes: [paper, ridge]
+controls: [shuffled_labels, bag_of_words, untrained]

@@ -1,0 +1,173 @@
+import logging
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
+
+import probesweep
+from probesweep import ProbesweepError
+from probesweep.models.batching import batches, prefix_trees
+from probesweep.models.embedding import TREE_ARCHITECTURES, embed
+from probesweep.models.gpu_check import TOLERANCE, trials
+from probesweep.models.loading import choose_device, load_model
+from support import tiny
+from support.oracles import sentence_by_sentence
+
+TEXTS = [text for text, _ in tiny.labelled_sentences(0)] + ["the", "the cat", "the cat"]
+SHAPES = {
+    **{kind: {} for kind in sorted(TREE_ARCHITECTURES)},
+    "bloom": {},
+    "albert": {"embedding_size": 8},
+    "roberta": {},
+    "bert": {
+        "hidden_size": 312,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 12,
+        "intermediate_size": 1200,
+    },
+    "t5": {"d_kv": 8, "d_ff": 32},
+    "bart": {"decoder_layers": 1, "decoder_attention_heads": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32},
+}
+
+
+def assert_close_in_every_layer(found, expected, tolerance=1e-4):
+    assert found.shape == expected.shape
+    assert (np.abs(found - expected).max(axis=(1, 2)) <= tolerance * np.abs(expected).max(axis=(1, 2))).all()
+
+
+def plain(source, texts, pooling):
+    model = AutoModel.from_pretrained(source, dtype=torch.float32)
+    model = model.get_encoder() if model.config.is_encoder_decoder else model
+    return sentence_by_sentence(model, AutoTokenizer.from_pretrained(source)(texts)["input_ids"], pooling)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tiny.save_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+def test_a_sentence_in_a_batch_equals_the_sentence_alone(kind, tmp_path):
+    tiny.save_model(tmp_path, kind=kind, **SHAPES[kind])
+    causal = kind in TREE_ARCHITECTURES or kind == "bloom"
+    for pooling in ("mean", "last") if causal else ("mean", "cls"):
+        found = embed(load_model(tmp_path), TEXTS, pooling, threads=2, batch_tokens=200).vectors
+        assert_close_in_every_layer(found, plain(tmp_path, TEXTS, pooling), 1e-3 if kind == "bert" else 1e-4)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize(
+    "name",
+    ["EleutherAI/pythia-14m", "openai-community/gpt2", "FacebookAI/roberta-base", "google-t5/t5-small"],
+)
+def test_real_models_equal_a_sentence_by_sentence_pass(name):
+    from huggingface_hub import snapshot_download
+
+    source = snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"])
+    texts = ["Who left?", "Who left the keys to the old cabinets?", "Who left the key.", "naïve 猫", "A"]
+    assert_close_in_every_layer(probesweep.embed(source, texts), plain(source, texts, "mean"), 1e-3)
+
+
+def test_the_thread_count_changes_no_bit(tmp_path):
+    loaded = load_model(tiny.save_model(tmp_path, hidden_size=256, intermediate_size=1024))
+    one, four = (embed(loaded, TEXTS, "mean", threads, batch_tokens=100).vectors for threads in (1, 4))
+    np.testing.assert_array_equal(one, four)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=120), min_size=1, max_size=30))
+def test_trees_hold_each_text_once_and_share_only_prefixes(texts):
+    trees = prefix_trees(texts)
+    assert sorted(row for tree in trees for row in tree.paths) == list(range(len(texts)))
+    for tree in trees:
+        prefixes = {
+            (place, *texts[row][: depth + 1]) for row, path in tree.paths.items() for depth, place in enumerate(path)
+        }
+        assert len(prefixes) == len({prefix[1:] for prefix in prefixes}) == len(tree.tokens)
+        assert all([tree.tokens[place] for place in path] == texts[row] for row, path in tree.paths.items())
+    assert all(len(b) == 1 or len(b) * max(len(s.tokens) for s in b) <= 200 for b in batches(trees, 200))
+
+
+def test_running_out_of_memory_halves_the_batch(folder):
+    loaded = load_model(folder)
+    expected, room = embed(loaded, TEXTS, "mean").vectors, [100]
+
+    def limit(_, args, inputs):
+        if inputs["input_ids"].numel() > room[0]:
+            raise torch.OutOfMemoryError
+
+    loaded.model.register_forward_pre_hook(limit, with_kwargs=True)
+    result = embed(loaded, TEXTS, "mean")
+    assert result.batch_tokens < 200
+    assert_close_in_every_layer(result.vectors, expected)
+    room[0] = 3
+    with pytest.raises(ProbesweepError, match="Out of memory on a single text"):
+        embed(loaded, TEXTS, "mean")
+
+
+@pytest.mark.parametrize(("kind", "context"), [("gpt2", 32), ("bert", 32), ("roberta", 30)])
+def test_long_texts_are_cut_to_the_context_and_counted(kind, context, tmp_path):
+    loaded = load_model(tiny.save_model(tmp_path, kind=kind))
+    words = context - (0 if kind == "gpt2" else 2)
+    result = embed(loaded, ["cat " * words + "dog " * 50, "cat " * words], "mean")
+    assert result.truncated == 1
+    np.testing.assert_allclose(result.vectors[:, 0], result.vectors[:, 1], atol=1e-5)
+
+
+def test_half_precision_weights_load_as_float32_without_the_head(tmp_path):
+    AutoModelForCausalLM.from_config(tiny.make_model().config).half().save_pretrained(tmp_path)
+    tiny.save_tokenizer(tmp_path)
+    loaded = load_model(tmp_path)
+    assert loaded.model.dtype == torch.float32
+    assert loaded.parameters == sum(parameter.numel() for parameter in tiny.make_model().parameters())
+    exact, narrow = (probesweep.embed(tmp_path, TEXTS, dtype=dtype) for dtype in ("float32", "bfloat16"))
+    assert 0 < np.abs(exact - narrow).max() < 0.1
+
+
+def test_untrained_weights_are_fresh_and_seeded(folder):
+    first, again, trained = (embed(load_model(folder, untrained=u), TEXTS, "mean").vectors for u in (True, True, False))
+    np.testing.assert_array_equal(first, again)
+    assert not np.allclose(first, trained, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [("nan", "NaN"), ("missing", "lack 1 tensors"), ("pickle", "Cannot load")]
+)
+def test_bad_weights_are_refused(fault, message, folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    tensors = load_file(folder / "model.safetensors")
+    if fault == "nan":
+        tensors["final_layer_norm.bias"][0] = float("nan")
+    elif fault == "missing":
+        del tensors["final_layer_norm.bias"]
+    save_file(tensors, copy / "model.safetensors")
+    if fault == "pickle":
+        (copy / "model.safetensors").unlink()
+        torch.save(tensors | {"object": logging.Filter()}, copy / "pytorch_model.bin")
+    with pytest.raises(ProbesweepError, match=message):
+        probesweep.embed(copy, TEXTS)
+
+
+def test_cls_is_refused_for_any_causal_model(tmp_path):
+    with pytest.raises(ProbesweepError, match="first token sees nothing"):
+        probesweep.embed(tiny.save_model(tmp_path, kind="bert", is_decoder=True), TEXTS, pooling="cls")
+
+
+def test_a_granted_gpu_that_torch_cannot_see_is_reported(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
+    assert choose_device().type == "cpu"
+    assert "Slurm granted a GPU" in caplog.text
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_gpu_check_tells_float32_from_bfloat16(device, folder):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    _, exact, _, narrow = trials(load_model(folder), TEXTS, torch.device(device))
+    assert exact.error < TOLERANCE / 100 < narrow.error < 1

@@ -1,0 +1,114 @@
+import re
+
+import pytest
+
+from probesweep import ProbesweepError, assets
+from probesweep.planning.resolve import plan_study
+from probesweep.study.reading import load_study
+from support import tiny
+
+LINES = {"name": "name: s", "models": "models: [EleutherAI/pythia-70m]", "tasks": "tasks: [passive]"}
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(line="", encoding="utf-8"):
+        path = tmp_path / "s.yaml"
+        path.write_text("\n".join((LINES | {line.partition(":")[0]: line}).values()), encoding=encoding)
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("seed: [1]", "line 4: seed: unknown key. Did you mean 'seeds'?"),
+        (
+            "models:\n  - name: m\n    sorce: x",
+            "line 4: models[0].sorce: unknown key. Did you mean 'source'?",
+        ),
+        ("tasks: [{name: t, flie: x.csv}]", "tasks[0].flie: unknown key. Did you mean 'file'?"),
+        ("probes: [{name: paper, epoch: 3}]", "probes[0].epoch: unknown key. Did you mean 'epochs'?"),
+        ("probes: [rigde]", "Did you mean 'ridge'?"),
+        ("probes: [{name: x, kind: svm}]", "unknown kind 'svm'"),
+        ("probes: [{name: ridge, portions: [0.5, 1]}]", "end with 100"),
+        ("tasks: [pasive]", "Did you mean 'passive'?"),
+        ("tasks: [{name: t, blimp: [wh_iland]}]", "Did you mean 'wh_island'?"),
+        ("tasks: [mix, mix]", "the name 'mix' is given 2 times"),
+        ("tasks: []", "tasks: List should have at least 1 item"),
+        ("tasks: [{name: t, file: nowhere.csv}]", "nowhere.csv"),
+        ("seeds: [1, 1]", "the seed 1 is given 2 times"),
+        ("seeds: [yes]", "expected a number"),
+        ("seeds: [0]\nseeds: [1]", "line 5: not valid YAML: the key 'seeds' is given twice"),
+        ("layers: [7]", "the model has layers 0 to 6"),
+        ("layers: [-1]", "such as [1, 6, last]"),
+        ("layers_per_job: 0", "a number above 0"),
+        ("pooling: cls", "causal model"),
+        ("pooling: max", "expected 'mean', 'cls' or 'last'"),
+        ("name: ../x", "a folder in results/"),
+        ("name: store", "reserved"),
+        ("models: [./missing]", "There is no folder"),
+        ("models: [{name: m}]", "needs a `source`"),
+        ("models: [{name: m, source: a/b, checkpoints: [5, 5]}]", "the step 5 is given 2 times"),
+        (
+            "models: [{name: m, source: a/b, checkpoints: {steps: [1, 2], revision: v1}}]",
+            "would be named 'v1'",
+        ),
+        ("models: [{name: m, source: 'a/b-{step}'}]", "needs a step"),
+        ("figures:\n\tdpi: 50", "Indent with spaces"),
+    ],
+)
+def test_a_mistake_names_its_place_and_cure(line, message, write):
+    with pytest.raises(ProbesweepError, match=re.escape(message)) as caught:
+        plan_study(write(line))
+    assert "s.yaml" in str(caught.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_what_yaml_would_misread_stays_as_written(encoding, write):
+    line = "models: [{name: 007, source: a/b, checkpoints: [0100, {revision: 1.10}]}, {name: no, source: é}]"
+    first, second = load_study(write(line, encoding)).models
+    assert (first.name, second.name, second.source) == ("007", "no", "é")
+    assert [(entry.step, entry.revision) for entry in first.checkpoints.steps] == [
+        (100, None),
+        (None, "1.10"),
+    ]
+
+
+def test_defaults(write):
+    study = load_study(write())
+    assert [probe.name for probe in study.probes] == ["paper"]
+    assert (study.layers, study.pooling, study.seeds, study.controls) == ("all", "mean", [0], [])
+
+
+@pytest.mark.parametrize("path", sorted(assets.RESOURCES.glob("studies/*.yaml")), ids=lambda path: path.stem)
+def test_a_bundled_study_is_named_after_its_file(path):
+    assert load_study(path).name == path.stem
+
+
+def test_the_papers_study(tmp_path):
+    plan = plan_study(assets.ROOT / "config.yaml", {"store": str(tmp_path), "layers_per_job": 1, "controls": []})
+    steps = [checkpoint.step for checkpoint in plan.checkpoints[:154]]
+    assert steps[:13] == [0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1000, 2000]
+    assert plan.checkpoints[153].tokens == 143_000 * 2_097_152
+    assert (len(plan.jobs_of("extract")), len(plan.jobs_of("probe"))) == (462, 154 * (7 + 13 + 25) * 5)
+
+
+def test_a_local_run_with_two_equal_steps_is_refused(write, tmp_path):
+    for step in (100, 200):
+        tiny.save_model(tmp_path / f"run/step{step}")
+    with pytest.raises(ProbesweepError, match="step100 and step200 have identical weights"):
+        plan_study(write("models: [run]"))
+
+
+def test_every_key_is_documented():
+    from probesweep.study.base import Section
+
+    def sections(parent):
+        return [section for child in parent.__subclasses__() for section in (child, *sections(child))]
+
+    manual = "".join((assets.ROOT / "docs" / page).read_text() for page in ("study-file.md", "task-files.md"))
+    assert {key for section in sections(Section) for key in section.model_fields if f"`{key}`" not in manual} == set()

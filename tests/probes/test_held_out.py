@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn import metrics
+
+import probesweep
+from probesweep.probes.bag_of_words import bag_of_words
+from probesweep.probes.cell import Cell
+from probesweep.probes.cross_validation import stratified_folds
+from probesweep.probes.metrics import held_out_metrics
+from support.cells import make_cell
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=4, max_size=40))
+@pytest.mark.filterwarnings("ignore")
+def test_metrics_equal_scikit_learns(pairs):
+    true, guessed = np.array(pairs).T
+    rows = np.arange(len(true))
+    found = held_out_metrics(Cell(rows[:, None], true, 4, rows, ordered=True), rows, guessed)
+    kappa = metrics.cohen_kappa_score(true, guessed, labels=range(4), weights="quadratic")
+    assert found == pytest.approx(
+        {
+            "accuracy": metrics.accuracy_score(true, guessed),
+            "f1_macro": metrics.f1_score(true, guessed, average="macro"),
+            "f1_weighted": metrics.f1_score(true, guessed, average="weighted"),
+            "qwk": None if np.isnan(kappa) else kappa,
+        }
+    )
+
+
+@pytest.mark.parametrize("group_size", [1, 3])
+def test_folds_are_stratified_and_keep_groups_whole(group_size):
+    cell = make_cell(300, classes=3, shares=[0.6, 0.3, 0.1], group_size=group_size)
+    folds = stratified_folds(cell, 3)
+    assert sorted(row for _, test in folds for row in test) == list(range(300))
+    for train, test in folds:
+        assert set(cell.groups[train]).isdisjoint(cell.groups[test])
+        np.testing.assert_allclose(np.bincount(cell.labels[test]), np.bincount(cell.labels) / 3, atol=group_size)
+
+
+def test_only_the_head_with_a_hidden_layer_solves_exclusive_or():
+    x = np.random.RandomState(0).normal(size=(600, 2)).repeat(10, axis=1)
+    labels = x[:, 0] * x[:, -1] > 0
+    simple, layers = (probesweep.score(x, labels, name, ordered=True) for name in ("cv-simple", "cv-layers"))
+    assert simple["accuracy"] < 0.65 < 0.9 < layers["accuracy"]
+    assert layers["qwk"] == pytest.approx(np.mean([fold["qwk"] for fold in layers["folds"]]))
+    assert layers["compression"] is None
+
+
+def test_bag_of_words():
+    x = bag_of_words(["The cat, the cat.", "the dog,", "A DOG!", "किताब 猫が", "किताब 猫"])
+    # Columns: , dog the किताब 猫
+    present = np.array([[1, 0, 1, 0, 0], [1, 1, 1, 0, 0], [0, 1, 0, 0, 0], [0, 0, 0, 1, 1], [0, 0, 0, 1, 1]])
+    centred = present - present.mean(axis=0)
+    np.testing.assert_allclose(x, centred / centred.std(), rtol=1e-6)
+    assert bag_of_words([f"w{n} w{n + 1}" for n in range(2500)]).shape == (2500, 2000)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"labels": [0, 1]}, "one vector, label and group"),
+        ({"labels": [0] * 200}, "two classes"),
+        ({"vectors": np.full((200, 3), np.nan)}, "NaN"),
+        ({"probe": "rigde"}, "Did you mean 'ridge'"),
+    ],
+)
+def test_the_public_function_refuses_bad_input(change, message):
+    cell = make_cell()
+    with pytest.raises(probesweep.ProbesweepError, match=message):
+        probesweep.score(**{"vectors": cell.x, "labels": cell.labels} | change)

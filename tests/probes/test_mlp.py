@@ -1,0 +1,110 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from probesweep import ProbesweepError
+from probesweep.probes.mlp import score_mlp, split_rows
+from probesweep.probes.network import Network, initial_layers
+from probesweep.probes.online_code import cut_points
+from probesweep.study.probes import PAPER_PORTIONS, MlpProbe
+from support.cells import make_cell
+from support.oracles import plain_mlp, sequential
+
+
+@pytest.mark.parametrize(
+    ("sizes", "batch", "dropout"),
+    [
+        ([32, 16, 16, 2], 20, 0),
+        ([37, 9, 9, 3], 7, 0),
+        ([5, 33, 33, 33, 19], 1, 0),
+        ([1, 1, 2], 1000, 0),
+        ([21, 3], 32, 0.2),
+        ([21, 18, 3], 32, 0.2),
+    ],
+)
+def test_the_kernel_takes_the_steps_of_pytorch(sizes, batch, dropout):
+    cell = make_cell(n=90, width=sizes[0], classes=sizes[-1])
+    layers = initial_layers(sizes, np.random.default_rng(0))
+    network, model = Network(layers, cell.x, cell.labels, batch), sequential(layers)
+    optimiser = torch.optim.Adam(model.parameters(), lr=0.003)
+    x, y, everything = torch.tensor(cell.x), torch.tensor(cell.labels), np.arange(90)
+    before = network.log_probabilities(everything)
+    for epoch in range(3):
+        order = np.random.default_rng(epoch).permutation(90)
+        network.train_epoch(order, 0.003, dropout, np.random.default_rng(epoch))
+        rng = np.random.default_rng(epoch)
+        masks = [torch.tensor(rng.random((90, size), np.float32) >= dropout) / (1 - dropout) for size in sizes[:-1]]
+        for places in torch.arange(90).split(batch):
+            rows = torch.tensor(order)[places]
+            values = x[rows]
+            for index, module in enumerate(model):
+                values = module(values if index % 2 else values * masks[index // 2][places])
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(values, y[rows]).backward()
+            optimiser.step()
+    expected = model(x).log_softmax(1).detach().numpy()
+    assert np.abs(expected - before).max() > 1e-3
+    np.testing.assert_allclose(network.log_probabilities(everything), expected, atol=5e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"standardize": True, "width": 10, "depth": 1, "portions": (10, 50, 100)},
+        {"learning_rate": 0.02, "batch": 8, "patience": 2, "epochs": 12, "depth": 3},
+    ],
+)
+def test_a_whole_cell_matches_the_plain_recipe(options):
+    cell, probe = make_cell(n=300, classes=3), MlpProbe(name="p", **options)
+    bits, accuracy = plain_mlp(cell, probe)
+    score = score_mlp(cell, probe)
+    assert [block["bits"] for block in score.blocks] == pytest.approx(bits, rel=1e-3)
+    assert (score.n, score.accuracy) == (240, pytest.approx(accuracy))
+    assert score.compression == pytest.approx(240 * np.log2(3) / sum(bits), rel=1e-3)
+    in_nats = bits[0] + sum(bits[1:]) * np.log(2)
+    assert score.compression_nats == pytest.approx(240 * np.log2(3) / in_nats, rel=1e-3)
+
+
+def test_the_papers_cuts():
+    assert cut_points(np.arange(3200), PAPER_PORTIONS) == [3, 6, 12, 25, 51, 102, 200, 400, 800, 1600, 3200]
+    assert cut_points(np.arange(40), PAPER_PORTIONS) == [1, 2, 5, 10, 20, 40]
+    assert cut_points(np.arange(40) // 3, (10, 50, 99, 100)) == [6, 21, 39, 40]
+
+
+def test_a_blocks_labels_touch_no_earlier_block():
+    cell, probe = make_cell(), MlpProbe(name="p")
+    train, _, test = split_rows(cell, np.arange(200))
+    labels = cell.labels.copy()
+    labels[[*train[80:], *test]] ^= 1
+    one, other = score_mlp(cell, probe).blocks, score_mlp(replace(cell, labels=labels), probe).blocks
+    assert one[:-1] == other[:-1]
+    assert other[-1]["bits"] > one[-1]["bits"]
+
+
+def test_groups_and_given_splits_are_respected():
+    cell = make_cell(group_size=5)
+    parts = split_rows(cell, cell.groups)
+    assert [len(part) for part in parts] == [160, 20, 20]
+    assert sum(len(set(cell.groups[part])) for part in parts) == 40
+    blocks = score_mlp(cell, MlpProbe(name="p", keep_groups=True)).blocks
+    assert all(block["rows"] % 5 == 0 for block in blocks)
+
+    given = replace(cell, splits=np.array(["test"] * 50 + ["train"] * 150))
+    train, dev, test = split_rows(given, np.arange(200))
+    assert (sorted(test), len(train), len(dev)) == (list(range(50)), 135, 15)
+
+
+def test_standardising_rescues_vectors_with_a_large_mean():
+    cell = make_cell(n=600, width=64)
+    cell = replace(cell, x=cell.x + 300)
+    raw, standardised = (score_mlp(cell, MlpProbe(name="p", standardize=flag)) for flag in (False, True))
+    assert raw.compression < 1.2 < 2 < standardised.compression
+
+
+def test_divergence_is_an_error_and_not_a_number():
+    cell = make_cell()
+    with pytest.raises(ProbesweepError, match="diverged"):
+        score_mlp(replace(cell, x=cell.x * 1e30), MlpProbe(name="p", learning_rate=1e20))

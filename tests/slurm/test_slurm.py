@@ -1,0 +1,102 @@
+"""These run under tests/slurm/mini-slurm: see `make test-slurm`."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from support import tiny
+from support.edits import EDITS
+from support.project import SLURM, task, wait_for
+
+pytestmark = pytest.mark.slurm
+
+
+@pytest.fixture(autouse=True)
+def _only_the_throw_away_cluster():
+    assert os.environ.get("MINI_SLURM"), "run these with `make test-slurm`"
+
+
+def slurm(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def jobs_of(project, rule, state=None):
+    """What Slurm itself recorded, oldest first."""
+    lines = slurm("scontrol", "--oneliner", "show", "job").splitlines()
+    jobs = [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines if f"WorkDir={project.folder} " in line]
+    return [j for j in jobs if j["Comment"].startswith(f"rule_{rule}") and state in (None, j["JobState"])]
+
+
+def test_the_literal_command_places_each_rule(project, hub):
+    for step in (0, 1000):
+        hub.publish("lab/tiny", f"step{step}", tiny.save_model(project.folder / "published", seed=step))
+    project.study.update(models=[{"name": "tiny", "source": "lab/tiny", "checkpoints": [0, 1000]}], probes=["paper"])
+    project.save().replace(project.folder / "config.yaml")
+    # The same as two flags that shorten the polling; the command itself stays as users type it.
+    profile = project.folder / "profiles/slurm/config.yaml"
+    profile.write_text(
+        profile.read_text() + "slurm-init-seconds-before-status-checks: 2\nseconds-between-status-checks: 1\n"
+    )
+
+    project.finish(project.start("snakemake", "--profile", "slurm"))
+
+    extract, probe = jobs_of(project, "extract"), jobs_of(project, "probe")
+    assert len(extract) == 2
+    assert len(probe) == 4
+    assert len(jobs_of(project, "")) == 6
+    for job in extract:
+        assert (job["Partition"], job["TresPerJob"], job["JobState"]) == ("gpu", "gres:gpu:1", "COMPLETED")
+        assert (job["NumTasks"], job["NumCPUs"]) == ("1", "2")
+        assert "NtasksPerTRES" not in job
+    for job in probe:
+        assert (job["Partition"], job["NumCPUs"], job["JobState"]) == ("cpu", "2", "COMPLETED")
+        assert "gpu" not in " ".join(value for key, value in job.items() if "tres" in key.lower())
+    for log in project.results.glob("logs/extract/tiny/*.log"):
+        assert log.read_text().count("Slurm granted a GPU, but torch") == 1
+        assert log.read_text().count("embedded") == 2
+    assert (project.results / "report.html").exists()
+    project.assert_equals_a_fresh_run(project.folder / "fresh")
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_reruns_only_what_it_changes(edit, finished, tmp_path):
+    finished.executor = SLURM
+    EDITS[edit].check(finished, tmp_path / "fresh")
+    assert (len(jobs_of(finished, "extract")), len(jobs_of(finished, "probe"))) == (
+        EDITS[edit].extract,
+        EDITS[edit].probe,
+    )
+
+
+def test_a_cancelled_job_and_a_timed_out_one_are_retried_with_more(finished, tmp_path):
+    finished.executor = SLURM
+    finished.study.update(models=["third"], tasks=[task("a")])
+    # The first two attempts wait here, so that there is time to stop them.
+    hold = tmp_path / "hold"
+    hold.touch()
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import os, sys, time\n"
+        f"if 'extract/third/third' in sys.orig_argv and os.path.exists({str(hold)!r}): time.sleep(300)"
+    )
+    finished.environment["PYTHONPATH"] = str(tmp_path)
+    process = finished.start_snakemake()
+    first = wait_for(lambda: jobs_of(finished, "extract", "RUNNING"))[0]
+    # Queued jobs must not notice these edits.
+    study = finished.save().read_text()
+    (finished.folder / "study.yaml").write_text("not: [even yaml")
+    slurm("scancel", first["JobId"])
+    second = wait_for(lambda: [j for j in jobs_of(finished, "extract", "RUNNING") if j["JobId"] != first["JobId"]])[0]
+    slurm("scontrol", "update", f"JobId={second['JobId']}", "EndTime=now+1")
+    wait_for(lambda: jobs_of(finished, "extract", "TIMEOUT"))
+    hold.unlink()
+    finished.finish(process)
+
+    (finished.folder / "study.yaml").write_text(study)
+    attempts = jobs_of(finished, "extract")
+    assert [job["JobState"] for job in attempts] == ["CANCELLED", "TIMEOUT", "COMPLETED"]
+    memory = [int(job["MinMemoryNode"].rstrip("M")) for job in attempts]
+    assert memory == sorted(set(memory))
+    assert first["TimeLimit"] < second["TimeLimit"] < attempts[2]["TimeLimit"]
+    finished.assert_equals_a_fresh_run(tmp_path / "fresh")

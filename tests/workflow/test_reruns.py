@@ -1,0 +1,91 @@
+import random
+
+import pytest
+
+from support import tiny
+from support.edits import EDITS, upgrade_raising
+from support.project import assert_same_scores, task, wait_for
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_reruns_only_what_it_changes(edit, finished, tmp_path):
+    EDITS[edit].check(finished, tmp_path / "fresh")
+
+
+def test_raising_a_stage_version_reruns_that_stage_alone(finished):
+    upgrade_raising(ridge=99)(finished)
+    assert finished.run().work == (0, 4)
+
+
+def test_figure_options_redo_the_figures_and_then_nothing_is_left(finished):
+    finished.study["figures"]["formats"] = ["svg"]
+    assert set(finished.run("all").jobs) == {"tables", "figures", "report", "all"}
+    assert {path.suffix for path in (finished.results / "figures").iterdir()} == {".svg", ".json"}
+    assert "Nothing to be done" in finished.run("all").output
+    finished.run("--report", "snakemake.html")
+    assert "scores.parquet" in (finished.folder / "snakemake.html").read_text()
+
+
+def test_an_overlapping_study_shares_cells_and_leaves_the_first_alone(finished):
+    first, folder = finished.scores(), finished.results
+    finished.study.update(name="second", models=["other"], layers=[2, 3])
+    assert finished.run().work == (0, 2)
+    shared = finished.scores().query("layer == 2")
+    assert_same_scores(shared, first.query("model == 'other' and layer == 2"))
+    assert (folder / "scores.parquet").exists()
+
+
+def test_queued_jobs_finish_as_launched(finished):
+    finished.study["tasks"] = [task("c")]
+    expected = finished.run_here(store=str(finished.folder / "elsewhere"))
+    process = finished.start_snakemake()
+    wait_for(lambda: list(finished.folder.glob(".snakemake/probesweep/launches/*/config.json")))
+    (finished.folder / "study.yaml").write_text("not: [even yaml")
+    tiny.save_task(finished.folder / "c.csv", seed=77)
+    finished.finish(process)
+    assert finished.scores().codelength.tolist() == expected.codelength.tolist()
+
+
+def random_edit(project, rng):
+    def some(options):
+        return rng.sample(options, rng.randint(1, len(options)))
+
+    changes = {
+        "models": lambda: some([{"name": "run", "source": "run"}, "other", {"name": "twin", "source": "other"}]),
+        "tasks": lambda: some([task("a"), task("b"), {"name": "a again", "file": "a.csv"}]),
+        "probes": lambda: some(["ridge", {"name": "paper", "epochs": rng.choice([2, 3])}, "cv-simple"]),
+        "layers": lambda: some([0, 1, 2, "last"]),
+        "seeds": lambda: some([0, 1]),
+        "pooling": lambda: rng.choice(["mean", "last"]),
+        "controls": lambda: some(["shuffled_labels", "bag_of_words", "untrained"]),
+        "layers_per_job": lambda: rng.choice(["all", 2]),
+        "name": lambda: rng.choice(["study", "renamed"]),
+    }
+    key = rng.choice([*changes, "task file", "weights"])
+    if key == "task file":
+        tiny.save_task(project.folder / "a.csv", rng.choice([0, 5]))
+    elif key == "weights":
+        tiny.save_model(project.folder / "other", rng.choice([1, 6]))
+    else:
+        project.study[key] = changes[key]()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_sequence_of_edits_equals_a_fresh_run(seed, project, tmp_path):
+    rng = random.Random(seed)
+    for _ in range(8):
+        random_edit(project, rng)
+        scores = project.run_here(threads=rng.choice([1, 2]))
+        assert not project.plan().jobs
+    assert_same_scores(scores, project.run_here(store=str(tmp_path / "fresh"), layers_per_job=1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1])
+def test_any_sequence_of_edits_through_snakemake_equals_a_fresh_run(seed, finished, tmp_path):
+    rng = random.Random(seed)
+    for step in range(3):
+        random_edit(finished, rng)
+        random_edit(finished, rng)
+        finished.run()
+        finished.assert_equals_a_fresh_run(tmp_path / f"fresh{step}")

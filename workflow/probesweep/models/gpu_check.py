@@ -1,0 +1,62 @@
+"""`probesweep check-gpu`: whether CUDA gives the CPU's vectors, and how much faster."""
+
+import time
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from probesweep.demo.grammar import minimal_pairs, task_names
+from probesweep.errors import ProbesweepError
+from probesweep.models.embedding import embed
+from probesweep.models.loading import LoadedModel, load_by_name
+
+# Far above float32 rounding, and far below what a wrong mask or position does.
+TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    seconds: float
+    error: float  # against the CPU, relative to the spread between texts, in the worst layer
+
+
+def trials(loaded: LoadedModel, texts: Sequence[str], device: torch.device) -> list[Trial]:
+    threads, results, reference = torch.get_num_threads(), [], None
+    for name, place, dtype, precision in (
+        ("cpu float32", torch.device("cpu"), torch.float32, "highest"),
+        (f"{device.type} float32", device, torch.float32, "highest"),
+        (f"{device.type} tf32", device, torch.float32, "high"),
+        (f"{device.type} bfloat16", device, torch.bfloat16, "highest"),
+    ):
+        torch.set_float32_matmul_precision(precision)
+        model = deepcopy(loaded.model).to(place)
+        # Parameters only: loading in a narrow type leaves buffers, such as rotary frequencies, in float32.
+        for parameter in model.parameters():
+            parameter.data = parameter.data.to(dtype)
+        moved = replace(loaded, model=model)
+        embed(moved, texts[:32], "mean", threads)
+        started = time.perf_counter()
+        vectors = embed(moved, texts, "mean", threads).vectors
+        seconds = time.perf_counter() - started
+        reference = vectors if reference is None else reference
+        spread = np.linalg.norm(reference - reference.mean(axis=1, keepdims=True), axis=(1, 2))
+        results.append(Trial(name, seconds, float((np.linalg.norm(vectors - reference, axis=(1, 2)) / spread).max())))
+    return results
+
+
+def check_gpu(model: str, count: int) -> bool:
+    if not torch.cuda.is_available():
+        raise ProbesweepError(f"torch {torch.__version__} sees no GPU. Run this on a GPU node, with a CUDA build.")
+    texts = [text for pair in minimal_pairs(task_names()[0], max(count // 2, 16)) for text in pair]
+    print(f"{model}, {len(texts)} sentences; {torch.cuda.get_device_name()}, {torch.get_num_threads()} CPU threads")
+    results = trials(load_by_name(model), texts, torch.device("cuda"))
+    for trial in results:
+        speed = results[0].seconds / trial.seconds
+        print(f"{trial.name:15}{trial.seconds:8.2f} s{speed:8.1f} x   error {trial.error:.1e}")
+    agrees = results[1].error < TOLERANCE
+    print(f"CUDA in float32 {'agrees' if agrees else 'DISAGREES'} with the CPU (tolerance {TOLERANCE}).")
+    return agrees
