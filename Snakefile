@@ -1,4 +1,4 @@
-"""The study is config.yaml, or the file given with --configfile."""
+# The study is config.yaml, or the file given with --configfile.
 
 from snakemake.utils import min_version
 

@@ -35,7 +35,9 @@ def test_a_dry_run_of_the_papers_study_is_offline_and_light(watched):
     output = watched.finish(watched.start("snakemake", "--dry-run", "--quiet", "rules")).output
     jobs = {rule: int(count) for rule, count in re.findall(r"^(\w+) +(\d+)$", output, re.M)}
     assert (jobs["extract"], jobs["probe"]) == (462, 463 * 5)
-    assert "other imported []" in output
+    # Snakemake's Slurm plugin imports pandas by itself, so the planner is also watched alone.
+    assert "other imported ['pandas']" in output
+    assert "other imported []" in watched.cli("plan").output
     assert not (watched.folder / "results/pythia-trajectories").exists()
 
 

@@ -154,7 +154,7 @@ def test_a_tokenizer_from_elsewhere_and_an_untrained_control(project, hub):
 
 
 def test_code_in_a_repository_is_not_downloaded_unless_asked(project, hub):
-    (project.folder / "other/modeling_custom.py").write_text("")
+    (project.folder / "other/modeling_custom.py").write_text("raise SystemExit")
     hub.publish(REPO, "main", project.folder / "other")
     for trusted in (False, True):
         project.run_here(models=[{"name": "m", "source": REPO, "trust_remote_code": trusted}])

@@ -20,7 +20,7 @@ def test_raising_a_stage_version_reruns_that_stage_alone(finished):
 def test_figure_options_redo_the_figures_and_then_nothing_is_left(finished):
     finished.study["figures"]["formats"] = ["svg"]
     assert set(finished.run("all").jobs) == {"tables", "figures", "report", "all"}
-    assert {path.suffix for path in (finished.results / "figures").iterdir()} == {".svg", ".json"}
+    assert {path.suffix for path in finished.results.glob("figures/[!.]*")} == {".svg", ".json"}
     assert "Nothing to be done" in finished.run("all").output
     finished.run("--report", "snakemake.html")
     assert "scores.parquet" in (finished.folder / "snakemake.html").read_text()

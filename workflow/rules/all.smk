@@ -1,4 +1,4 @@
-"""The stages, in the order in which data flows."""
+# The stages, in the order in which data flows.
 
 
 include: "launch.smk"

@@ -1,4 +1,4 @@
-"""In: a Hub revision, or a training recipe. Out: a folder of weights in the store, and its lock."""
+# In: a Hub revision, or a training recipe. Out: a folder of weights in the store, and its lock.
 
 DOWNLOAD = "download/{model}/{checkpoint}"
 TRAIN = "train/{model}"
@@ -14,13 +14,12 @@ rule download:
         RESULTS / "logs" / (DOWNLOAD + ".log"),
     benchmark:
         RESULTS / "benchmarks" / (DOWNLOAD + ".tsv")
-    localrule: True
     priority: 2
+    localrule: True
     params:
         run=RUN_HERE,
-        job=job_name(DOWNLOAD),
     shell:
-        "{params.run:q} {params.job:q} --threads {threads} 2>&1 | tee {log:q}"
+        "{params.run} download/{wildcards.model}/{wildcards.checkpoint} " "--threads {threads} 2>&1 | tee {log:q}"
 
 
 rule train:
@@ -36,6 +35,5 @@ rule train:
     localrule: True
     params:
         run=RUN_HERE,
-        job=job_name(TRAIN),
     shell:
-        "{params.run:q} {params.job:q} --threads {threads} 2>&1 | tee {log:q}"
+        "{params.run} train/{wildcards.model} " "--threads {threads} 2>&1 | tee {log:q}"

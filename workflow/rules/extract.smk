@@ -1,4 +1,4 @@
-"""In: one checkpoint, and the tasks that lack its vectors. Out: the vectors of every layer, in the store."""
+# In: one checkpoint, and the tasks that lack its vectors. Out: the vectors of every layer, in the store.
 
 EXTRACT = "extract/{model}/{checkpoint}"
 
@@ -22,6 +22,5 @@ rule extract:
         runtime=minutes(EXTRACT),
     params:
         run=RUN_JOB,
-        job=job_name(EXTRACT),
     shell:
-        "{params.run:q} {params.job:q} --threads {threads} 2>&1 | tee {log:q}"
+        "{params.run} extract/{wildcards.model}/{wildcards.checkpoint} " "--threads {threads} 2>&1 | tee {log:q}"

@@ -1,8 +1,8 @@
-"""In: the study file. Out: LAUNCH, whose plan names the jobs that the store still needs.
+# In: the study file. Out: LAUNCH, whose plan names the jobs that the store still needs.
+#
+# Jobs write to the store themselves, atomically. What Snakemake sees of a job is an empty receipt.
 
-Jobs write to the store themselves, atomically. What Snakemake sees of a job is an empty receipt.
-"""
-
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -37,24 +37,21 @@ PLAN = LAUNCH.plan
 RESULTS = PLAN.results
 ENVS = Path(workflow.basedir, "envs")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-RUN_JOB = ["python" if IN_CONDA else sys.executable, "-P", PACKAGE / "__main__.py", "job", LAUNCH.frozen]
-# Tables and figures belong to the controller's own environment.
-RUN_HERE = [sys.executable, *RUN_JOB[1:]]
+JOB_ARGUMENTS = ["-P", str(PACKAGE / "__main__.py"), "job", str(LAUNCH.frozen)]
+RUN_HERE = shlex.join([sys.executable, *JOB_ARGUMENTS])
+RUN_JOB = shlex.join(["python", *JOB_ARGUMENTS]) if IN_CONDA else RUN_HERE
 
 
+# Names reach a rule only as slugs, which need no quoting.
 wildcard_constraints:
-    model="[^/]+",
-    checkpoint="[^/]+",
-    task="[^/]+",
+    model="[A-Za-z0-9_.-]+",
+    checkpoint="[A-Za-z0-9_.-]+",
+    task="[A-Za-z0-9_.-]+",
     layers="[0-9-]+",
 
 
-def job_name(pattern):
-    return lambda wildcards: pattern.format(**dict(wildcards.items()))
-
-
 def planned(pattern, wildcards):
-    return PLAN.jobs[job_name(pattern)(wildcards)]
+    return PLAN.jobs[pattern.format(**dict(wildcards.items()))]
 
 
 def receipts(jobs):

@@ -1,4 +1,4 @@
-"""In: the vectors of one checkpoint and task. Out: scored cells, in the store."""
+# In: the vectors of one checkpoint and task. Out: scored cells, in the store.
 
 PROBE = "probe/{model}/{checkpoint}/{task}/{layers}"
 
@@ -21,6 +21,6 @@ rule probe:
         runtime=minutes(PROBE),
     params:
         run=RUN_JOB,
-        job=job_name(PROBE),
     shell:
-        "{params.run:q} {params.job:q} --threads {threads} 2>&1 | tee {log:q}"
+        "{params.run} probe/{wildcards.model}/{wildcards.checkpoint}/{wildcards.task}/{wildcards.layers} "
+        "--threads {threads} 2>&1 | tee {log:q}"

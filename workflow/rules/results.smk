@@ -1,4 +1,4 @@
-"""In: the study's cells in the store. Out: the tables, figures and report in results/<name>/."""
+# In: the study's cells in the store. Out: the tables, figures and report in results/<name>/.
 
 
 report: "../report/workflow.rst"
@@ -10,7 +10,10 @@ rule tables:
         str(LAUNCH.trigger),
         receipts(PLAN.jobs),
     output:
-        [report(str(RESULTS / f"{table}.parquet"), caption="../report/tables.rst", category="Tables") for table in TABLES],
+        [
+            report(str(RESULTS / f"{table}.parquet"), caption="../report/tables.rst", category="Tables")
+            for table in TABLES
+        ],
         report(str(RESULTS / "provenance.json"), caption="../report/tables.rst", category="Tables"),
     log:
         RESULTS / "logs/tables.log",
@@ -20,7 +23,7 @@ rule tables:
     params:
         run=RUN_HERE,
     shell:
-        "{params.run:q} tables 2>&1 | tee {log:q}"
+        "{params.run} tables 2>&1 | tee {log:q}"
 
 
 rule figures:
@@ -42,7 +45,7 @@ rule figures:
     params:
         run=RUN_HERE,
     shell:
-        "{params.run:q} figures 2>&1 | tee {log:q}"
+        "{params.run} figures 2>&1 | tee {log:q}"
 
 
 rule report:
@@ -60,4 +63,4 @@ rule report:
     params:
         run=RUN_HERE,
     shell:
-        "{params.run:q} report 2>&1 | tee {log:q}"
+        "{params.run} report 2>&1 | tee {log:q}"

@@ -1,4 +1,4 @@
-"""In: pinned files from their owners or from PROBESWEEP_DATA. Out: the rows of a catalogue task, in the store."""
+# In: pinned files from their owners or from PROBESWEEP_DATA. Out: the rows of a catalogue task, in the store.
 
 TASK = "task/{task}"
 
@@ -16,6 +16,5 @@ rule task:
     localrule: True
     params:
         run=RUN_HERE,
-        job=job_name(TASK),
     shell:
-        "{params.run:q} {params.job:q} --threads {threads} 2>&1 | tee {log:q}"
+        "{params.run} task/{wildcards.task} " "--threads {threads} 2>&1 | tee {log:q}"

@@ -8,7 +8,7 @@ from probesweep.models.files import read_shape, weights_sha256
 from probesweep.models.hub import Hub, MissingRevisionError
 from probesweep.planning.identical import find_twins
 from probesweep.planning.plan import Checkpoint, Job, Origin, Plan
-from probesweep.store.atomic import remove, replacing
+from probesweep.store.atomic import replacing
 from probesweep.store.formats import write_record
 from probesweep.store.layout import Store
 from probesweep.store.locks import Lock, folder_hashes, read_lock, write_lock
@@ -25,7 +25,6 @@ def _obtain(origin: Origin, code: bool, store: Store) -> None:
 
     if is_there():
         return
-    remove(origin.folder)
     revision = (lock and lock.commit) or origin.commit or origin.revision or ""
     log.info("Downloading %s at %s", origin.source, revision)
     with replacing(origin.folder, unless=is_there) as scratch:

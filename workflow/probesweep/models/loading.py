@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ class LoadedModel:
     context: int | None
     remote_code: bool = False
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return Shape.from_config(self.model.config.to_dict(), "the model")
 

@@ -87,4 +87,6 @@ class ModelSpec(Section):
     def _one_origin(self) -> Self:
         if (self.source is None) == (self.train is None):
             raise ValueError("a model needs a `source` (a Hub id or a folder) or a `train` recipe, and not both.")
+        if self.train and self.tokenizer:
+            raise ValueError("a model with a `train` recipe makes its own tokenizer.")
         return self
