@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from probesweep import score
+from probesweep.environment import processor
 from probesweep.errors import ProbesweepError, suggestion
-from probesweep.jobs.environment import processor
 
 DEFAULT = ("probes", "extraction", "jobs", "scaling")
 ON_REQUEST = ("disk", "noise")

@@ -1,4 +1,4 @@
-# For `extract` jobs under `snakemake --sdm conda`. Conda picks a CUDA build of PyTorch where it sees a driver;
+# For `extract` and `train` under `snakemake --sdm conda`. Conda picks a CUDA build of PyTorch where it sees a driver;
 # on a login node without one, set CONDA_OVERRIDE_CUDA to the version that nvidia-smi shows on the GPU nodes.
 channels:
   - conda-forge

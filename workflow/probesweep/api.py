@@ -36,7 +36,7 @@ def embed(
         raise ProbesweepError(f"`pooling` is mean, cls or last, not {pooling!r}.")
     threads = torch.get_num_threads()
     try:
-        loaded = load_by_name(str(model), revision, tokenizer and str(tokenizer), dtype)
+        loaded = load_by_name(str(model), revision, str(tokenizer) if tokenizer else None, dtype)
         result = embedding.embed(loaded, list(texts), pooling, threads)
     finally:
         torch.set_num_threads(threads)

@@ -11,13 +11,15 @@ rule download:
     output:
         touch(LAUNCH.receipt(DOWNLOAD)),
     log:
-        RESULTS / "logs" / (DOWNLOAD + ".log"),
+        RESULTS / f"logs/{DOWNLOAD}.log",
     benchmark:
-        RESULTS / "benchmarks" / (DOWNLOAD + ".tsv")
+        RESULTS / f"benchmarks/{DOWNLOAD}.tsv"
     priority: 2
     localrule: True
+    conda:
+        ENVS / "cpu.yaml"
     params:
-        run=RUN_HERE,
+        run=RUN_JOB,
     shell:
         "{params.run} download/{wildcards.model}/{wildcards.checkpoint} " "--threads {threads} 2>&1 | tee {log:q}"
 
@@ -29,11 +31,13 @@ rule train:
     output:
         touch(LAUNCH.receipt(TRAIN)),
     log:
-        RESULTS / "logs" / (TRAIN + ".log"),
+        RESULTS / f"logs/{TRAIN}.log",
     benchmark:
-        RESULTS / "benchmarks" / (TRAIN + ".tsv")
+        RESULTS / f"benchmarks/{TRAIN}.tsv"
     localrule: True
+    conda:
+        ENVS / "gpu.yaml"
     params:
-        run=RUN_HERE,
+        run=RUN_JOB,
     shell:
         "{params.run} train/{wildcards.model} " "--threads {threads} 2>&1 | tee {log:q}"

@@ -10,9 +10,9 @@ rule extract:
     output:
         touch(LAUNCH.receipt(EXTRACT)),
     log:
-        RESULTS / "logs" / (EXTRACT + ".log"),
+        RESULTS / f"logs/{EXTRACT}.log",
     benchmark:
-        RESULTS / "benchmarks" / (EXTRACT + ".tsv")
+        RESULTS / f"benchmarks/{EXTRACT}.tsv"
     priority: 1
     conda:
         ENVS / "gpu.yaml"

@@ -37,9 +37,8 @@ PLAN = LAUNCH.plan
 RESULTS = PLAN.results
 ENVS = Path(workflow.basedir, "envs")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-JOB_ARGUMENTS = ["-P", str(PACKAGE / "__main__.py"), "job", str(LAUNCH.frozen)]
-RUN_HERE = shlex.join([sys.executable, *JOB_ARGUMENTS])
-RUN_JOB = shlex.join(["python", *JOB_ARGUMENTS]) if IN_CONDA else RUN_HERE
+PYTHON = "python" if IN_CONDA else sys.executable
+RUN_JOB = shlex.join([PYTHON, "-P", str(PACKAGE / "__main__.py"), "job", str(LAUNCH.frozen)])
 
 
 # Names reach a rule only as slugs, which need no quoting.

@@ -10,9 +10,9 @@ rule probe:
     output:
         touch(LAUNCH.receipt(PROBE)),
     log:
-        RESULTS / "logs" / (PROBE + ".log"),
+        RESULTS / f"logs/{PROBE}.log",
     benchmark:
-        RESULTS / "benchmarks" / (PROBE + ".tsv")
+        RESULTS / f"benchmarks/{PROBE}.tsv"
     conda:
         ENVS / "cpu.yaml"
     threads: lambda wildcards: planned(PROBE, wildcards).threads

@@ -20,8 +20,10 @@ rule tables:
     benchmark:
         RESULTS / "benchmarks/tables.tsv"
     localrule: True
+    conda:
+        ENVS / "cpu.yaml"
     params:
-        run=RUN_HERE,
+        run=RUN_JOB,
     shell:
         "{params.run} tables 2>&1 | tee {log:q}"
 
@@ -42,8 +44,10 @@ rule figures:
     benchmark:
         RESULTS / "benchmarks/figures.tsv"
     localrule: True
+    conda:
+        ENVS / "cpu.yaml"
     params:
-        run=RUN_HERE,
+        run=RUN_JOB,
     shell:
         "{params.run} figures 2>&1 | tee {log:q}"
 
@@ -60,7 +64,9 @@ rule report:
     benchmark:
         RESULTS / "benchmarks/report.tsv"
     localrule: True
+    conda:
+        ENVS / "cpu.yaml"
     params:
-        run=RUN_HERE,
+        run=RUN_JOB,
     shell:
         "{params.run} report 2>&1 | tee {log:q}"

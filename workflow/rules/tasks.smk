@@ -10,11 +10,13 @@ rule task:
     output:
         touch(LAUNCH.receipt(TASK)),
     log:
-        RESULTS / "logs" / (TASK + ".log"),
+        RESULTS / f"logs/{TASK}.log",
     benchmark:
-        RESULTS / "benchmarks" / (TASK + ".tsv")
+        RESULTS / f"benchmarks/{TASK}.tsv"
     localrule: True
+    conda:
+        ENVS / "cpu.yaml"
     params:
-        run=RUN_HERE,
+        run=RUN_JOB,
     shell:
         "{params.run} task/{wildcards.task} " "--threads {threads} 2>&1 | tee {log:q}"

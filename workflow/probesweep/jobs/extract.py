@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
+from probesweep.environment import package_versions, processor
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
-from probesweep.jobs.environment import package_versions, processor
 from probesweep.models.embedding import embed
 from probesweep.models.files import local_hashes, weights_sha256
 from probesweep.models.loading import LoadedModel, load_model

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_limits
 
-from probesweep.jobs.environment import package_versions, processor
+from probesweep.environment import package_versions, processor
 from probesweep.planning.plan import BAG_OF_WORDS, Job, Measure, Plan
 from probesweep.probes.bag_of_words import bag_of_words
 from probesweep.probes.cell import Cell, Score

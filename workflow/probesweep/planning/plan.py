@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from probesweep import __version__
+from probesweep.environment import package_versions
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
 from probesweep.models.files import Part
@@ -118,6 +119,7 @@ class Plan(BaseModel):
     measures: list[Measure]
     warnings: list[str]
     stage_versions: dict[str, int] = Field(default_factory=STAGE_VERSIONS.copy)
+    launched_with: dict[str, str] = Field(default_factory=lambda: package_versions(["snakemake"]))
     jobs: dict[str, Job] = {}  # by "<rule>/<its wildcards>"
 
     @cached_property

@@ -105,8 +105,9 @@ def _member(spec: ModelSpec, entry: CheckpointEntry, template: str | None, study
     tokens = entry.tokens
     if tokens is None and not spec.tokens_per_step and (match := TOKENS_IN_REVISION.search(revision or "")):
         tokens = int(match[1]) * 10**9
-    name = f"step{step}" if own_source and step is not None and revision in (None, "main") else revision
-    return Member(name or "main", step, tokens, source, revision or "main", None)
+    revision = revision or "main"
+    name = f"step{step}" if own_source and step is not None and revision == "main" else revision
+    return Member(name, step, tokens, source, revision, None)
 
 
 def _discovered(spec: ModelSpec, checkpoints: Checkpoints, study_folder: Path) -> list[Member]:

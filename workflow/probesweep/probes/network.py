@@ -21,7 +21,7 @@ def initial_layers(sizes: Sequence[int], rng: np.random.Generator) -> list[Layer
     """Uniform within 1/sqrt(inputs), as `torch.nn.Linear` starts."""
 
     def draw(inputs: int, *shape: int) -> Floats:
-        return (rng.uniform(-1, 1, shape) / np.sqrt(inputs)).astype(np.float32)
+        return np.asarray(rng.uniform(-1, 1, shape) / np.sqrt(inputs), np.float32)
 
     return [(draw(inputs, outputs, inputs), draw(inputs, outputs)) for inputs, outputs in pairwise(sizes)]
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from probesweep.jobs.environment import package_versions
+from probesweep.environment import package_versions
 from probesweep.planning.plan import Checkpoint, Plan
 from probesweep.results.collect import Collected, Subject
 from probesweep.store.formats import write_record
@@ -51,7 +51,7 @@ def _extraction_warnings(subjects: list[Subject]) -> Iterator[str]:
 
 def write_provenance(path: Path, plan: Plan, collected: Collected) -> None:
     versions = defaultdict(set)
-    here = package_versions(["snakemake", "huggingface_hub", "pandas", "seaborn", "matplotlib"])
+    here = plan.launched_with | package_versions(["huggingface_hub", "pandas", "seaborn", "matplotlib"])
     for name, version in set(here.items()).union(*(subject.packages for subject in collected.subjects)):
         versions[name].add(version)
     tasks = [

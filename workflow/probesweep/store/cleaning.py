@@ -56,8 +56,8 @@ def unneeded(root: Path, studies: Sequence[dict[str, Any]]) -> Iterator[Path]:
         if match and not any_needs(encoders=path.parent.name, tasks=match[1], measures=match[2]):
             yield path
     yield from (path for path in _ours(root / "tasks", "*.json") if not any_needs(tasks=path.stem))
-    for folder in ("weights", "trained"):
-        yield from (path for path in _ours(root / folder, "*") if not any_needs(models=path.name))
+    for kind in ("weights", "trained"):
+        yield from (path for path in _ours(root / kind, "*") if not any_needs(models=path.name))
     active = {slug(study["name"]) for study in studies}
     for folder in sorted(root.glob("transient/*")):
         yield from _ours(folder, "*") if folder.name not in active else ()
