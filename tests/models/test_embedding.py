@@ -171,3 +171,10 @@ def test_the_gpu_check_tells_float32_from_bfloat16(device, folder):
         pytest.skip("needs a GPU")
     _, exact, _, narrow = trials(load_model(folder), TEXTS, torch.device(device))
     assert exact.error < TOLERANCE / 100 < narrow.error < 1
+
+
+def test_a_revision_of_a_folder_is_its_subfolder(folder, tmp_path):
+    tiny.save_model(tiny.save_run(tmp_path, [0]), seed=9)
+    np.testing.assert_array_equal(
+        probesweep.embed(tmp_path, TEXTS, revision="checkpoint-0"), probesweep.embed(folder, TEXTS)
+    )

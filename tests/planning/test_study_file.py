@@ -58,6 +58,10 @@ def write(tmp_path, monkeypatch):
             "would be named 'v1'",
         ),
         ("models: [{name: m, source: 'a/b-{step}'}]", "needs a step"),
+        ("models: [{name: m, source: a/b, checkpoints: [stage1-step9, stage2-step1]}]", "each stage counts"),
+        ("models: [{name: m, source: a/b, checkpoints: [step1-tokens9B, step2-tokens1B]}]", "is unclear"),
+        ("pin: results/s", "pin the copy"),
+        ("pin: .", "is missing"),
         ("figures:\n\tdpi: 50", "Indent with spaces"),
     ],
 )
@@ -112,3 +116,36 @@ def test_every_key_is_documented():
 
     manual = "".join((assets.ROOT / "docs" / page).read_text() for page in ("study-file.md", "task-files.md"))
     assert {key for section in sections(Section) for key in section.model_fields if f"`{key}`" not in manual} == set()
+
+
+def test_an_exclusion_that_leaves_nothing_out_is_reported(write):
+    checkpoints = "{steps: [0, 256, 512], exclude: ['512', step256, 521]}"
+    plan = plan_study(write(f"models: [{{name: m, source: EleutherAI/pythia-70m, checkpoints: {checkpoints}}}]"))
+    assert [checkpoint.step for checkpoint in plan.checkpoints] == [0]
+    assert plan.warnings == ["model 'm': `exclude` lists 521, which is none of its checkpoints."]
+
+
+def test_a_path_that_could_be_two_files_is_refused(write, tmp_path):
+    (tmp_path / "inner").mkdir()
+    study = write("tasks: [{name: t, file: t.csv}]").replace(tmp_path / "inner/s.yaml")
+    tiny.save_task(tmp_path / "inner/t.csv", seed=0)
+    assert plan_study(study).tasks[0].n_rows == 60
+    tiny.save_task(tmp_path / "t.csv", seed=1)
+    with pytest.raises(ProbesweepError, match="Write the whole path"):
+        plan_study(study)
+
+
+def test_each_setting_that_changes_vectors_changes_their_fingerprint(write):
+    model = {"name": "m", "source": "EleutherAI/pythia-70m"}
+    of_model = {"dtype": "bfloat16", "max_length": 9, "tokenizer": "a/b", "checkpoints": [7], "trust_remote_code": True}
+    variants = [{}, {"pooling": "last"}, {"tf32": True}, {"batch_tokens": 99}]
+    variants += [{"models": [model | {key: value}]} for key, value in of_model.items()]
+    assert len({plan_study(write(), keys).checkpoints[0].encoder.fingerprint for keys in variants}) == len(variants)
+
+
+def test_studies_of_one_name_in_two_folders_keep_their_transient_files_apart(write, tmp_path, monkeypatch):
+    study = write(f"store: {tmp_path}/store")
+    first = plan_study(study).store.transient
+    (tmp_path / "second").mkdir()
+    monkeypatch.chdir(tmp_path / "second")
+    assert plan_study(study).store.transient != first

@@ -64,6 +64,7 @@ def test_bag_of_words():
         ({"labels": [0, 1]}, "one vector, label and group"),
         ({"labels": [0] * 200}, "two classes"),
         ({"vectors": np.full((200, 3), np.nan)}, "NaN"),
+        ({"labels": ["low", "high"] * 100, "ordered": True}, "must be numbers"),
         ({"probe": "rigde"}, "Did you mean 'ridge'"),
     ],
 )

@@ -11,6 +11,7 @@ import pytest
 
 from probesweep import ProbesweepError, assets, scaffold
 from probesweep.cli import main
+from probesweep.planning.launch import Launch
 from support.project import task
 
 # Reports each heavy import, and refuses to open a connection.
@@ -157,3 +158,12 @@ def test_init_copies_the_config_and_overwrites_nothing(tmp_path):
 def test_the_package_knows_nothing_of_snakemake():
     code = "import sys, probesweep.planning.launch, probesweep.cli; sys.exit('snakemake' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_clean_spares_a_run_in_progress(finished, monkeypatch):
+    monkeypatch.chdir(finished.folder)
+    Launch.new([finished.save()], {}).begin()
+    finished.study["tasks"].pop()
+    before = finished.stored()
+    assert main(["clean", str(finished.save()), "--delete"]) == 0
+    assert finished.stored() == before

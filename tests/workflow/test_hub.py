@@ -8,6 +8,7 @@ import torch
 
 from probesweep import ProbesweepError
 from probesweep.planning.refresh import refresh
+from probesweep.results.collect import collect
 from probesweep.results.stages import tables
 from support import tiny
 from support.project import assert_same_scores, task
@@ -190,3 +191,31 @@ def test_kept_weights_are_not_downloaded_twice(project, hub):
     project.run_here(keep_weights=True)
     project.run_here(tasks=[task("b")])
     assert len(hub.weights_sent()) == len(list(project.store.glob("weights/*/model.safetensors"))) == 1
+
+
+def test_partial_results_leave_out_a_checkpoint_whose_twin_came_later(project, hub):
+    publish(project, hub, {0: 0, 1000: 5})
+    project.run_here()
+    publish(project, hub, {0: 0, 1000: 5, 2000: 5})
+    with pytest.raises(ProbesweepError, match="identical weights"):
+        project.run_here()
+    assert set(collect(project.plan(), partial=True).tables["scores"]["checkpoint"].to_pylist()) == {"step0"}
+
+
+def test_a_refresh_also_redoes_the_untrained_control(project, hub):
+    publish(project, hub, {0: 0})
+    project.study["controls"] = ["untrained"]
+    before = project.run_here().query("control == 'untrained'")
+    hub.publish(REPO, "step0", tiny.save_model(project.folder / "wider", intermediate_size=64))
+    assert list(refresh(project.plan()))
+    assert set(project.run_here().codelength).isdisjoint(before.codelength)
+
+
+def test_a_pinned_study_stays_finished_when_another_downloads_its_commit(project, hub, tmp_path):
+    publish(project, hub, {0: 0})
+    project.run_here()
+    (project.folder / "paper.json").write_text(json.dumps(provenance(project)))
+    project.study["store"] = "shared"
+    project.run_here(pin="paper.json")
+    project.run_here(tasks=[task("b")])
+    assert not project.plan(pin="paper.json").jobs

@@ -74,6 +74,8 @@ def score(
         raise ProbesweepError(f"Expected one vector, label and group a text; the vectors have shape {x.shape}.")
     if not np.isfinite(x).all() or (classes != classes).any():
         raise ProbesweepError("The vectors or labels hold NaN or infinite values.")
+    if ordered and classes.dtype.kind not in "biuf":
+        raise ProbesweepError("Ordered labels must be numbers, since words have no order.")
     if len(x) < MIN_ROWS or len(classes) < 2 or len(seen) < 10:
         raise ProbesweepError(f"A probe needs at least {MIN_ROWS} rows, two classes and ten groups.")
     try:

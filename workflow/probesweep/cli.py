@@ -56,6 +56,7 @@ def partial(args: Arguments) -> None:
 def clean(args: Arguments) -> None:
     """List the stored files that no study needs, and with --delete, delete them."""
     from probesweep.planning.estimate import size_in_words
+    from probesweep.planning.launch import Launch
     from probesweep.planning.resolve import plan_study
     from probesweep.store import cleaning
 
@@ -63,6 +64,7 @@ def clean(args: Arguments) -> None:
     root = plans[0].store_root
     if any(other.store_root.resolve() != root.resolve() for other in plans):
         raise ProbesweepError("These studies use different stores. Clean one store at a time.")
+    plans += [running for running in Launch.running_plans() if running.store_root.resolve() == root.resolve()]
     studies, forgotten = cleaning.studies_of(plans, args.forget)
     paths = [*cleaning.unneeded(root, studies), *forgotten]
     size = size_in_words(sum(map(cleaning.size_of, paths)))

@@ -4,9 +4,9 @@ import logging
 from dataclasses import asdict
 
 from probesweep.errors import ProbesweepError
-from probesweep.models.files import read_shape, weights_sha256
+from probesweep.models.files import read_shape
 from probesweep.models.hub import Hub, MissingRevisionError
-from probesweep.planning.identical import find_twins
+from probesweep.planning.identical import find_twins, locked_weights
 from probesweep.planning.plan import Checkpoint, Job, Origin, Plan
 from probesweep.store.atomic import replacing
 from probesweep.store.formats import write_record
@@ -42,8 +42,7 @@ def _obtain(origin: Origin, code: bool, store: Store) -> None:
 def _refuse_twins(plan: Plan, checkpoint: Checkpoint) -> None:
     # Each job writes its lock before it looks, so of two that run at once, at least one sees the other.
     siblings = [other for other in plan.checkpoints if other.model == checkpoint.model]
-    locks = [(other, read_lock(plan.store.lock(other.encoder.weights.key))) for other in siblings]
-    for twins in find_twins(plan.study, ((other, weights_sha256(lock.hashes)) for other, lock in locks if lock)):
+    for twins in find_twins(plan.study, ((other, locked_weights(plan, other)) for other in siblings)):
         if checkpoint in twins.checkpoints:
             if twins.fatal:
                 raise ProbesweepError(str(twins))

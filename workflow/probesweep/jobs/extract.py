@@ -10,7 +10,7 @@ from probesweep.environment import package_versions, processor
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
 from probesweep.models.embedding import embed
-from probesweep.models.files import local_hashes, weights_sha256
+from probesweep.models.files import TOKENIZER, local_hashes, matching, read_architecture, weights_sha256
 from probesweep.models.loading import LoadedModel, load_model
 from probesweep.planning.plan import Checkpoint, Encoder, Job, Plan
 from probesweep.store.embeddings import whole_metadata, write_embeddings
@@ -36,8 +36,12 @@ def _identify(encoder: Encoder, store: Store) -> dict[str, Any]:
             raise ProbesweepError(
                 f"{origin.folder} changed after this run was launched. Run again to use it as it is now."
             )
+    content = fingerprint(hashes)
+    if encoder.untrained:
+        tokenizer = {name: hashes[-1][name] for name in matching(hashes[-1], TOKENIZER)}
+        content = fingerprint("untrained", read_architecture(encoder.weights.folder), tokenizer)
     return {
-        "content": encoder.fingerprint if encoder.untrained else fingerprint(hashes),
+        "content": content,
         "weights_sha256": None if encoder.untrained else weights_sha256(hashes[0]),
         "commit": commits[0],
         "tokenizer_commit": commits[-1],

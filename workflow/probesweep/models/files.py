@@ -66,6 +66,11 @@ def read_shape(folder: Path) -> Shape:
     return Shape.from_config(read_json(folder / CONFIG), str(folder))
 
 
+def read_architecture(folder: Path) -> dict[str, Any]:
+    """The config, without what differs between two saves of one model."""
+    return {k: v for k, v in read_json(folder / CONFIG).items() if k not in ("_name_or_path", "transformers_version")}
+
+
 def weight_files(names: Collection[str], fetch: Callable[[str], Path], origin: str) -> list[str]:
     """The weights in one format, with the index if they are sharded."""
     for name in WEIGHTS:

@@ -78,7 +78,7 @@ def choose_device() -> torch.device:
 
 
 def _context(model: Any, tokenizer: Any, max_length: int | None) -> int | None:
-    positions = getattr(model.config, "max_position_embeddings", None)
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     if positions and getattr(table, "padding_idx", None) is not None:
         positions -= table.padding_idx + 1  # type: ignore[union-attr]
@@ -145,10 +145,12 @@ def load_by_name(
 
         def folder(source: str, revision: str, part: Part) -> Path:
             if Path(source).is_dir():
-                return Path(source)
+                return Path(source, "" if revision == "main" else revision)
             Hub(Path(scratch, "cache")).download(source, revision, part, False, Path(scratch, part))
             return Path(scratch, part)
 
         weights = folder(model, revision, "model")
+        if not weights.is_dir():
+            raise ProbesweepError(f"There is no folder {weights}.")
         beside = weights if has_tokenizer(weights) else weights.parent
         return load_model(weights, folder(tokenizer, "main", "tokenizer") if tokenizer else beside, dtype=dtype)

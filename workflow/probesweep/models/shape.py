@@ -22,6 +22,9 @@ class Shape:
 
     @classmethod
     def from_config(cls, config: dict[str, Any], origin: str) -> "Shape":
+        # A model that also takes images keeps its language model's sizes one level down.
+        config = config | (config.get("text_config") or {})
+
         def first(keys: tuple[str, ...]) -> int:
             for key in keys:
                 if isinstance(config.get(key), int):

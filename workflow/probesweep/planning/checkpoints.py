@@ -6,9 +6,9 @@ from pathlib import Path
 from probesweep.demo.grammar import GRAMMAR_FILE
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, file_sha256, fingerprint
-from probesweep.models.files import CONFIG, read_json, read_shape
+from probesweep.models.files import read_architecture, read_shape
 from probesweep.models.shape import Shape
-from probesweep.planning.origins import Origins
+from probesweep.planning.origins import Origins, hub_key
 from probesweep.planning.pins import Pins
 from probesweep.planning.plan import Checkpoint, Encoder, Origin
 from probesweep.planning.suites import Member, members
@@ -73,6 +73,8 @@ class _Resolver:
                 "Use `last` or `mean`."
             )
         settings = [spec.dtype, pooling, spec.max_length, spec.trust_remote_code, self.study.tf32]
+        # Batches change only rounding, but training a probe amplifies that.
+        settings += [self.study.batch_tokens] if self.study.batch_tokens else []
         return Encoder(
             fingerprint=fingerprint(STAGE_VERSIONS["extract"], identity, tokenizer and tokenizer.key, settings),
             weights=weights,
@@ -107,11 +109,16 @@ class _Resolver:
         weights, tokenizer, shape = like.encoder.weights, like.encoder.tokenizer, like.encoder.shape
         architecture: object
         if weights.kind == "hub":
-            weights = self.origins.hub(weights.source, weights.revision or "", "tokenizer")
+            source, revision = weights.source, weights.revision or ""
             architecture = [self.spec.source, asdict(shape)]
+            # The steps of a run share one architecture. Other branches and commits need not.
+            if weights.key != hub_key(source, revision, "model", self.spec.trust_remote_code):
+                architecture.append(weights.commit)
+            elif like.step is None and revision != "main":
+                architecture.append(revision)
+            weights = self.origins.hub(source, revision, "tokenizer")
         elif weights.kind == "local":
-            config = read_json(weights.folder / CONFIG)
-            architecture = {k: v for k, v in config.items() if k not in ("_name_or_path", "transformers_version")}
+            architecture = read_architecture(weights.folder)
         else:
             architecture = weights.folder.parent.name
         encoder = self._encoder([UNTRAINED, architecture], weights, tokenizer, shape, untrained=True)

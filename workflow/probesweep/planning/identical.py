@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from probesweep.planning.plan import Checkpoint
+from probesweep.models.files import weights_sha256
+from probesweep.planning.plan import Checkpoint, Plan
+from probesweep.store.locks import read_lock
 from probesweep.study.study import Study
 
 # With a warm-up from a learning rate of 0, the first update changes nothing. About step 2, reports differ.
@@ -26,6 +28,11 @@ class Twins:
             f"{found}, so at least one is not the step that it claims to be. List the wrong ones under "
             "`checkpoints: {exclude: [...]}`, or set `allow_identical_weights: true` if this is intended."
         )
+
+
+def locked_weights(plan: Plan, checkpoint: Checkpoint) -> str | None:
+    lock = read_lock(plan.store.lock(checkpoint.encoder.weights.key))
+    return weights_sha256(lock.hashes) if lock else None
 
 
 def find_twins(study: Study, hashes: Iterable[tuple[Checkpoint, str | None]]) -> list[Twins]:

@@ -69,6 +69,14 @@ class Launch:
         folders = [path.parent for path in STATE.glob("launches/*/controller.json")]
         return bool(folders) and all(map(_controller_is_dead, folders))
 
+    @staticmethod
+    def running_plans() -> list[Plan]:
+        """Of the runs in this working folder that may still be going."""
+        folders = [path.parent for path in STATE.glob("launches/*/controller.json")]
+        return [
+            Plan.thaw(f / "plan.json") for f in folders if not _controller_is_dead(f) and (f / "plan.json").exists()
+        ]
+
     @property
     def frozen(self) -> Path:
         return self.folder / "plan.json"

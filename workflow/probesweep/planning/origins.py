@@ -45,8 +45,10 @@ class Origins:
         commit = self.pins.commits.get((source, revision))
         commit = commit or (read_record(self.store.refreshed(key)) or {}).get("commit")
         # Any commit but the locked one gets files of its own, so that nothing stored goes stale.
-        if commit and commit != getattr(read_lock(self.store.lock(key)), "commit", None):
-            key = hub_key(source, commit, part, self.code)
+        if commit:
+            own, lock = hub_key(source, commit, part, self.code), read_lock(self.store.lock(key))
+            if self.store.lock(own).exists() or not lock or lock.commit != commit:
+                key = own
         folder = self.store.weights(key, keep=part == "tokenizer")
         return Origin(kind="hub", part=part, key=key, source=source, folder=folder, revision=revision, commit=commit)
 

@@ -14,12 +14,16 @@ class Pins:
     tasks: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> "Pins":
+    def read(cls, path: Path, results: Path) -> "Pins":
+        path = path / "provenance.json" if path.is_dir() else path
+        if path.resolve().is_relative_to(results.resolve()):
+            raise ProbesweepError(f"pin: this study rewrites {results}. Copy {path.name} elsewhere, and pin the copy.")
         record = read_record(path)
         if record is None or "checkpoints" not in record:
             raise ProbesweepError(f"pin: {path} is missing, or is not the provenance.json of a run.")
         checkpoints = record["checkpoints"]
-        origins = [*checkpoints, *(entry["tokenizer"] for entry in checkpoints if entry["tokenizer"])]
+        # Backwards, so that a checkpoint's own commit wins over that of the untrained control beside it.
+        origins = [*(entry["tokenizer"] for entry in checkpoints if entry["tokenizer"]), *reversed(checkpoints)]
         return cls(
             {(origin["source"], origin["revision"]): origin["commit"] for origin in origins if origin["commit"]},
             {(entry["model"], entry["checkpoint"]): entry["weights_sha256"] for entry in checkpoints},

@@ -25,6 +25,10 @@ Rule = Literal["task", "train", "download", "extract", "probe"]
 BAG_OF_WORDS = fingerprint("bag_of_words", STAGE_VERSIONS["bag_of_words"])
 
 
+def results_folder(study: Study) -> Path:
+    return Path("results", study.name)
+
+
 class Origin(BaseModel):
     """Where the files of a model or a tokenizer come from."""
 
@@ -114,6 +118,7 @@ class Job(BaseModel):
 class Plan(BaseModel):
     study: Study
     store_root: Path
+    store_user: str
     tasks: list[Task]
     checkpoints: list[Checkpoint]
     measures: list[Measure]
@@ -124,11 +129,11 @@ class Plan(BaseModel):
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.store_root, self.study.name, self.study.keep_weights, self.study.keep_embeddings)
+        return Store(self.store_root, self.store_user, self.study.keep_weights, self.study.keep_embeddings)
 
     @property
     def results(self) -> Path:
-        return Path("results", self.study.name)
+        return results_folder(self.study)
 
     def jobs_of(self, rule: Rule) -> dict[str, Job]:
         return {name: job for name, job in self.jobs.items() if name.startswith(f"{rule}/")}

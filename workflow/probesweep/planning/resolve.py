@@ -1,16 +1,19 @@
 """From a study file to a plan. Whatever can be wrong before a job runs is refused here."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from probesweep.errors import ProbesweepError
+from probesweep.fingerprint import fingerprint
 from probesweep.planning.checkpoints import resolve_model
 from probesweep.planning.identical import find_twins
 from probesweep.planning.paths import locate
 from probesweep.planning.pending import pending_jobs
 from probesweep.planning.pins import Pins
-from probesweep.planning.plan import Measure, Plan, Task
+from probesweep.planning.plan import Measure, Plan, Task, results_folder
+from probesweep.planning.suites import idle_exclusions
 from probesweep.planning.tasks import resolve_task
 from probesweep.store.layout import Store
 from probesweep.study.probes import CvProbe, MlpProbe
@@ -36,8 +39,10 @@ def resolve(study: Study, study_folder: Path) -> Plan:
     root = Path(study.store).expanduser().absolute()
     if root.is_file():
         raise ProbesweepError(f"store: {root} is a file. Name a folder.")
-    store = Store(root, study.name, study.keep_weights, study.keep_embeddings)
-    pins = Pins.read(locate(study.pin, study_folder)) if study.pin else Pins()
+    # Relative, so that it stays the same when a folder moves with its store.
+    user = fingerprint(os.path.relpath(results_folder(study).resolve(), root.resolve()))
+    store = Store(root, user, study.keep_weights, study.keep_embeddings)
+    pins = Pins.read(locate(study.pin, study_folder), results_folder(study)) if study.pin else Pins()
 
     tasks = [resolve_task(spec, store, study_folder) for spec in study.tasks]
     for task in tasks:
@@ -53,10 +58,15 @@ def resolve(study: Study, study_folder: Path) -> Plan:
         for probe in study.probes
         for seed in study.seeds
     ]
-    warnings = list(_task_warnings(study, tasks))
+    warnings = list(_task_warnings(study, tasks)) + [
+        f"model '{spec.name}': `exclude` lists {name}, which is none of its checkpoints."
+        for spec in study.models
+        for name in idle_exclusions(spec, study_folder)
+    ]
     return Plan(
         study=study,
         store_root=root,
+        store_user=user,
         tasks=tasks,
         checkpoints=checkpoints,
         measures=measures,

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from probesweep.errors import ProbesweepError
@@ -159,4 +160,22 @@ def members(spec: ModelSpec, study_folder: Path, trained: Path | None = None) ->
     for name, count in Counter([*(member.name for member in result), "untrained"]).items():
         if count > 1:
             raise ProbesweepError(f"Two checkpoints would be named '{name}'. Does `revision` lack {{step}}?")
-    return sorted(result, key=lambda member: (member.step is None, member.step or 0))
+    result.sort(key=lambda member: (member.step is None, member.step or 0))
+    for a, b in pairwise(member for member in result if member.step is not None):
+        if a.step == b.step or (a.tokens is not None and b.tokens is not None and a.tokens > b.tokens):
+            raise ProbesweepError(f"The order of {a.name} and {b.name} is unclear. Give each its `step` and `tokens`.")
+    return result
+
+
+def idle_exclusions(spec: ModelSpec, study_folder: Path) -> list[int | str]:
+    """Entries of `exclude` that leave nothing out, as a misspelt one would."""
+    if spec.train or not spec.checkpoints:
+        return []
+    checkpoints = spec.checkpoints
+    known: set[int | str | None] = {"main"}
+    for entry in checkpoints.steps or ():
+        known |= {entry.step, entry.revision, _step_in(entry.revision or ""), f"step{entry.step}"}
+        known.add(_fill(checkpoints.revision or "", entry.step or 0))
+    if not PLACEHOLDER.search(spec.source or "") and (folder := local_folder(spec.source or "", study_folder)):
+        known |= {name for step, path in _step_folders(folder).items() for name in (step, path.name)}
+    return [name for name in checkpoints.exclude if name not in known]

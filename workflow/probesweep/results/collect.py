@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
 from probesweep.layers import layer_group
-from probesweep.planning.identical import find_twins
+from probesweep.planning.identical import find_twins, locked_weights
 from probesweep.planning.plan import BAG_OF_WORDS, Checkpoint, Measure, Plan, Task
 from probesweep.results.schema import BLOCKS, CELL_KEYS, FOLDS, LABELS, MODELS, SCORES
 from probesweep.store.cells import CellFolder, read_cells
@@ -122,7 +122,8 @@ def _gather(plan: Plan, checkpoint: Checkpoint | None, partial: bool) -> Subject
 
 def _faults(plan: Plan, subjects: list[Subject]) -> Iterator[tuple[list[Checkpoint], str, bool]]:
     """Checkpoints whose cells are in doubt, why, and whether they must stay out of the tables."""
-    weights = [(s.checkpoint, s.recorded("weights_sha256")) for s in subjects if s.checkpoint]
+    # A checkpoint that was stopped for being a twin has no cells, only its lock.
+    weights = [(c, s.recorded("weights_sha256") or locked_weights(plan, c)) for s in subjects if (c := s.checkpoint)]
     for twins in find_twins(plan.study, weights):
         yield twins.checkpoints, str(twins), twins.fatal
     for subject in subjects:

@@ -85,7 +85,7 @@ def differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 def _finding(column: str, differs: "pd.Series[bool]", first: pd.DataFrame, second: pd.DataFrame) -> Iterator[str]:
     if differs.any():
         cell = str(differs.idxmax())
-        values = f"{first.loc[cell, column]} against {second.loc[cell, column]}"
+        values = f"{first.loc[cell, column]!s} against {second.loc[cell, column]!s}"
         yield f"{column} differs in {differs.sum()} of {len(differs)} cells, such as {cell}: {values}."
 
 

@@ -11,7 +11,6 @@ from probesweep.planning.plan import Plan
 from probesweep.store.atomic import UNFINISHED
 from probesweep.store.cells import CELL_FILE
 from probesweep.store.formats import read_record
-from probesweep.store.layout import slug
 from probesweep.store.registry import needs, record_path
 
 FINGERPRINT = re.compile(r"[0-9a-f]{24}")
@@ -58,8 +57,8 @@ def unneeded(root: Path, studies: Sequence[dict[str, Any]]) -> Iterator[Path]:
     yield from (path for path in _ours(root / "tasks", "*.json") if not any_needs(tasks=path.stem))
     for kind in ("weights", "trained"):
         yield from (path for path in _ours(root / kind, "*") if not any_needs(models=path.name))
-    active = {slug(study["name"]) for study in studies}
-    for folder in sorted(root.glob("transient/*")):
+    active = {study["user"] for study in studies}
+    for folder in _ours(root / "transient", "*"):
         yield from _ours(folder, "*") if folder.name not in active else ()
     for pattern in ("embeddings/*", "cells/*", "transient/*", "tasks", "weights", "trained"):
         for path in sorted(root.glob(f"{pattern}/{UNFINISHED}*")):

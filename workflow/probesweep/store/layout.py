@@ -17,14 +17,14 @@ def slug(name: str) -> str:
 @dataclass(frozen=True)
 class Store:
     root: Path
-    study: str
+    user: str  # tells apart the studies that share the store, even under one name
     keep_weights: bool = False
     keep_embeddings: bool = True
 
     @property
     def transient(self) -> Path:
         """What this study deletes once used. No study deletes from any other folder."""
-        return self.root / "transient" / slug(self.study)
+        return self.root / "transient" / self.user
 
     @property
     def data(self) -> Path:

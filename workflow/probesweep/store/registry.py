@@ -1,24 +1,21 @@
 """What the latest launch of each study needs from the store, so that cleaning can spare it."""
 
-import os
 from pathlib import Path
 from typing import Any
 
-from probesweep.fingerprint import fingerprint
 from probesweep.planning.plan import BAG_OF_WORDS, Plan
 from probesweep.store.formats import write_record
 
 
 def record_path(plan: Plan) -> Path:
-    # Relative, so that it stays the same when a folder moves with its store.
-    place = os.path.relpath(plan.results.resolve(), plan.store_root.resolve())
-    return plan.store_root / "studies" / f"{fingerprint(place)}.json"
+    return plan.store_root / "studies" / f"{plan.store_user}.json"
 
 
 def needs(plan: Plan) -> dict[str, Any]:
     origins = [origin for checkpoint in plan.checkpoints for origin in checkpoint.encoder.origins]
     return {
         "name": plan.study.name,
+        "user": plan.store_user,
         "encoders": sorted({s.encoder.fingerprint if s else BAG_OF_WORDS for s in plan.subjects()}),
         "tasks": sorted({task.fingerprint for task in plan.tasks}),
         "measures": sorted({measure.fingerprint for measure in plan.measures}),

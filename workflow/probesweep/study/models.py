@@ -1,5 +1,6 @@
 """Entries of `models`."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -58,8 +59,19 @@ class Checkpoints(Section):
             raise ValueError(f"expected `pythia` or a list of steps, not {value!r}.")
         return list(PYTHIA_STEPS) if value == "pythia" else value
 
+    @field_validator("exclude")
+    @classmethod
+    def _digits_are_steps(cls, values: list[int | str]) -> list[int | str]:
+        return [int(value) if str(value).isdecimal() else value for value in values]
+
     @model_validator(mode="after")
     def _distinct_steps(self) -> Self:
+        stages = {m[0] for entry in self.steps or () if (m := re.search(r"stage\d+", entry.revision or ""))}
+        if len(stages) > 1 and any(entry.step is None or entry.tokens is None for entry in self.steps or ()):
+            raise ValueError(
+                "each stage counts its steps and tokens from zero. Give every entry its `step` and `tokens` "
+                "from the start of training."
+            )
         refuse_repeats((entry.step for entry in self.steps or () if entry.step is not None), "step")
         return self
 
