@@ -16,7 +16,7 @@ rule extract:
     priority: 1
     conda:
         ENVS / "gpu.yaml"
-    threads: 16
+    threads: lambda wildcards: planned(EXTRACT, wildcards).threads
     resources:
         mem_mb=memory(EXTRACT),
         runtime=minutes(EXTRACT),

@@ -80,4 +80,6 @@ def requested_mem_mb(job: Job, attempt: int) -> int:
 
 
 def requested_minutes(job: Job, attempt: int) -> int:
-    return int((SPARE_MINUTES + math.ceil(TIME_MARGIN * job.seconds / job.threads / 60)) * 2 ** (attempt - 1))
+    # Cells share out over threads; a GPU does not.
+    seconds = job.seconds / job.threads if job.cells else job.seconds
+    return int((SPARE_MINUTES + math.ceil(TIME_MARGIN * seconds / 60)) * 2 ** (attempt - 1))

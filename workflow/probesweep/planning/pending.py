@@ -9,7 +9,7 @@ from probesweep.store.embeddings import whole_metadata
 from probesweep.store.layout import slug
 from probesweep.store.tasks import find_rows
 
-PROBE_THREADS = 2
+PROBE_THREADS, EXTRACT_THREADS = 2, 16
 # No slug starts with an underscore.
 BAG_OF_WORDS_KEY = "_controls/bag_of_words"
 
@@ -110,6 +110,9 @@ class _Planner:
                 shape, specs = self.plan.checkpoints[index].encoder.shape, [self.plan.tasks[t] for t in tasks]
                 job.seconds += round(costs.extract_seconds(shape, specs), 2)
                 job.mem_mb = max(job.mem_mb, costs.extract_mem_mb(shape, specs))
+                # A tiny model's job is all start-up, which uses one core.
+                if costs.extract_seconds(shape, specs, costs.CPU_FLOPS) > 2 * costs.MODEL_LOAD_SECONDS:
+                    job.threads = EXTRACT_THREADS
 
 
 def pending_jobs(plan: Plan) -> dict[str, Job]:
