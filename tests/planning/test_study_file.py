@@ -62,6 +62,7 @@ def write(tmp_path, monkeypatch):
         ("models: [{name: m, source: a/b, checkpoints: [step1-tokens9B, step2-tokens1B]}]", "is unclear"),
         ("pin: results/s", "pin the copy"),
         ("pin: .", "is missing"),
+        ("layers:\u00a0all\npooling: mean", "no-break spaces"),
         ("figures:\n\tdpi: 50", "Indent with spaces"),
     ],
 )

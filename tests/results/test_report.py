@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pytest
 
+from probesweep import assets, read_scores
 from probesweep.figures import write_figures
 from probesweep.results.cautions import CAUTION_METRIC, cautions
 from probesweep.results.curves import probe_curves
@@ -119,3 +120,10 @@ def test_the_report_stays_small_at_the_size_of_the_paper(tmp_path):
     assert page.partition("Every layer group")[0].count("<tr") == 2 * (1 + 3 * 5)
     assert page.count("<figure>") == 2 * 9
     assert page.count("The task is solved by word identity") == 2
+
+
+def test_word_identity_is_flagged_for_every_model_of_the_reference_run(tmp_path):
+    scores = read_scores(assets.ROOT / "results/reference").query("task == 'passive' and probe == 'paper'")
+    flagged = {flag: caution.flagged_models for flag, caution in said(tmp_path, scores).items()}
+    assert flagged["solved by word identity"] == ["pythia-70m"]
+    assert flagged["partly word identity"] == ["pythia-160m", "pythia-410m"]

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from support.project import Project, assert_same_scores
 
 from probesweep import ProbesweepError, read_scores
 from probesweep.cli import main
@@ -18,6 +17,7 @@ from probesweep.store.formats import read_record
 from probesweep.store.locks import read_lock
 from probesweep.store.tasks import read_rows
 from probesweep.study.reading import load_study
+from support.project import Project, assert_same_scores
 
 STORED = sorted(Path(__file__).parents[1].glob("stored/format-*"))
 

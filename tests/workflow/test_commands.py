@@ -167,3 +167,8 @@ def test_clean_spares_a_run_in_progress(finished, monkeypatch):
     before = finished.stored()
     assert main(["clean", str(finished.save()), "--delete"]) == 0
     assert finished.stored() == before
+
+
+def test_plan_prints_any_name_in_an_ascii_locale(finished):
+    finished.study["name"], finished.environment["PYTHONIOENCODING"] = "café", "ascii"
+    assert "Study caf\\xe9" in finished.cli("plan", "study.yaml").output

@@ -1,6 +1,7 @@
 """The `probesweep` command. Each command imports what it needs, since jobs start through here too."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -136,6 +137,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Names may be in any script, and a cluster's locale may be ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(levelname)s: %(message)s")
     logging.getLogger("probesweep").setLevel(logging.INFO)
     try:

@@ -1,5 +1,7 @@
 """Running one job of a frozen plan."""
 
+import atexit
+import gc
 import importlib
 import os
 import platform
@@ -25,6 +27,9 @@ def _compiler_cache(plan: Plan) -> Path:
 
 def _prepare_environment(rule: str, plan: Plan) -> None:
     """Before any numerical library is imported."""
+    # Collecting garbage during the imports and again at exit is a large part of a job's fixed cost.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
     if rule == "probe":
@@ -53,5 +58,5 @@ def run_job(frozen: Path, name: str, threads: int) -> None:
         with suppress(OSError):
             note = frozen.parent / f"{name}.error"
             note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(f"{name}: {error if isinstance(error, ProbesweepError) else repr(error)}")
+            note.write_text(f"{name}: {error if isinstance(error, ProbesweepError) else repr(error)}", "utf-8")
         raise

@@ -151,7 +151,7 @@ class Launch:
         """The frozen plan stays, so that a failed job's command can be run again by hand."""
         remove(self.folder / "controller.json")
         failures = [path for path in sorted(self.folder.rglob("*.error")) if not path.with_suffix(".done").exists()]
-        reasons = list(dict.fromkeys(path.read_text() for path in failures))
+        reasons = list(dict.fromkeys(path.read_text("utf-8") for path in failures))
         shown = [*reasons[:10], *([f"... and {len(reasons) - 10} more."] if len(reasons) > 10 else [])]
         return "\n".join(
             [

@@ -76,9 +76,9 @@ def _word_identity(curves: ProbeCurves, task: str) -> Iterator[Caution]:
             f"That nears or passes the best layer of {rivals}."
         )
         yield Caution(WORD_IDENTITY, task, curves.probe, text, verdict, matched)
-    elif words >= solving:
-        text = f"Word identity goes part of the way: {evidence}. Read the scores against that."
-        yield Caution(WORD_IDENTITY, task, curves.probe, text, "partly word identity", list(best))
+    if words >= solving and (ahead := [model for model in best if model not in matched]):
+        text = f"Word identity goes part of the way: {evidence}. Read the scores of {', '.join(ahead)} against that."
+        yield Caution(WORD_IDENTITY, task, curves.probe, text, "partly word identity", ahead)
 
 
 def _untrained(curves: ProbeCurves, task: str) -> Iterator[Caution]:

@@ -100,13 +100,16 @@ def _describe(path: Path, root: Any, error: ErrorDetails) -> str:
 def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Study:
     """Read and check a study file. `overrides` replace top-level keys, as `snakemake --config` does."""
     path = Path(path)
+    text = _read_text(path)
     try:
-        loader = _Loader(_read_text(path))
+        loader = _Loader(text)
         root = loader.get_single_node()
         content = loader.construct_document(root) if root else None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cure = " Indent with spaces." if "\\t" in str(error.problem) else ""
+        if "\u00a0" in text:
+            cure += " The file has no-break spaces, as copied text may: replace them with ordinary ones."
         raise ProbesweepError(f"{path}, line {line}: not valid YAML: {error.problem}.{cure}") from error
     except (yaml.YAMLError, ValueError) as error:
         raise ProbesweepError(f"{path} is not valid YAML: {error}") from error
