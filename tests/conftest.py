@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,14 @@ PROBES = Path(__file__).parents[1] / "workflow/probesweep/probes"
 os.environ.setdefault("NUMBA_CACHE_DIR", str(PROBES / "__pycache__" / str((PROBES / "simd.py").stat().st_mtime_ns)))
 for library in ("OMP", "OPENBLAS", "MKL"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def _end_what_a_failed_test_left_running():
+    yield
+    while Project.started:
+        if (process := Project.started.pop()).poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,14 @@ from support.project import SLURM, task, wait_for
 
 pytestmark = pytest.mark.slurm
 
+# Leaves time to stop them.
+HOLD_TWO_ATTEMPTS = """
+import glob, os, sys, time
+if "extract/third/third" in sys.orig_argv and len(glob.glob("held-*")) < 2:
+    open(f"held-{os.getpid()}", "w").close()
+    time.sleep(300)
+"""
+
 
 @pytest.fixture(autouse=True)
 def _only_the_throw_away_cluster():
@@ -73,24 +81,21 @@ def test_an_edit_reruns_only_what_it_changes(edit, finished, tmp_path):
 def test_a_cancelled_job_and_a_timed_out_one_are_retried_with_more(finished, tmp_path):
     finished.executor = SLURM
     finished.study.update(models=["third"], tasks=[task("a")])
-    # The first two attempts wait here, so that there is time to stop them.
-    hold = tmp_path / "hold"
-    hold.touch()
-    (tmp_path / "sitecustomize.py").write_text(
-        f"import os, sys, time\n"
-        f"if 'extract/third/third' in sys.orig_argv and os.path.exists({str(hold)!r}): time.sleep(300)"
-    )
+    (tmp_path / "sitecustomize.py").write_text(HOLD_TWO_ATTEMPTS)
     finished.environment["PYTHONPATH"] = str(tmp_path)
     process = finished.start_snakemake()
-    first = wait_for(lambda: jobs_of(finished, "extract", "RUNNING"))[0]
+
+    def held(attempt):
+        wait_for(lambda: len(list(finished.folder.glob("held-*"))) == attempt)
+        return jobs_of(finished, "extract", "RUNNING")[0]
+
+    first = held(1)
     # Queued jobs must not notice these edits.
     study = finished.save().read_text()
     (finished.folder / "study.yaml").write_text("not: [even yaml")
     slurm("scancel", first["JobId"])
-    second = wait_for(lambda: [j for j in jobs_of(finished, "extract", "RUNNING") if j["JobId"] != first["JobId"]])[0]
+    second = held(2)
     slurm("scontrol", "update", f"JobId={second['JobId']}", "EndTime=now+1")
-    wait_for(lambda: jobs_of(finished, "extract", "TIMEOUT"))
-    hold.unlink()
     finished.finish(process)
 
     (finished.folder / "study.yaml").write_text(study)

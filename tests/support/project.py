@@ -81,6 +81,8 @@ class Run:
 
 
 class Project:
+    started = []
+
     def __init__(self, folder, study=None, executor=LOCAL):
         self.folder, self.study, self.executor = folder, study or base_study(), executor
         self.environment = {}
@@ -119,7 +121,10 @@ class Project:
         self.save()
         environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | self.environment
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
-        return subprocess.Popen(command, cwd=self.folder, env=environment, text=True, start_new_session=True, **options)
+        self.started.append(
+            subprocess.Popen(command, cwd=self.folder, env=environment, text=True, start_new_session=True, **options)
+        )
+        return self.started[-1]
 
     def start_snakemake(self, *arguments, **options):
         """Without arguments it stops at the tables, since figures take most of a small study's time."""

@@ -19,7 +19,7 @@ MODEL_LOAD_SECONDS = 10
 GPU_FLOPS = 5e12
 CPU_FLOPS = 5e10  # a core
 DISK_BYTES_PER_SECOND = 200 * MB
-MLP_FLOPS = 4e10
+MLP_FLOPS = 5e10
 RIDGE_FLOPS = 3e10
 MLP_EPOCHS = 15  # before early stopping, weighted by the size of the portions
 # Requests leave room for a slower node; each retry doubles them.
