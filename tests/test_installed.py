@@ -19,7 +19,9 @@ def test_an_installed_package_runs_both_commands_outside_the_checkout(how, tmp_p
         source = next(tmp_path.glob("*.whl"))
     subprocess.run([sys.executable, "-m", "venv", environment], check=True)
     lock = assets.ROOT / "envs/requirements.lock"
-    subprocess.run([environment / "bin/pip", "install", "--quiet", "--constraint", lock, source], check=True)
+    subprocess.run(
+        [environment / "bin/pip", "install", "--quiet", "--no-compile", "--constraint", lock, source], check=True
+    )
     subprocess.run([environment / "bin/probesweep", "init", tmp_path / "my work"], check=True, cwd=tmp_path)
     assert (tmp_path / "my work/config.yaml").read_bytes() == (assets.ROOT / "config.yaml").read_bytes()
 
