@@ -16,6 +16,8 @@ from probesweep.results.curves import ProbeCurves
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.timeline import short_count
 
+HIGHEST_SHOWN = 1.5
+
 
 def loss_by_training_size(results: ResultsFolder, curves: ProbeCurves) -> Iterator[Sheet]:
     if curves.kind == "cv":
@@ -30,7 +32,8 @@ def loss_by_training_size(results: ResultsFolder, curves: ProbeCurves) -> Iterat
     caption = (
         "What a label costs in each block of the online code at the final checkpoint, against the rows "
         "that the probe had seen. Lower is better. Seeds are averaged, then lines take the median over a "
-        "group's layers, and controls over all layers. Chance is the cost under the label frequencies alone."
+        "group's layers, and controls over all layers. Chance is the cost under the label frequencies alone. "
+        f"The axis stops at {HIGHEST_SHOWN} times the uniform code."
     )
     sheet = Sheet("loss_by_size", "Loss against training size", caption, "loss (bits per label)", curves.probe)
     for model in curves.models:
@@ -42,6 +45,8 @@ def loss_by_training_size(results: ResultsFolder, curves: ProbeCurves) -> Iterat
             cells = curves.cells[(curves.cells["task"] == task) & (curves.cells["control"] == "none")]
             uniform = math.log2(cells["n_classes"].iloc[0])
             draw_level(sheet, axes, "chance", uniform / cells["compression_prior"].mean())
+            # One overconfident probe on a handful of rows would flatten every other line.
+            axes.set_ylim(0, HIGHEST_SHOWN * uniform)
     yield sheet
 
 
