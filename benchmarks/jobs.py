@@ -12,7 +12,6 @@ from probesweep import assets
 from probesweep.planning.plan import Plan
 from probesweep.planning.resolve import plan_study
 from probesweep.results.collect import collect
-from probesweep.store.formats import write_record
 from probesweep.store.tasks import write_rows
 from support import tiny
 
@@ -37,7 +36,7 @@ def frozen_plan(folder: Path) -> Plan:
     for task in plan.tasks:
         if task.rows:
             write_rows(plan.store.task(task.fingerprint), task.rows)
-    write_record(folder / "plan.json", plan.model_dump(mode="json"))
+    plan.freeze(folder / "plan.json")
     return plan
 
 

@@ -5,6 +5,7 @@ import pytest
 from probesweep.planning import costs
 from probesweep.planning.estimate import estimate
 from probesweep.planning.gate import DOWNLOADS_AT_ONCE, Gate
+from probesweep.planning.plan import Plan
 from probesweep.planning.resolve import plan_study
 
 
@@ -64,3 +65,12 @@ def test_requests_follow_model_size_and_attempt(tmp_path):
         small, *_, large = plan.jobs_of(rule).values()
         for requested in (costs.requested_mem_mb, costs.requested_minutes):
             assert requested(small, 1) < requested(large, 1) < requested(large, 2)
+
+
+def test_a_thawed_plan_loads_only_the_job_that_is_asked_for(tmp_path):
+    plan = plan_of(tmp_path, 12)
+    plan.freeze(tmp_path / "plan.json")
+    thawed = Plan.thaw(tmp_path / "plan.json")
+    assert thawed.digest() == plan.digest()
+    assert thawed.job("extract/m/step1") == plan.jobs["extract/m/step1"]
+    assert list(thawed.jobs) == ["extract/m/step1"]

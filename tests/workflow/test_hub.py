@@ -1,6 +1,8 @@
 import hashlib
 import json
 import shutil
+import subprocess
+import sys
 import time
 
 import pytest
@@ -219,3 +221,11 @@ def test_a_pinned_study_stays_finished_when_another_downloads_its_commit(project
     project.run_here(pin="paper.json")
     project.run_here(tasks=[task("b")])
     assert not project.plan(pin="paper.json").jobs
+
+
+def test_the_xet_cache_lies_in_the_store(tmp_path):
+    code = (
+        "import pathlib, sys; import probesweep.jobs.download as job; job.Hub(pathlib.Path(sys.argv[1]));"
+        "from huggingface_hub import constants; print(constants.HF_XET_CACHE)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == str(tmp_path / "xet")

@@ -50,7 +50,7 @@ wildcard_constraints:
 
 
 def planned(pattern, wildcards):
-    return PLAN.jobs[pattern.format(**dict(wildcards.items()))]
+    return PLAN.job(pattern.format(**dict(wildcards.items())))
 
 
 def receipts(jobs):

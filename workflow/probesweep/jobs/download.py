@@ -50,7 +50,7 @@ def _refuse_twins(plan: Plan, checkpoint: Checkpoint) -> None:
 
 
 def run(plan: Plan, job: Job, threads: int) -> None:
-    for index in plan.jobs[f"extract/{job.holder}"].extract:
+    for index in plan.job(f"extract/{job.holder}").extract:
         checkpoint = plan.checkpoints[index]
         weights = checkpoint.encoder.weights
         for origin in checkpoint.encoder.origins:

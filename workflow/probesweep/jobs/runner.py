@@ -49,10 +49,9 @@ def run_job(frozen: Path, name: str, threads: int) -> None:
             from probesweep.results.stages import STAGES
 
             STAGES[name](plan, plan.results)
-        elif name in plan.jobs:
-            importlib.import_module(f"probesweep.jobs.{rule}").run(plan, plan.jobs[name], threads)
         else:
-            raise ProbesweepError(f"{frozen} has no such job.")
+            job = plan.job(name)
+            importlib.import_module(f"probesweep.jobs.{rule}").run(plan, job, threads)
     except Exception as error:
         # For the summary at the end of the run, which outlasts thousands of lines from other jobs.
         with suppress(OSError):

@@ -131,7 +131,7 @@ class Launch:
         for task in plan.tasks:
             if task.rows and not find_rows(plan.store.task(task.fingerprint)):
                 write_rows(plan.store.task(task.fingerprint), task.rows)
-        write_record(self.frozen, plan.model_dump(mode="json", exclude_defaults=False))
+        plan.freeze(self.frozen)
         write_record(self.pointer, {POINTER_KEY: str(self.folder)})
         register(plan)
         if not self.results_are_current():

@@ -12,7 +12,8 @@ from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
 from probesweep.models.files import Part
 from probesweep.models.shape import Shape
-from probesweep.store.formats import read_record
+from probesweep.store.atomic import write_text
+from probesweep.store.formats import read_record, write_record
 from probesweep.store.layout import Store, slug
 from probesweep.study.probes import ProbeSpec
 from probesweep.study.study import Study
@@ -126,6 +127,7 @@ class Plan(BaseModel):
     stage_versions: dict[str, int] = Field(default_factory=STAGE_VERSIONS.copy)
     launched_with: dict[str, str] = Field(default_factory=lambda: package_versions(["snakemake"]))
     jobs: dict[str, Job] = {}  # by "<rule>/<its wildcards>"
+    jobs_file: Path | None = None  # where a thawed plan finds them, one at a time
 
     @cached_property
     def store(self) -> Store:
@@ -134,6 +136,15 @@ class Plan(BaseModel):
     @property
     def results(self) -> Path:
         return results_folder(self.study)
+
+    def job(self, name: str) -> Job:
+        if name not in self.jobs and self.jobs_file:
+            with self.jobs_file.open() as lines:
+                if line := next((line for line in lines if line.startswith(f"{name}\t")), None):
+                    self.jobs[name] = Job.model_validate_json(line.partition("\t")[2])
+        if name not in self.jobs:
+            raise ProbesweepError(f"This launch has no job {name}.")
+        return self.jobs[name]
 
     def jobs_of(self, rule: Rule) -> dict[str, Job]:
         return {name: job for name, job in self.jobs.items() if name.startswith(f"{rule}/")}
@@ -159,12 +170,19 @@ class Plan(BaseModel):
             self.warnings,
         )
 
+    def freeze(self, path: Path) -> None:
+        """The jobs go in a file of their own, so that no job has to load those of a whole study."""
+        write_text(
+            path.with_suffix(".jobs"), "".join(f"{n}\t{job.model_dump_json()}\n" for n, job in self.jobs.items())
+        )
+        write_record(path, self.model_dump(mode="json", exclude={"jobs"}))
+
     @classmethod
     def thaw(cls, path: Path) -> "Plan":
         record = read_record(path)
         if record is None:
             raise ProbesweepError(f"The frozen study {path} is gone. Run Snakemake again, without --no-hooks.")
-        plan = cls.model_validate(record)
+        plan = cls.model_validate(record | {"jobs_file": path.with_suffix(".jobs")})
         if plan.stage_versions != STAGE_VERSIONS:
             raise ProbesweepError("probesweep was upgraded after this job was planned. Run Snakemake again.")
         return plan
