@@ -25,11 +25,12 @@ class Tolerance:
     shift: float  # a shared shift below this is rounding
 
 
-# From the noise that `make noise` measures; docs/reproducibility.md has the figures.
+# Three times the largest change that `make noise` measures, and room for `ridge` to pick a neighbouring penalty.
+# docs/reproducibility.md has the figures.
 TOLERANCES = {
-    "mlp": Tolerance(code=0.3, metric=0.1, shift=1e-3),
+    "mlp": Tolerance(code=0.15, metric=0.26, shift=1e-3),
     "ridge": Tolerance(code=0.01, metric=0.01, shift=1e-4),
-    "cv": Tolerance(code=0, metric=0.05, shift=1e-3),
+    "cv": Tolerance(code=0, metric=0.16, shift=1e-3),
 }
 
 
