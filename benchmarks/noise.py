@@ -19,9 +19,7 @@ def run() -> None:
     other = run_snakemake(working_folder("other", study | {"batch_tokens": 500}), OTHER_ARITHMETIC)
     first, second, _ = paired(usual, other)
     for kind, changes in differences(first, second).groupby(first["probe_kind"]):
-        code, metric = changes["compression"], changes[METRICS].abs().max().max()
-        print(
-            f"  {kind}, {len(changes)} cells: log ratio of compression has mean {code.mean():+.1e}, "
-            f"deviation {code.std():.1e}, largest {code.abs().max():.1e}; largest change of a metric {metric:.1e}"
-        )
+        print(f"  {kind}, {len(changes)} cells: a metric changes by up to {changes[METRICS].abs().max().max():.1e}")
+        if len(code := changes["compression"].dropna()):
+            print(f"    log ratio of compression: deviation {code.std():.1e}, largest {code.abs().max():.1e}")
     print(compare_scores(usual, other, cross_hardware=True))

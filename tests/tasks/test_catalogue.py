@@ -74,3 +74,20 @@ def test_the_papers_tasks(name, real_data, tmp_path):
     assert (recipe.rows, Counter(rows.labels)) == (2 * half, {0: half, 1: half})
     assert set(Counter(rows.groups).values()) == {1 if name == "humor" else 2}
     assert rows.digest() == DIGESTS[name], "the rows changed: raise STAGE_VERSIONS['task']"
+
+
+def test_the_task_job_names_every_bad_file_at_once(project, monkeypatch):
+    monkeypatch.setenv("PROBESWEEP_DATA", str(project.folder))
+    (project.folder / "blimp").mkdir()
+    for name in ("causative", "passive_1", "passive_2"):
+        (project.folder / f"blimp/{name}.jsonl").touch()
+    project.study["tasks"] = ["causative", "passive"]
+    run = project.run(ok=False)
+    assert not run.jobs
+    assert all(f"{name}.jsonl has SHA-256" in run.output for name in ("causative", "passive_1", "passive_2"))
+
+
+def test_a_catalogue_task_runs_through_the_workflow(project, real_data):
+    project.study.update(models=["other"], tasks=["causative"])
+    assert project.run().jobs == {"task": 1, "extract": 1, "probe": 1, "tables": 1}
+    assert project.scores().n.tolist() == [2000, 2000]

@@ -146,6 +146,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return args.run(args) or 0
     except ProbesweepError as error:
         print(f"Error: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        pass  # the reader, such as `head`, has seen enough
     except OSError as error:
         if not (isinstance(error, PermissionError) or is_disk_full(error)):
             raise

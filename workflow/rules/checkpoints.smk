@@ -21,7 +21,7 @@ rule download:
     params:
         run=RUN_JOB,
     shell:
-        "{params.run} download/{wildcards.model}/{wildcards.checkpoint} " "--threads {threads} 2>&1 | tee {log:q}"
+        "{params.run} download/{wildcards.model}/{wildcards.checkpoint} --threads {threads} 2>&1 | tee {log:q}"
 
 
 rule train:
@@ -40,4 +40,4 @@ rule train:
     params:
         run=RUN_JOB,
     shell:
-        "{params.run} train/{wildcards.model} " "--threads {threads} 2>&1 | tee {log:q}"
+        "{params.run} train/{wildcards.model} --threads {threads} 2>&1 | tee {log:q}"

@@ -23,4 +23,4 @@ rule extract:
     params:
         run=RUN_JOB,
     shell:
-        "{params.run} extract/{wildcards.model}/{wildcards.checkpoint} " "--threads {threads} 2>&1 | tee {log:q}"
+        "{params.run} extract/{wildcards.model}/{wildcards.checkpoint} --threads {threads} 2>&1 | tee {log:q}"

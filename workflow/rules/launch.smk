@@ -2,6 +2,9 @@
 #
 # Jobs write to the store themselves, atomically. What Snakemake sees of a job is an empty receipt.
 
+import atexit
+import gc
+import inspect
 import shlex
 import shutil
 import sys
@@ -14,6 +17,10 @@ from probesweep.errors import ProbesweepError
 from probesweep.planning import costs
 from probesweep.planning.gate import Gate
 from probesweep.planning.launch import POINTER_KEY, TABLES, Launch
+
+# Snakemake builds millions of objects for a large study, and rescans them all in each full collection.
+gc.set_threshold(200_000, 20, 20)
+atexit.register(gc.freeze)
 
 
 def open_launch():
@@ -57,16 +64,22 @@ def receipts(jobs):
     return [str(LAUNCH.receipt(job)) for job in jobs]
 
 
+def signed(function):
+    """Snakemake asks for a function's signature several times a job; a stored one costs nothing."""
+    function.__signature__ = inspect.signature(function)
+    return function
+
+
 def upstream(pattern):
-    return lambda wildcards: receipts(planned(pattern, wildcards).after)
+    return signed(lambda wildcards: receipts(planned(pattern, wildcards).after))
 
 
 def memory(pattern):
-    return lambda wildcards, attempt: costs.requested_mem_mb(planned(pattern, wildcards), attempt)
+    return signed(lambda wildcards, attempt: costs.requested_mem_mb(planned(pattern, wildcards), attempt))
 
 
 def minutes(pattern):
-    return lambda wildcards, attempt: costs.requested_minutes(planned(pattern, wildcards), attempt)
+    return signed(lambda wildcards, attempt: costs.requested_minutes(planned(pattern, wildcards), attempt))
 
 
 def put_gate_before_scheduler(gate):

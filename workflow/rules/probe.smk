@@ -15,7 +15,7 @@ rule probe:
         RESULTS / f"benchmarks/{PROBE}.tsv"
     conda:
         ENVS / "cpu.yaml"
-    threads: lambda wildcards: planned(PROBE, wildcards).threads
+    threads: PLAN.probe_threads
     resources:
         mem_mb=memory(PROBE),
         runtime=minutes(PROBE),

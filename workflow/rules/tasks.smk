@@ -1,22 +1,18 @@
-# In: pinned files from their owners or from PROBESWEEP_DATA. Out: the rows of a catalogue task, in the store.
-
-TASK = "task/{task}"
+# In: pinned files from their owners or from PROBESWEEP_DATA. Out: the rows of the catalogue's tasks, in the store.
 
 
 rule task:
-    """Get a task's files, check them, and store its rows."""
-    input:
-        upstream(TASK),
+    """Get the tasks' files, check them, and store their rows."""
     output:
-        touch(LAUNCH.receipt(TASK)),
+        touch(LAUNCH.receipt("task")),
     log:
-        RESULTS / f"logs/{TASK}.log",
+        RESULTS / "logs/task.log",
     benchmark:
-        RESULTS / f"benchmarks/{TASK}.tsv"
+        RESULTS / "benchmarks/task.tsv"
     localrule: True
     conda:
         ENVS / "cpu.yaml"
     params:
         run=RUN_JOB,
     shell:
-        "{params.run} task/{wildcards.task} " "--threads {threads} 2>&1 | tee {log:q}"
+        "{params.run} task 2>&1 | tee {log:q}"

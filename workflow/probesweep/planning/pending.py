@@ -9,7 +9,7 @@ from probesweep.store.embeddings import whole_metadata
 from probesweep.store.layout import slug
 from probesweep.store.tasks import find_rows
 
-PROBE_THREADS, EXTRACT_THREADS = 2, 16
+EXTRACT_THREADS = 16
 # No slug starts with an underscore.
 BAG_OF_WORDS_KEY = "_controls/bag_of_words"
 
@@ -25,10 +25,9 @@ class _Planner:
         self.trainings: dict[str, str] = {}
         first_of_each = {task.fingerprint: index for index, task in reversed(list(enumerate(plan.tasks)))}
         self.tasks = sorted(first_of_each.values())
-        for index in self.tasks:
-            task = plan.tasks[index]
-            if task.recipe and not find_rows(plan.store.task(task.fingerprint)):
-                self.jobs[f"task/{slug(task.name)}"] = Job(task=index)
+        from_catalogue = [index for index in self.tasks if plan.tasks[index].recipe]
+        if lacking := [i for i in from_catalogue if not find_rows(plan.store.task(plan.tasks[i].fingerprint))]:
+            self.jobs["task"] = Job(tasks=lacking)
         # Everything waits for the data, so that a missing file stops the run before it costs anything.
         self.data_jobs = list(self.jobs)
 
@@ -88,7 +87,7 @@ class _Planner:
                 cells = {m: sorted(wanted) for m in missing if (wanted := missing[m].intersection(chunk))}
                 if not cells:
                     continue
-                threads = min(PROBE_THREADS, sum(map(len, cells.values())))
+                threads = min(plan.probe_threads, sum(map(len, cells.values())))
                 after = (
                     self._wait_for_vectors(index, checkpoint, task, holder) if checkpoint and holder else self.data_jobs
                 )

@@ -110,6 +110,7 @@ class Job(BaseModel):
     mem_mb: int = 0
     threads: int = 1
     # What to do; each rule reads its own fields. Numbers are places in the plan's lists.
+    tasks: list[int] = []
     task: int | None = None
     checkpoint: int | None = None
     extract: dict[int, list[int]] = {}  # checkpoint: tasks
@@ -137,6 +138,11 @@ class Plan(BaseModel):
     def results(self) -> Path:
         return results_folder(self.study)
 
+    @property
+    def probe_threads(self) -> int:
+        one_layer = self.study.layers_per_job == 1 or all(len(c.layers) == 1 for c in self.checkpoints)
+        return 1 if one_layer and len(self.measures) == 1 else 2
+
     def job(self, name: str) -> Job:
         if name not in self.jobs and self.jobs_file:
             with self.jobs_file.open() as lines:
@@ -147,7 +153,7 @@ class Plan(BaseModel):
         return self.jobs[name]
 
     def jobs_of(self, rule: Rule) -> dict[str, Job]:
-        return {name: job for name, job in self.jobs.items() if name.startswith(f"{rule}/")}
+        return {name: job for name, job in self.jobs.items() if name.partition("/")[0] == rule}
 
     def measures_for(self, checkpoint: Checkpoint | None) -> list[int]:
         """Controls are not crossed: the bag of words and untrained models get true labels only."""
