@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 
 import pytest
@@ -18,6 +19,14 @@ import glob, os, sys, time
 if "extract/third/third" in sys.orig_argv and len(glob.glob("held-*")) < 2:
     open(f"held-{os.getpid()}", "w").close()
     time.sleep(300)
+"""
+
+HOLD_UNTIL_RELEASED = """
+import os, sys, time
+if "extract/third/third" in sys.orig_argv:
+    open("held", "w").close()
+    while not os.path.exists("released"):
+        time.sleep(0.1)
 """
 
 
@@ -105,3 +114,36 @@ def test_a_cancelled_job_and_a_timed_out_one_are_retried_with_more(finished, tmp
     assert memory == sorted(set(memory))
     assert first["TimeLimit"] < second["TimeLimit"] < attempts[2]["TimeLimit"]
     finished.assert_equals_a_fresh_run(tmp_path / "fresh")
+
+
+def test_a_job_that_outlives_its_killed_controller_is_not_redone(finished, tmp_path):
+    finished.executor = SLURM
+    finished.study.update(models=["third"], tasks=[task("a")])
+    (tmp_path / "sitecustomize.py").write_text(HOLD_UNTIL_RELEASED)
+    finished.environment["PYTHONPATH"] = str(tmp_path)
+    process = finished.start_snakemake()
+    wait_for((finished.folder / "held").exists)
+    os.killpg(process.pid, signal.SIGKILL)
+    finished.finish(process, ok=False)
+    (finished.folder / "released").touch()
+    wait_for(lambda: jobs_of(finished, "extract", "COMPLETED"))
+
+    assert finished.run().work == (0, 1)
+    finished.assert_equals_a_fresh_run(tmp_path / "fresh")
+
+
+def test_a_site_sets_its_account_gres_and_limits_in_the_profile(finished):
+    finished.executor = SLURM
+    finished.study.update(models=["third"], tasks=[task("a")])
+    profile = finished.folder / "profiles/slurm/config.yaml"
+    profile.write_text(
+        profile.read_text()
+        .replace("# default-resources:\n#   slurm_account", "default-resources:\n  slurm_account")
+        .replace("    gpu: 1\n", '    gres: "gpu:1"\n    mem_mb: 4321\n    runtime: 77\n')
+    )
+    finished.run()
+
+    (extract,), (probe,) = jobs_of(finished, "extract"), jobs_of(finished, "probe")
+    assert extract["Account"] == probe["Account"] == "my-account"
+    assert (extract["Partition"], extract["TresPerNode"]) == ("gpu", "gres:gpu:1")
+    assert (extract["MinMemoryNode"], extract["TimeLimit"]) == ("4321M", "01:17:00")
