@@ -11,8 +11,10 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 import probesweep
 from probesweep import ProbesweepError
+from probesweep.models import loading
+from probesweep.models.architectures import PADDED_ARCHITECTURES, RECURRENT_ARCHITECTURES, TREE_ARCHITECTURES
 from probesweep.models.batching import batches, prefix_trees
-from probesweep.models.embedding import TREE_ARCHITECTURES, embed
+from probesweep.models.embedding import embed
 from probesweep.models.gpu_check import TOLERANCE, trials
 from probesweep.models.loading import choose_device, load_model
 from support import tiny
@@ -20,10 +22,14 @@ from support.oracles import sentence_by_sentence
 
 TEXTS = [text for text, _ in tiny.labelled_sentences(0)] + ["the", "the cat", "the cat"]
 SHAPES = {
-    **{kind: {} for kind in sorted(TREE_ARCHITECTURES)},
-    "bloom": {},
+    **{kind: {} for kind in sorted(TREE_ARCHITECTURES | PADDED_ARCHITECTURES)},
+    **{kind: {"num_key_value_heads": 2, "head_dim": 8} for kind in ("mistral", "qwen2", "qwen3", "gemma2")},
     "albert": {"embedding_size": 8},
-    "roberta": {},
+    # Padding would change these.
+    "fnet": {},
+    "nystromformer": {},
+    "convbert": {"embedding_size": 16},
+    "mobilebert": {"embedding_size": 8, "intra_bottleneck_size": 8},
     "bert": {
         "hidden_size": 312,
         "num_hidden_layers": 4,
@@ -40,10 +46,10 @@ def assert_close_in_every_layer(found, expected, tolerance=1e-4):
     assert (np.abs(found - expected).max(axis=(1, 2)) <= tolerance * np.abs(expected).max(axis=(1, 2))).all()
 
 
-def plain(source, texts, pooling):
+def plain(source, texts, pooling, tokenizer=None):
     model = AutoModel.from_pretrained(source, dtype=torch.float32)
     model = model.get_encoder() if model.config.is_encoder_decoder else model
-    return sentence_by_sentence(model, AutoTokenizer.from_pretrained(source)(texts)["input_ids"], pooling)
+    return sentence_by_sentence(model, AutoTokenizer.from_pretrained(tokenizer or source)(texts)["input_ids"], pooling)
 
 
 @pytest.fixture(scope="module")
@@ -53,11 +59,60 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", SHAPES)
 def test_a_sentence_in_a_batch_equals_the_sentence_alone(kind, tmp_path):
-    tiny.save_model(tmp_path, kind=kind, **SHAPES[kind])
-    causal = kind in TREE_ARCHITECTURES or kind == "bloom"
-    for pooling in ("mean", "last") if causal else ("mean", "cls"):
-        found = embed(load_model(tmp_path), TEXTS, pooling, threads=2, batch_tokens=200).vectors
-        assert_close_in_every_layer(found, plain(tmp_path, TEXTS, pooling), 1e-3 if kind == "bert" else 1e-4)
+    # Apart, since transformers reads any tokenizer beside a Qwen2 as Qwen2's kind.
+    source = tiny.save_model(tmp_path / "model", kind=kind, tokenizer=False, **SHAPES[kind])
+    tiny.save_tokenizer(tmp_path, special_tokens="bert" in kind)
+    loaded = load_model(source, tmp_path)
+    assert loaded.causal == (kind in TREE_ARCHITECTURES | {"bloom", "opt", "mistral", "qwen2", "qwen3", "gemma2"})
+    for pooling in ("mean", "last") if loaded.causal else ("mean", "cls"):
+        found = embed(loaded, TEXTS, pooling, threads=2, batch_tokens=200).vectors
+        assert_close_in_every_layer(found, plain(source, TEXTS, pooling, tmp_path), 1e-3 if kind == "bert" else 1e-4)
+
+
+@pytest.mark.parametrize("kind", sorted(RECURRENT_ARCHITECTURES))
+def test_a_recurrent_model_has_its_layers_numbered_like_any_other(kind, tmp_path):
+    sizes = {"num_heads": 4, "head_dim": 8, "n_groups": 1, "chunk_size": 8} if kind == "mamba2" else {}
+    loaded = load_model(tiny.save_model(tmp_path, kind=kind, **sizes))
+    found = embed(loaded, TEXTS[:1], "last").vectors[:, 0]
+
+    model, block_inputs = loaded.model, []
+    for block in model.blocks if kind == "rwkv" else model.layers:
+        block.register_forward_pre_hook(lambda _, args: block_inputs.append(args[0]))
+    with torch.no_grad():
+        output = model(input_ids=torch.tensor(loaded.tokenizer(TEXTS[:1])["input_ids"])).last_hidden_state
+    assert_close_in_every_layer(found[:, None], torch.stack([*block_inputs, output])[:, :, -1].numpy())
+
+
+def test_a_model_that_leaves_out_its_embedding_layer_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "RECURRENT_ARCHITECTURES", ())
+    with pytest.raises(ProbesweepError, match="misnumbered"):
+        load_model(tiny.save_model(tmp_path, kind="rwkv"))
+
+
+def test_a_toy_vocabulary_is_enough(tmp_path):
+    tiny.save_model(tmp_path, vocab_size=6)
+    assert_close_in_every_layer(probesweep.embed(tmp_path, ["the a a"]), plain(tmp_path, ["the a a"], "mean"))
+
+
+def test_a_model_that_shortens_its_sequence_is_refused(tmp_path):
+    with pytest.raises(ProbesweepError, match="cannot be probed by layer"):
+        load_model(tiny.save_model(tmp_path, kind="canine", num_hash_buckets=32))
+
+
+def test_the_last_layer_of_opt_350m_is_read_before_it_is_narrowed(tmp_path):
+    found = probesweep.embed(tiny.save_model(tmp_path, kind="opt", word_embed_proj_dim=8), TEXTS[:1], pooling="last")
+    model = AutoModel.from_pretrained(tmp_path)
+    with torch.no_grad():
+        output = model(**AutoTokenizer.from_pretrained(tmp_path)(TEXTS[:1], return_tensors="pt")).last_hidden_state
+        torch.testing.assert_close(model.decoder.project_out(torch.from_numpy(found[-1])), output[:, -1])
+
+
+def test_big_bird_gives_long_texts_full_attention(tmp_path):
+    sizes = {"kind": "big_bird", "block_size": 2, "num_random_blocks": 1}
+    texts = [" ".join(TEXTS[:3]) + " cat"]
+    full = tiny.save_model(tmp_path / "full", attention_type="original_full", **sizes)
+    found = probesweep.embed(tiny.save_model(tmp_path / "sparse", **sizes), texts)
+    assert_close_in_every_layer(found, plain(full, texts, "mean"))
 
 
 @pytest.mark.hub

@@ -41,11 +41,12 @@ def prefix_trees(texts: Sequence[Tokens]) -> list[Strand]:
     return trees
 
 
-def batches(strands: Sequence[Strand], budget: int) -> list[list[Strand]]:
+def batches(strands: Sequence[Strand], budget: int, may_pad: bool = True) -> list[list[Strand]]:
     """Longest first, so that little is padding and a lack of memory shows at once."""
     result: list[list[Strand]] = []
     for strand in sorted(strands, key=lambda strand: -len(strand.tokens)):
-        if not result or (len(result[-1]) + 1) * len(result[-1][0].tokens) > budget:
+        length = len(result[-1][0].tokens) if result else 0
+        if not result or (len(result[-1]) + 1) * length > budget or (not may_pad and len(strand.tokens) < length):
             result.append([])
         result[-1].append(strand)
     return result

@@ -10,14 +10,13 @@ import torch
 from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
+from probesweep.models.architectures import PADDED_ARCHITECTURES, TREE_ARCHITECTURES
 from probesweep.models.batching import Strand, batches, prefix_trees, single_strands
-from probesweep.models.loading import LoadedModel, is_causal
+from probesweep.models.loading import LoadedModel
 
 log = logging.getLogger(__name__)
 
 BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
-# Causal architectures that obey a custom attention mask and positions; the tests check each one.
-TREE_ARCHITECTURES = frozenset({"gpt_neox", "gpt2", "llama", "olmo", "olmo2"})
 
 
 @dataclass(frozen=True)
@@ -82,13 +81,15 @@ def embed(
     loaded: LoadedModel, texts: Sequence[str], pooling: str, threads: int = 1, batch_tokens: int | None = None
 ) -> Embedded:
     model, device = loaded.model, loaded.model.device
-    if pooling == "cls" and is_causal(loaded):
+    if pooling == "cls" and loaded.causal:
         raise ProbesweepError(
             "`pooling: cls` makes no sense for a causal model: its first token sees nothing of the text. "
             "Use `last` or `mean`."
         )
     sequences, truncated = tokenize(loaded, texts)
-    as_trees = model.config.model_type in TREE_ARCHITECTURES and not loaded.remote_code and is_causal(loaded)
+    architecture = None if loaded.remote_code else model.config.model_type
+    as_trees = architecture in TREE_ARCHITECTURES and loaded.causal
+    may_pad = as_trees or architecture in PADDED_ARCHITECTURES
     pending = prefix_trees(sequences) if as_trees else single_strands(sequences)
     vectors = np.empty((loaded.shape.n_layers + 1, len(texts), loaded.shape.width), np.float32)
 
@@ -99,11 +100,7 @@ def embed(
         weights = weights.to(device)
         states = loaded.hidden_states(inputs)
         pooled = torch.stack([weights @ state.float() for state in states]).cpu().numpy()[:, rows >= 0]
-        if not np.isfinite(pooled).all():
-            raise ProbesweepError(
-                f"The model gave NaN or infinite states in {model.dtype}. "
-                "Use `dtype: float32`; if you do, the weights are damaged."
-            )
+        loaded.require_finite(pooled)
         vectors[:, rows[rows >= 0]] = pooled
 
     def run_if_it_fits(batch: list[Strand]) -> bool:
@@ -119,7 +116,7 @@ def embed(
     workers = threads if device.type == "cpu" else 1
     with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         while pending:
-            planned = batches(pending, budget)
+            planned = batches(pending, budget, may_pad)
             failed = [b for b, fitted in zip(planned, pool.map(run_if_it_fits, planned), strict=True) if not fitted]
             pending = [strand for batch in failed for strand in batch]
             if any(len(batch) == 1 for batch in failed):

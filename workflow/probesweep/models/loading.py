@@ -8,10 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
+from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
+from probesweep.models.architectures import RECURRENT_ARCHITECTURES
 from probesweep.models.files import Part, has_tokenizer
 from probesweep.models.hub import Hub
 from probesweep.models.shape import Shape
@@ -46,23 +49,42 @@ class LoadedModel:
     def hidden_states(self, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
         output = self.model(**inputs, output_hidden_states=True, return_dict=True)
         states, shape = list(output.hidden_states or ()), self.shape
-        if len(states) != shape.n_layers + 1 or any(state.shape[-1] != shape.width for state in states):
+        sizes, promised = [tuple(state.shape[1:]) for state in states], (inputs["input_ids"].shape[1], shape.width)
+        if sizes != [promised] * (shape.n_layers + 1):
             raise ProbesweepError(
-                f"The model's config promises {shape.n_layers + 1} hidden states of width {shape.width}, "
-                f"but it gives widths {[state.shape[-1] for state in states]}. It cannot be probed by layer."
+                f"The model's config promises {shape.n_layers + 1} hidden states of {promised} (tokens, width), "
+                f"but it gives {sizes}. It cannot be probed by layer."
             )
+        if self.model.config.model_type in RECURRENT_ARCHITECTURES:
+            embeddings = self.model.get_input_embeddings()(inputs["input_ids"])
+            if not torch.equal(embeddings.to(states[0].dtype), states[0]):
+                return [embeddings, *states[:-2], states[-1]]
         return states
 
+    @torch.inference_mode()
+    def is_blind(self, layer: int, place: int, changed: slice) -> bool:
+        """Whether a token's state ignores a change of other tokens. Asking the model works for any architecture."""
+        # Past the special tokens, unless a toy vocabulary is too small for that.
+        token = min(9, (self.shape.vocabulary or 10) - 1)
+        tokens = torch.full((2, 4), token, device=self.model.device)
+        tokens[1, changed] = token - 1
+        first, second = (
+            self.hidden_states({"input_ids": row[None], "attention_mask": torch.ones_like(row[None])})[layer][0, place]
+            for row in tokens
+        )
+        self.require_finite(first.float().cpu().numpy())
+        return torch.allclose(first, second, rtol=1e-6, atol=1e-7)
 
-@torch.inference_mode()
-def is_causal(loaded: LoadedModel) -> bool:
-    """Whether the first token is blind to those after it. Asking the model works for any architecture."""
-    tokens = torch.tensor([[5, 6, 7], [5, 8, 9]], device=loaded.model.device)
-    first, second = (
-        loaded.hidden_states({"input_ids": row[None], "attention_mask": torch.ones_like(row[None])})[-1][0, 0]
-        for row in tokens
-    )
-    return torch.allclose(first, second, rtol=1e-6, atol=1e-7)
+    def require_finite(self, states: NDArray[np.float32]) -> None:
+        if not np.isfinite(states).all():
+            raise ProbesweepError(
+                f"The model gave NaN or infinite states in {self.model.dtype}. "
+                "Use `dtype: float32`; if you do, the weights are damaged."
+            )
+
+    @cached_property
+    def causal(self) -> bool:
+        return self.is_blind(layer=-1, place=0, changed=slice(1, None))
 
 
 def choose_device() -> torch.device:
@@ -90,6 +112,9 @@ def _build(folder: Path, dtype: torch.dtype, untrained: bool, remote_code: bool)
     options = {"local_files_only": True, "trust_remote_code": remote_code}
     config = transformers.AutoConfig.from_pretrained(folder, **options)
     config.use_cache = False
+    if config.model_type == "big_bird":
+        # It would switch to this for good at its first short batch, so that a vector depended on the order of batches.
+        config.attention_type = "original_full"
     # T5 has a class for its encoder alone, which also opens checkpoints saved without a decoder.
     encoder_only = config.model_type in ("t5", "mt5", "umt5")
     auto = transformers.AutoModelForTextEncoding if encoder_only else transformers.AutoModel
@@ -104,6 +129,9 @@ def _build(folder: Path, dtype: torch.dtype, untrained: bool, remote_code: bool)
         missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
     if missing:
         raise ProbesweepError(f"The weights in {folder} lack {len(missing)} tensors, such as {missing[0]}.")
+    if config.model_type == "opt":
+        # OPT-350m narrows its last layer for the language-model head.
+        model.decoder.project_out = None
     return model.get_encoder() if config.is_encoder_decoder and not encoder_only else model
 
 
@@ -134,7 +162,14 @@ def load_model(
         raise ProbesweepError(f"{tokenizer_folder or folder} has no vocabulary. Set the model's `tokenizer`.")
     tokenizer.truncation_side = "right"
     model = model.eval().to(device or choose_device())
-    return LoadedModel(model, tokenizer, _context(model, tokenizer, max_length), remote_code)
+    loaded = LoadedModel(model, tokenizer, _context(model, tokenizer, max_length), remote_code)
+    # Two places away, since MobileBERT's embeddings take in their neighbours.
+    if not loaded.is_blind(layer=0, place=2, changed=slice(1)):
+        raise ProbesweepError(
+            f"The first hidden state of the model in {folder} depends on other tokens, so it is not the embedding "
+            "layer, and the layers would be misnumbered. It cannot be probed by layer."
+        )
+    return loaded
 
 
 def load_by_name(
