@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -48,6 +50,22 @@ def test_cross_hardware_allows_noise_but_not_a_smaller_shift_that_all_share(seed
     code, output = compare(scaled(noise(seed) * 1.01), "--cross-hardware")
     assert code == 1
     assert "share a shift in compression" in output
+
+
+def test_a_real_rerun_on_another_processor_is_accepted_with_its_unstable_cells_named(compare):
+    rerun = read_scores(Path(__file__).with_name("rerun-on-intel.parquet"))
+    assert compare(rerun)[0] == 1
+    code, output = compare(rerun, "--cross-hardware")
+    assert (code, output.count("Unstable")) == (0, 3)
+    assert "layer 6, task 'humor'" in output
+
+
+@pytest.mark.parametrize(("cells", "factor", "code"), [(2, 1.3, 0), (2, 1.6, 1), (20, 1.3, 1)])
+def test_cells_that_learn_may_stray_only_if_few_and_not_far(cells, factor, code, compare):
+    table = read_scores(REFERENCE)
+    factors = np.ones(len(table))
+    factors[table.query("probe == 'paper' and compression > 3").index[:cells]] = [factor, 1 / factor] * (cells // 2)
+    assert compare(scaled(factors), "--cross-hardware")[0] == code
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`probesweep compare`: whether a rerun reproduces a result."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,11 @@ TOLERANCES = {
     "ridge": Tolerance(code=0.01, metric=0.01, shift=1e-4),
     "cv": Tolerance(code=0, metric=0.16, shift=1e-3),
 }
+# The noise of `mlp` has a long tail, above all near chance, where rounding decides whether a fit takes off.
+# A few cells may stray, by three times what was seen between an AMD and an Intel processor.
+STRAY_SHARE = 0.04
+STRAY_CODE, STRAY_CODE_NEAR_CHANCE = 0.39, 0.87
+NEAR_CHANCE = 1.25  # times compression_prior, in either run
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Verdict:
     cells: int
     findings: list[str]
     cross_hardware: bool
+    strays: list[str]
 
     @property
     def agrees(self) -> bool:
@@ -46,14 +53,16 @@ class Verdict:
 
     def __str__(self) -> str:
         if self.agrees:
-            return f"Reproduced: {self.cells} cells {'agree within noise' if self.cross_hardware else 'are identical'}."
+            how = "agree within noise" if self.cross_hardware else "are identical"
+            strays = (f"- Unstable, so quote it only over several seeds: {cell}." for cell in self.strays)
+            return "\n".join([f"Reproduced: {self.cells} cells {how}.", *strays])
         hint = [] if self.cross_hardware else ["For runs on different hardware, add --cross-hardware."]
         return "\n".join(["Not reproduced.", *(f"- {finding}" for finding in self.findings), *hint])
 
 
 def _indexed(path: Path) -> pd.DataFrame:
     table = read_table(path / "scores.parquet" if path.is_dir() else path)
-    if lacking := [name for name in (*KEYS, "probe_kind", *CODE, *METRICS) if name not in table]:
+    if lacking := [name for name in (*KEYS, "probe_kind", *CODE, "compression_prior", *METRICS) if name not in table]:
         raise ProbesweepError(f"{path} is not a table of scores: it lacks the column '{lacking[0]}'.")
     if table.empty or table.duplicated(KEYS).any():
         raise ProbesweepError(f"{path} has {'no cells' if table.empty else 'a cell twice'}.")
@@ -90,6 +99,18 @@ def _finding(column: str, differs: "pd.Series[bool]", first: pd.DataFrame, secon
         yield f"{column} differs in {differs.sum()} of {len(differs)} cells, such as {cell}: {values}."
 
 
+def _excused_strays(first: pd.DataFrame, second: pd.DataFrame, changes: pd.DataFrame) -> "pd.Series[bool]":
+    """The `mlp` cells that pass their tolerance, if they are few, and by no more than training can explain."""
+    trained, usual = first["probe_kind"] == "mlp", TOLERANCES["mlp"]
+    code, metric = changes[CODE].abs().max(axis=1), changes[METRICS].abs().max(axis=1)
+    strays = trained & ((code > usual.code) | (metric > usual.metric))
+    few = strays.sum() <= math.ceil(STRAY_SHARE * trained.sum())
+    near_chance = np.minimum(first["compression"], second["compression"]) < NEAR_CHANCE * first["compression_prior"]
+    explained = np.where(near_chance, code <= STRAY_CODE_NEAR_CHANCE, (code <= STRAY_CODE) & (metric <= usual.metric))
+    excused: pd.Series[bool] = strays & explained & few
+    return excused
+
+
 def _shared_shifts(first: pd.DataFrame, changes: pd.DataFrame) -> Iterator[str]:
     """Noise has no direction, so a mean change that is small for one cell can be too large for many."""
     groups = [
@@ -117,13 +138,14 @@ def compare_scores(a: Path, b: Path, cross_hardware: bool = False) -> Verdict:
     changes = differences(first, second)
     if unknown := set(first["probe_kind"]) - TOLERANCES.keys() if cross_hardware else None:
         raise ProbesweepError(f"This probesweep has no tolerance for the probe kind '{min(unknown)}'. Upgrade it.")
+    excused = _excused_strays(first, second, changes)
     for column in (name for name in SCORES.names if name != "study" and name in first and name in second):
         one, other = first[column], second[column]
         if cross_hardware and column == "beat_prior":
             continue
         if cross_hardware and column in changes:
             limits = {kind: t.code if column in CODE else t.metric for kind, t in TOLERANCES.items()}
-            same = changes[column].abs() <= first["probe_kind"].map(limits)
+            same = changes[column].abs() <= first["probe_kind"].map(limits).mask(excused, math.inf)
         elif cross_hardware and column.endswith("_prior"):
             same = (one - other).abs() <= 1e-9
         else:
@@ -131,4 +153,4 @@ def compare_scores(a: Path, b: Path, cross_hardware: bool = False) -> Verdict:
         findings += _finding(column, ~(same | (one.isna() & other.isna())), first, second)
     if cross_hardware:
         findings += _shared_shifts(first, changes)
-    return Verdict(len(first), findings, cross_hardware)
+    return Verdict(len(first), findings, cross_hardware, list(excused.index[excused]))
