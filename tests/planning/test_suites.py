@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from probesweep import ProbesweepError
@@ -79,6 +81,33 @@ def test_local_runs(tmp_path):
     with pytest.raises(ProbesweepError, match="exclude"):
         listed(tmp_path, "run")
     assert listed(tmp_path, "run", tokens_per_step=2, checkpoints={"exclude": [2000]}) == everything
+
+
+def saved(folder, **state):
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text("{}")
+    if state:
+        (folder / "trainer_state.json").write_text(json.dumps(state))
+
+
+def times(folder, **keys):
+    return [entry[:3] for entry in listed(folder, "run", **keys)]
+
+
+def test_the_trainers_state_orders_folders_whose_names_have_no_step(tmp_path):
+    saved(tmp_path / "run/best", global_step=100, num_input_tokens_seen=0)
+    saved(tmp_path / "run/early", global_step=1, num_input_tokens_seen=0)
+    assert times(tmp_path, checkpoints=["best", "early"]) == [("early", 1, None), ("best", 100, None)]
+
+
+def test_token_counts_come_from_the_study_before_the_files(tmp_path):
+    for step in (0, 20):
+        saved(tmp_path / f"run/checkpoint-{step}", global_step=step, num_input_tokens_seen=800 * step)
+    saved(tmp_path / "run/step30-tokens1B")
+    assert times(tmp_path) == [("checkpoint-0", 0, 0), ("checkpoint-20", 20, 16_000)]
+    assert times(tmp_path, tokens_per_step=2)[1] == ("checkpoint-20", 20, 40)
+    assert times(tmp_path, tokens_per_step=2, checkpoints=[{"step": 20, "tokens": 7}]) == [("checkpoint-20", 20, 7)]
+    assert times(tmp_path, checkpoints=["step30-tokens1B"]) == [("step30-tokens1B", 30, 10**9)]
 
 
 @pytest.mark.parametrize(("depth", "sizes"), [(12, [4, 3, 4]), (24, [8, 7, 8]), (4, [1, 1, 1]), (2, [0, 1, 0])])

@@ -16,6 +16,7 @@ STEP_FOLDER = re.compile(r"(?:checkpoint|step|global_step)[-_]?(\d+)")
 STEP_IN_REVISION = re.compile(r"step[-_]?(\d+)(k?)(?![\d.])")
 TOKENS_IN_REVISION = re.compile(r"tokens(\d+)B")
 HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+TRAINER_STATE = "trainer_state.json"
 PLACEHOLDER = re.compile(r"\{step(_k|:0\d+d?)?\}")
 
 
@@ -27,6 +28,7 @@ class Member:
     source: str
     revision: str | None  # on the Hub
     folder: Path | None  # or local
+    recorded_tokens: int | None = None  # in its name or its files; what the study says goes first
 
 
 def local_folder(source: str, study_folder: Path) -> Path | None:
@@ -67,6 +69,11 @@ def _step_in(revision: str) -> int | None:
     return int(match[1]) * (1000 if match[2] else 1) if match else None
 
 
+def _tokens_in(name: str) -> int | None:
+    match = TOKENS_IN_REVISION.search(name)
+    return int(match[1]) * 10**9 if match else None
+
+
 def _local_member(source: str, folder: Path, step: int | None, tokens: int | None) -> Member:
     if not (folder / CONFIG).is_file():
         adapter = " Merge the adapter into its base model first." if (folder / "adapter_config.json").exists() else ""
@@ -76,9 +83,11 @@ def _local_member(source: str, folder: Path, step: int | None, tokens: int | Non
         )
     if step is None and (match := STEP_FOLDER.fullmatch(folder.name)):
         step = int(match[1])
-    if tokens is None and (folder / "trainer_state.json").is_file():
-        tokens = read_json(folder / "trainer_state.json").get("num_input_tokens_seen") or None
-    return Member(folder.name, step, tokens, source, None, folder)
+    state = read_json(folder / TRAINER_STATE) if (folder / TRAINER_STATE).is_file() else {}
+    step = state.get("global_step") if step is None else step
+    # A Trainer that does not count tokens writes 0.
+    recorded = state.get("num_input_tokens_seen") or _tokens_in(folder.name)
+    return Member(folder.name, step, tokens, source, None, folder, recorded)
 
 
 def _member(spec: ModelSpec, entry: CheckpointEntry, template: str | None, study_folder: Path) -> Member:
@@ -98,17 +107,14 @@ def _member(spec: ModelSpec, entry: CheckpointEntry, template: str | None, study
         member = _local_member(source, folder, step, entry.tokens)
         named_by_step = own_source and step is not None and _step_in(member.name) != step
         name = f"step{step}" if named_by_step and not STEP_FOLDER.fullmatch(member.name) else member.name
-        return Member(name, member.step, member.tokens, source, None, folder)
+        return replace(member, name=name)
     if revision is None and not own_source:
         revision = f"step{step}"
     if revision == "main" and step is None and PYTHIA.fullmatch(source):
         step = PYTHIA_STEPS[-1]
-    tokens = entry.tokens
-    if tokens is None and not spec.tokens_per_step and (match := TOKENS_IN_REVISION.search(revision or "")):
-        tokens = int(match[1]) * 10**9
     revision = revision or "main"
     name = f"step{step}" if own_source and step is not None and revision == "main" else revision
-    return Member(name, step, tokens, source, revision, None)
+    return Member(name, step, entry.tokens, source, revision, None, _tokens_in(revision))
 
 
 def _discovered(spec: ModelSpec, checkpoints: Checkpoints, study_folder: Path) -> list[Member]:
@@ -123,12 +129,20 @@ def _discovered(spec: ModelSpec, checkpoints: Checkpoints, study_folder: Path) -
                 study_folder,
             )
         ]
-    # The Trainer leaves its final model beside the checkpoints; that copy is not one more step.
+    # The model that the Trainer leaves beside its checkpoints is usually a copy of one. The plan warns if it is not.
     steps = _step_folders(folder)
     if not steps or ((folder / CONFIG).is_file() and STEP_FOLDER.fullmatch(folder.name)):
         return [_local_member(source, folder, None, None)]
     wanted = {n: path for n, path in sorted(steps.items()) if not {n, path.name} & set(checkpoints.exclude)}
     return [_local_member(source, path, step, None) for step, path in wanted.items()]
+
+
+def _with_tokens(member: Member, tokens_per_step: int | None) -> Member:
+    if member.tokens is not None:
+        return member
+    is_pythia = member.folder is None and PYTHIA.fullmatch(member.source)
+    rate = tokens_per_step or (PYTHIA_TOKENS_PER_STEP if is_pythia else None)
+    return replace(member, tokens=member.step * rate if rate and member.step is not None else member.recorded_tokens)
 
 
 def members(spec: ModelSpec, study_folder: Path, trained: Path | None = None) -> list[Member]:
@@ -147,14 +161,9 @@ def members(spec: ModelSpec, study_folder: Path, trained: Path | None = None) ->
     else:
         found = _discovered(spec, checkpoints, study_folder)
 
-    result = []
-    for member in found:
-        if {member.step, member.name} & set(checkpoints.exclude):
-            continue
-        is_pythia = member.folder is None and PYTHIA.fullmatch(member.source)
-        rate = tokens_per_step or (PYTHIA_TOKENS_PER_STEP if is_pythia else None)
-        counted = member.tokens is None and rate and member.step is not None
-        result.append(replace(member, tokens=(member.step or 0) * (rate or 0)) if counted else member)
+    result = [_with_tokens(m, tokens_per_step) for m in found if not {m.step, m.name} & set(checkpoints.exclude)]
+    if any(member.tokens for member in result):
+        result = [replace(m, tokens=0) if (m.step, m.tokens) == (0, None) else m for m in result]
     if not result:
         raise ProbesweepError("`exclude` leaves no checkpoint.")
     for name, count in Counter([*(member.name for member in result), "untrained"]).items():
