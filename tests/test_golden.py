@@ -27,7 +27,7 @@ def projected(array):
 
 def probe_output(name):
     cell = make_cell(300, classes=3, group_size=2)
-    score = probesweep.score(cell.x, cell.labels, name, groups=cell.groups, ordered=True)
+    score = probesweep.score(cell.x, cell.labels, name, groups=None if name == "paper" else cell.groups, ordered=True)
     return [score[key] for key in ("codelength", "compression_nats", "accuracy", "f1_macro", "qwk") if score[key]]
 
 

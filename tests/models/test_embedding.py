@@ -208,6 +208,14 @@ def test_bad_weights_are_refused(fault, message, folder, tmp_path):
         probesweep.embed(copy, TEXTS)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"), [({"texts": ["a", float("nan")]}, "Item 1 of `texts`"), ({"dtype": "fp16"}, "`dtype` is")]
+)
+def test_the_public_function_refuses_bad_input(change, message, folder):
+    with pytest.raises(ProbesweepError, match=message):
+        probesweep.embed(**{"model": folder, "texts": TEXTS} | change)
+
+
 def test_cls_is_refused_for_any_causal_model(tmp_path):
     with pytest.raises(ProbesweepError, match="first token sees nothing"):
         probesweep.embed(tiny.save_model(tmp_path, kind="bert", is_decoder=True), TEXTS, pooling="cls")

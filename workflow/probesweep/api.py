@@ -32,6 +32,11 @@ def embed(
 
     if isinstance(texts, str) or not len(texts):
         raise ProbesweepError("`texts` must be a list of one or more texts.")
+    for row, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise ProbesweepError(f"Item {row} of `texts` is {text!r}, and not a text.")
+    if dtype not in ("float32", "bfloat16", "float16"):
+        raise ProbesweepError(f"`dtype` is float32, bfloat16 or float16, not {dtype!r}.")
     if pooling not in ("mean", "cls", "last"):
         raise ProbesweepError(f"`pooling` is mean, cls or last, not {pooling!r}.")
     threads = torch.get_num_threads()
@@ -51,40 +56,30 @@ def score(
     probe: str | Mapping[str, Any] = "paper",
     *,
     groups: Sequence[Hashable] | None = None,
-    ordered: bool = False,
+    ordered: bool | Sequence[Hashable] = False,
     seed: int = 0,
 ) -> dict[str, Any]:
     """Probe one layer (texts x width). `probe` is written as in a study; the keys are result columns."""
+    import warnings
     from dataclasses import asdict
 
-    import numpy as np
     from pydantic import TypeAdapter, ValidationError
     from threadpoolctl import threadpool_limits
 
-    from probesweep.probes.cell import Cell
+    from probesweep.probes.arrays import cell_from_arrays
     from probesweep.probes.dispatch import score_cell
-    from probesweep.study.probes import ProbeSpec
-    from probesweep.tasks.rows import MIN_ROWS
+    from probesweep.study.probes import MlpProbe, ProbeSpec
 
-    x = np.asarray(vectors, np.float32)
-    classes, numbered = np.unique(np.asarray(labels), return_inverse=True)
-    seen: dict[Hashable, int] = {}
-    together = [seen.setdefault(key, len(seen)) for key in (range(numbered.size) if groups is None else groups)]
-    if x.ndim != 2 or numbered.shape != (len(x),) or len(together) != len(x):
-        raise ProbesweepError(f"Expected one vector, label and group a text; the vectors have shape {x.shape}.")
-    if not np.isfinite(x).all() or (classes != classes).any():
-        raise ProbesweepError("The vectors or labels hold NaN or infinite values.")
-    if ordered and classes.dtype.kind not in "biuf":
-        raise ProbesweepError("Ordered labels must be numbers, since words have no order.")
-    if len(x) < MIN_ROWS or len(classes) < 2 or len(seen) < 10:
-        raise ProbesweepError(f"A probe needs at least {MIN_ROWS} rows, two classes and ten groups.")
+    cell = cell_from_arrays(vectors, labels, groups, ordered, seed)
     try:
         entry = probe if isinstance(probe, str) else {"name": "probe", **probe}
         spec: ProbeSpec = TypeAdapter(ProbeSpec).validate_python(entry)
     except ValidationError as error:
         raise ProbesweepError(f"probe: {error.errors()[0]['msg']}") from error
+    if groups is not None and isinstance(spec, MlpProbe) and not spec.keep_groups:
+        warnings.warn('This probe ignores `groups`. Use {"kind": "mlp", "keep_groups": True}.', stacklevel=2)
     with threadpool_limits(1):
-        return asdict(score_cell(Cell(x, numbered, len(classes), np.array(together), seed, ordered=ordered), spec))
+        return asdict(score_cell(cell, spec))
 
 
 def read_scores(path: str | Path) -> "pd.DataFrame":
