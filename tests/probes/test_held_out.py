@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -49,6 +50,26 @@ def test_only_the_head_with_a_hidden_layer_solves_exclusive_or():
     assert layers["compression"] is None
 
 
+def test_a_head_that_names_one_label_is_exactly_at_chance_in_uneven_folds():
+    score = probesweep.score(np.zeros((320, 4)), [0, 1, 1, 2] * 80, {"kind": "cv", "learning_rate": 0.02}, ordered=True)
+    assert (score["qwk"], len({fold["rows"] for fold in score["folds"]})) == (0, 2)
+    assert score["accuracy"] == score["accuracy_prior"]
+
+
+def test_the_public_function_takes_the_grades_in_order():
+    cell = make_cell(classes=3)
+    words = np.array(["low", "mid", "high"])[cell.labels]
+    by_number = probesweep.score(cell.x, cell.labels, "ridge", ordered=True)
+    assert probesweep.score(cell.x, words, "ridge", ordered=["low", "mid", "high"]) == by_number
+    assert probesweep.score(cell.x, cell.labels, "ridge", ordered=[1, 0, 2])["qwk"] != by_number["qwk"]
+
+
+def test_the_public_function_warns_of_groups_that_its_probe_ignores():
+    cell = make_cell(group_size=2)
+    with pytest.warns(UserWarning, match="ignores `groups`"):
+        probesweep.score(cell.x, cell.labels, groups=cell.groups)
+
+
 def test_bag_of_words():
     x = bag_of_words(["The cat, the cat.", "the dog,", "A DOG!", "किताब 猫が", "किताब 猫"])
     # Columns: , dog the किताब 猫
@@ -65,6 +86,15 @@ def test_bag_of_words():
         ({"labels": [0] * 200}, "two classes"),
         ({"vectors": np.full((200, 3), np.nan)}, "NaN"),
         ({"labels": ["low", "high"] * 100, "ordered": True}, "must be numbers"),
+        ({"labels": ["a", "b"] * 99 + ["a", float("nan")]}, "Item 199 of `labels` is missing"),
+        ({"labels": pd.Series(["a", "b"] * 99 + [None, "a"])}, "Item 198 of `labels` is missing"),
+        ({"groups": [*range(199), None]}, "Item 199 of `groups` is missing"),
+        ({"labels": ["yes", "no", "YES ", "no"] * 50}, "would be two classes"),
+        ({"labels": np.linspace(0, 1, 200)}, "looks like ids"),
+        ({"labels": np.zeros((200, 2))}, "one vector, label and group"),
+        ({"ordered": [1, 2]}, "each label once"),
+        ({"seed": -1}, "whole number"),
+        ({"labels": [*range(25)] * 8, "probe": {"kind": "cv", "folds": 10}}, "cannot fill 10 folds"),
         ({"probe": "rigde"}, "Did you mean 'ridge'"),
     ],
 )

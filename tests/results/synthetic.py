@@ -119,7 +119,7 @@ def make_folds(scores: pd.DataFrame) -> pd.DataFrame:
 def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, **provenance) -> Path:
     counts = {task.name: task.labels for task in tasks or ()}
     labels = [
-        ("synthetic", task, str(label), rows)
+        ("synthetic", task, str(label), rows, None)
         for task in scores["task"].unique()
         for label, rows in enumerate(counts.get(task, Task.labels))
     ]

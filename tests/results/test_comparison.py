@@ -4,7 +4,8 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from probesweep.results.derive import COMPARISON_FILES, write_derived_tables
+from probesweep.results.derive import write_derived_tables
+from probesweep.results.file_names import COMPARISON_FILES
 from probesweep.results.markup import TextTable, escape_latex, to_markdown
 from probesweep.results.schema import read_table
 from probesweep.study.figures import FigureOptions

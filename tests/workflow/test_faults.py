@@ -116,6 +116,15 @@ def test_truncated_files_are_remade_and_nothing_else(finished):
     pd.testing.assert_frame_equal(finished.scores(), expected)
 
 
+def test_a_deleted_figure_or_exported_table_is_made_again(finished):
+    finished.study.update(models=["other"], tasks=[task("a")], probes=["cv-simple"])
+    finished.run("all")
+    for path in (finished.results / "comparison.tex", next(finished.results.glob("figures/*.png"))):
+        path.unlink()
+        assert finished.run("all").work == (0, 0)
+        assert path.exists()
+
+
 @pytest.mark.parametrize("kind", ["cells", "embeddings"])
 def test_a_flipped_bit_never_reaches_a_table(kind, project):
     project.study["layers"] = ["last"]

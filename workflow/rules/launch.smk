@@ -16,7 +16,8 @@ from probesweep.assets import PACKAGE
 from probesweep.errors import ProbesweepError
 from probesweep.planning import costs
 from probesweep.planning.gate import Gate
-from probesweep.planning.launch import POINTER_KEY, TABLES, Launch
+from probesweep.planning.launch import POINTER_KEY, Launch
+from probesweep.results.file_names import TABLES
 
 # Snakemake builds millions of objects for a large study, and rescans them all in each full collection.
 gc.set_threshold(200_000, 20, 20)

@@ -96,7 +96,8 @@ def local_hashes(folder: Path, part: Part, code: bool, cache: Path) -> dict[str,
     if part == "model":
         wanted = [CONFIG, *weight_files(names, folder.joinpath, str(folder)), *matching(names, ["adapter_*"])]
     else:
-        wanted = matching(names, TOKENIZER)
+        # transformers chooses the tokenizer's class by a config beside it.
+        wanted = matching(names, [CONFIG, *TOKENIZER])
     wanted += matching(names, ["*.py"]) if code else []
 
     record = cache / f"{fingerprint(str(folder.resolve()), part)}.json"

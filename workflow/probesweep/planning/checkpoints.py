@@ -94,6 +94,13 @@ class _Resolver:
             raise ProbesweepError(
                 f"The weights in {member.folder} are not the pinned ones. Restore them, or drop `pin`."
             )
+        pinned_files = self.pins.local_files.get((self.spec.name, member.name), {})
+        for origin in (weights, tokenizer):
+            if origin and origin.kind == "local" and pinned_files.get(origin.part, origin.key) != origin.key:
+                raise ProbesweepError(
+                    f"The {origin.part}'s files in {origin.folder} are not the pinned ones. "
+                    "Restore them, or drop `pin`."
+                )
         return Checkpoint(
             model=self.spec.name,
             name=member.name,

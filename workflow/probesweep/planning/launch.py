@@ -15,6 +15,8 @@ from probesweep.errors import ProbesweepError
 from probesweep.planning.estimate import describe
 from probesweep.planning.plan import Plan
 from probesweep.planning.resolve import plan_study
+from probesweep.results.figure_index import figures_are_whole
+from probesweep.results.file_names import COMPARISON_FILES, RESULT_FILES, TABLES
 from probesweep.store.atomic import remove, write_text
 from probesweep.store.cells import is_whole_parquet
 from probesweep.store.formats import read_record, write_record
@@ -25,11 +27,6 @@ from probesweep.store.tasks import find_rows, write_rows
 STATE = Path(".snakemake/probesweep")
 DEFAULT_STUDY = Path("config.yaml")
 POINTER_KEY = "probesweep_launch"
-TABLES = ("scores", "blocks", "folds", "labels", "models", "layer_groups", "summary")
-RESULT_FILES = (
-    *(f"{table}.parquet" for table in (*TABLES, "comparison")),
-    *("comparison.md", "comparison.tex", "models.md", "provenance.json", "figures", "report.html"),
-)
 
 
 def _controller_is_dead(folder: Path) -> bool:
@@ -98,11 +95,14 @@ class Launch:
     def results_are_current(self) -> bool:
         results = self.plan.results
         provenance = read_record(results / "provenance.json") or {}
-        report = results / "report.html"
+        report, figures = results / "report.html", results / "figures"
+        compares = any(probe.kind == "cv" for probe in self.plan.study.probes)
         return (
             not self.plan.jobs
             and provenance.get("digest") == self.plan.digest()
             and all(is_whole_parquet(results / f"{table}.parquet") for table in TABLES)
+            and (not compares or all((results / name).exists() for name in COMPARISON_FILES))
+            and (not figures.exists() or figures_are_whole(figures))
             and (not report.exists() or report.read_bytes().rstrip().endswith(b"</html>"))
         )
 

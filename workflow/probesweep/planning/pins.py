@@ -12,6 +12,7 @@ class Pins:
     commits: dict[tuple[str, str], str] = field(default_factory=dict)  # by source and revision
     weights: dict[tuple[str, str], str] = field(default_factory=dict)  # by model and checkpoint
     tasks: dict[str, str] = field(default_factory=dict)
+    local_files: dict[tuple[str, str], dict[str, str]] = field(default_factory=dict)  # a fingerprint for each part
 
     @classmethod
     def read(cls, path: Path, results: Path) -> "Pins":
@@ -28,4 +29,5 @@ class Pins:
             {(origin["source"], origin["revision"]): origin["commit"] for origin in origins if origin["commit"]},
             {(entry["model"], entry["checkpoint"]): entry["weights_sha256"] for entry in checkpoints},
             {task["name"]: task["fingerprint"] for task in record["tasks"]},
+            {(entry["model"], entry["checkpoint"]): entry.get("local_files", {}) for entry in checkpoints},
         )

@@ -61,6 +61,11 @@ class Encoder(BaseModel):
     def origins(self) -> list[Origin]:
         return [self.weights, *([self.tokenizer] if self.tokenizer else [])]
 
+    @property
+    def local_files(self) -> dict[str, str]:
+        """The fingerprint of each part that comes from a user's folder."""
+        return {origin.part: origin.key for origin in self.origins if origin.kind == "local"}
+
 
 class Checkpoint(BaseModel):
     model: str
@@ -88,6 +93,7 @@ class Task(BaseModel):
     sources: dict[str, str]  # file: SHA-256
     recipe: Recipe | None = None
     label_counts: dict[str, int] | None = None
+    test_counts: list[int] | None = None
     rows: TaskRows | None = Field(default=None, exclude=True)  # read at launch, then frozen in the store
 
 

@@ -1,7 +1,7 @@
 """From a study file to a plan. Whatever can be wrong before a job runs is refused here."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +13,29 @@ from probesweep.planning.paths import locate
 from probesweep.planning.pending import pending_jobs
 from probesweep.planning.pins import Pins
 from probesweep.planning.plan import Measure, Plan, Task, results_folder
-from probesweep.planning.suites import idle_exclusions
 from probesweep.planning.tasks import resolve_task
+from probesweep.planning.warnings import model_warnings, pin_warnings, task_warnings
 from probesweep.store.layout import Store
-from probesweep.study.probes import CvProbe, MlpProbe
+from probesweep.study.probes import CvProbe, require_rows_for_folds
 from probesweep.study.reading import load_study
 from probesweep.study.study import Study
-from probesweep.study.tasks import FileTask
 
 
-def _task_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
-    for spec, task in zip(study.tasks, tasks, strict=True):
-        yield from (f"task '{task.name}': {warning}" for warning in (task.rows.warnings if task.rows else ()))
-        for probe in study.probes if isinstance(spec, FileTask) else ():
-            if isinstance(probe, MlpProbe) and getattr(spec, "group", None) and not probe.keep_groups:
-                yield (
-                    f"task '{task.name}': the probe '{probe.name}' splits rows at random, as the paper does, and so "
-                    "separates rows of one `group`. Set `keep_groups: true` on it to keep them together."
-                )
-            if isinstance(probe, CvProbe) and getattr(spec, "split", None):
-                yield f"task '{task.name}': the probe '{probe.name}' makes its own folds and ignores `split`."
+def _check_task(task: Task, study: Study, pins: Pins) -> None:
+    try:
+        if pins.tasks.get(task.name, task.fingerprint) != task.fingerprint:
+            raise ProbesweepError("its rows are not the pinned ones. Restore them, or drop `pin`.")
+        for probe in study.probes:
+            if isinstance(probe, CvProbe) and task.label_counts:
+                require_rows_for_folds(probe.folds, max(task.label_counts.values()))
+    except ProbesweepError as error:
+        raise ProbesweepError(f"task '{task.name}': {error}") from error
 
 
 def resolve(study: Study, study_folder: Path) -> Plan:
     root = Path(study.store).expanduser().absolute()
-    if root.is_file():
-        raise ProbesweepError(f"store: {root} is a file. Name a folder.")
+    if file := next(filter(Path.is_file, [root, *root.parents]), None):
+        raise ProbesweepError(f"store: {file} is a file. Name a folder.")
     # Relative, so that it stays the same when a folder moves with its store.
     user = fingerprint(os.path.relpath(results_folder(study).resolve(), root.resolve()))
     store = Store(root, user, study.keep_weights, study.keep_embeddings)
@@ -46,8 +43,7 @@ def resolve(study: Study, study_folder: Path) -> Plan:
 
     tasks = [resolve_task(spec, store, study_folder) for spec in study.tasks]
     for task in tasks:
-        if pins.tasks.get(task.name, task.fingerprint) != task.fingerprint:
-            raise ProbesweepError(f"task '{task.name}': its rows are not the pinned ones. Restore them, or drop `pin`.")
+        _check_task(task, study, pins)
     checkpoints = [c for spec in study.models for c in resolve_model(spec, study, store, study_folder, pins)]
     for twins in find_twins(study, ((c, c.encoder.weights.weights_sha256) for c in checkpoints)):
         if twins.fatal:
@@ -58,11 +54,8 @@ def resolve(study: Study, study_folder: Path) -> Plan:
         for probe in study.probes
         for seed in study.seeds
     ]
-    warnings = list(_task_warnings(study, tasks)) + [
-        f"model '{spec.name}': `exclude` lists {name}, which is none of its checkpoints."
-        for spec in study.models
-        for name in idle_exclusions(spec, study_folder)
-    ]
+    warnings = [*task_warnings(study, tasks), *model_warnings(study, checkpoints, store, study_folder)]
+    warnings += pin_warnings(pins, tasks, checkpoints) if study.pin else ()
     return Plan(
         study=study,
         store_root=root,

@@ -40,6 +40,7 @@ def _from_rows(name: str, rows: TaskRows, sources: dict[str, str]) -> Task:
         n_tokens=sum(len(text.encode()) for text in rows.texts) // BYTES_PER_TOKEN,
         sources=sources,
         label_counts=rows.label_counts(),
+        test_counts=rows.test_counts(),
         rows=rows,
     )
 

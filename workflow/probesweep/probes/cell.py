@@ -43,7 +43,11 @@ class Cell:
         return np.random.default_rng([self.seed, draw, *keys])
 
     def with_shuffled_labels(self) -> "Cell":
-        return replace(self, labels=self.rng(Draw.SHUFFLED_LABELS).permutation(self.labels))
+        """Within each of the task's own splits, so that chance stays where it was."""
+        rng, labels = self.rng(Draw.SHUFFLED_LABELS), self.labels.copy()
+        for rows in [slice(None)] if self.splits is None else [self.splits == name for name in np.unique(self.splits)]:
+            labels[rows] = rng.permutation(labels[rows])
+        return replace(self, labels=labels)
 
     def standardized(self) -> Floats:
         """Over all rows: both ends of the code know the inputs, and only labels are sent."""

@@ -23,5 +23,5 @@ def held_out_metrics(cell: Cell, rows: Indices, predicted: Indices) -> dict[str,
     }
 
 
-def accuracy_prior(cell: Cell) -> float:
-    return float(np.bincount(cell.labels).max() / len(cell.labels))
+def commonest_share(labels: Indices) -> float:
+    return float(np.bincount(labels).max() / len(labels))

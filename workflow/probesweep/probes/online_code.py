@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from probesweep.probes.cell import Cell, Floats, Indices, Score
-from probesweep.probes.metrics import accuracy_prior
+from probesweep.probes.metrics import commonest_share
 
 # From the rows already sent and the next block, to that block's natural log-probabilities.
 Predictor = Callable[[Indices, Indices], Floats]
@@ -56,7 +56,7 @@ def coded_score(cell: Cell, sent: Indices, blocks: list[dict[str, float]], held_
         # Labels of one class would cost nothing, but no code is shorter than its first block.
         compression_prior=uniform / (by_frequency or first),
         compression_nats=uniform / (first + later * math.log(2)),
-        accuracy_prior=accuracy_prior(cell),
+        accuracy_prior=commonest_share(cell.labels if cell.splits is None else cell.labels[cell.splits == "test"]),
         blocks=blocks,
         **held_out,
     )

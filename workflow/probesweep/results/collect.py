@@ -159,8 +159,9 @@ def _labels(plan: Plan) -> pa.Table:
     records = []
     for task in plan.tasks:
         rows = None if task.label_counts else find_rows(plan.store.task(task.fingerprint))
-        for label, count in (rows.label_counts() if rows else task.label_counts or {}).items():
-            records.append({"study": plan.study.name, "task": task.name, "label": label, "rows": count})
+        for index, (label, count) in enumerate((rows.label_counts() if rows else task.label_counts or {}).items()):
+            counts = {"rows": count, "test_rows": task.test_counts[index] if task.test_counts else None}
+            records.append({"study": plan.study.name, "task": task.name, "label": label, **counts})
     return pa.Table.from_pylist(records, LABELS)
 
 

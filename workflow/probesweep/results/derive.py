@@ -5,6 +5,7 @@ from pathlib import Path
 from probesweep.results.comparison import COMPARISON_SCHEMA, comparison_table
 from probesweep.results.curves import probe_curves
 from probesweep.results.exports import comparison_texts, models_text
+from probesweep.results.file_names import COMPARISON_FILES
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.layer_groups import LAYER_GROUPS_SCHEMA, layer_group_table
 from probesweep.results.markup import to_latex, to_markdown
@@ -12,8 +13,6 @@ from probesweep.results.schema import write_table
 from probesweep.results.summary import summary_table
 from probesweep.store.atomic import remove, write_text
 from probesweep.study.figures import FigureOptions
-
-COMPARISON_FILES = ("comparison.parquet", "comparison.md", "comparison.tex", "models.md")
 
 
 def write_derived_tables(folder: Path, options: FigureOptions) -> None:

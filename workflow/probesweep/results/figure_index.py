@@ -33,3 +33,8 @@ def read_index(figures: Path) -> list[FigureEntry]:
     if record is None:
         raise ProbesweepError(f"{figures / INDEX_NAME} is missing or damaged. Delete {figures} and run again.")
     return [FigureEntry(**entry) for entry in record["figures"]]
+
+
+def figures_are_whole(figures: Path) -> bool:
+    record = read_record(figures / INDEX_NAME)
+    return record is not None and all((figures / f).exists() for entry in record["figures"] for f in entry["files"])

@@ -42,10 +42,19 @@ def chance(scores: pd.DataFrame, metric: str, labels: pd.DataFrame) -> "pd.Serie
         return scores["compression_prior"] / math.log(2)
     if metric == "accuracy":
         return scores["accuracy_prior"]
-    if metric == "f1_macro":
-        return 1 / scores["n_classes"].astype(float)
-    by_task = {task: blind_weighted_f1(rows["rows"].astype(float)) for task, rows in labels.groupby("task")}
-    return scores["task"].map(by_task).astype(float)
+    blind = blind_macro_f1 if metric == "f1_macro" else blind_weighted_f1
+
+    def of_rows(counts: "pd.Series[int]") -> "pd.Series[float]":
+        by_task = {task: blind(rows.astype(float)) for task, rows in counts.groupby(labels["task"])}
+        return scores["task"].map(by_task).astype(float)
+
+    # Cross-validation makes its own folds of all rows.
+    tested = labels["test_rows"].fillna(labels["rows"])
+    return of_rows(labels["rows"]).where(scores["probe_kind"] == "cv", of_rows(tested))
+
+
+def blind_macro_f1(label_counts: ArrayLike) -> float:
+    return 1 / int(np.count_nonzero(label_counts))
 
 
 def blind_weighted_f1(label_counts: ArrayLike) -> float:

@@ -24,6 +24,7 @@ def _checkpoint(checkpoint: Checkpoint, subject: Subject) -> dict[str, Any]:
         "revision": encoder.weights.revision,
         "commit": subject.recorded("commit"),
         "weights_sha256": subject.recorded("weights_sha256"),
+        "local_files": encoder.local_files,
         "tokenizer": tokenizer
         and {
             "source": tokenizer.source,

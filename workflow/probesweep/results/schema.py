@@ -43,13 +43,13 @@ SCORES = pa.schema(
         ("compression_prior", REAL),
         ("compression_nats", REAL),
         *HELD_OUT,
-        ("accuracy_prior", REAL),  # the share of the commonest label
+        ("accuracy_prior", REAL),
         ("beat_prior", pa.bool_()),  # whether compression > compression_prior
     ]
 )
 BLOCKS = pa.schema([*CELL_KEYS, ("block", WHOLE), ("train_rows", WHOLE), ("rows", WHOLE), ("bits", REAL)])
 FOLDS = pa.schema([*CELL_KEYS, ("fold", WHOLE), ("rows", WHOLE), *HELD_OUT])
-LABELS = pa.schema([("study", TEXT), ("task", TEXT), ("label", TEXT), ("rows", WHOLE)])
+LABELS = pa.schema([("study", TEXT), ("task", TEXT), ("label", TEXT), ("rows", WHOLE), ("test_rows", WHOLE)])
 MODELS = pa.schema(
     [
         ("study", TEXT),

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from probesweep.errors import suggestion
+from probesweep.errors import ProbesweepError, suggestion
 from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
 from probesweep.study.base import Name, Natural, Positive, Section
 
@@ -58,6 +58,13 @@ class CvProbe(Probe):
     dropout: float = Field(default=0.2, ge=0, lt=1)
     folds: int = Field(default=3, ge=2, le=10)
     standardize: bool = False
+
+
+def require_rows_for_folds(folds: int, largest_class: int) -> None:
+    if largest_class < folds:
+        raise ProbesweepError(
+            f"No class has more than {largest_class} rows, which cannot fill {folds} folds. Lower the probe's `folds`."
+        )
 
 
 BUILT_IN: dict[str, dict[str, Any]] = {

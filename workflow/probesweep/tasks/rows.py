@@ -28,6 +28,13 @@ class TaskRows:
         counts = Counter(self.labels)
         return {name: counts[index] for index, name in enumerate(self.classes)}
 
+    def test_counts(self) -> list[int] | None:
+        """For each class, where the task has its own split."""
+        if self.splits is None:
+            return None
+        counts = Counter(zip(self.labels, self.splits, strict=True))
+        return [counts[index, "test"] for index in range(len(self.classes))]
+
 
 def from_pairs(pairs: Sequence[tuple[str, str]]) -> TaskRows:
     """Minimal pairs of (good, bad) sentences. The good one has label 1, and a pair is one group."""

@@ -1,0 +1,67 @@
+"""What a study may do, but its owner may not have meant."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from probesweep.errors import ProbesweepError
+from probesweep.models.files import local_hashes, weights_sha256
+from probesweep.planning.pins import Pins
+from probesweep.planning.plan import Checkpoint, Task
+from probesweep.planning.suites import idle_exclusions, local_folder
+from probesweep.store.layout import Store
+from probesweep.study.probes import CvProbe, MlpProbe
+from probesweep.study.study import Study
+from probesweep.study.tasks import FileTask
+
+
+def task_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
+    for spec, task in zip(study.tasks, tasks, strict=True):
+        yield from (f"task '{task.name}': {warning}" for warning in (task.rows.warnings if task.rows else ()))
+        if not isinstance(spec, FileTask):
+            continue
+        grouped = task.rows and len(set(task.rows.groups)) < task.n_rows
+        for probe in study.probes:
+            if isinstance(probe, MlpProbe) and grouped and not probe.keep_groups:
+                yield (
+                    f"task '{task.name}': the probe '{probe.name}' splits rows at random, as the paper does, and so "
+                    "separates the rows of a pair or `group`. Set `keep_groups: true` on it to keep them together."
+                )
+            if isinstance(probe, CvProbe) and spec.split:
+                yield f"task '{task.name}': the probe '{probe.name}' makes its own folds and ignores `split`."
+
+
+def model_warnings(study: Study, checkpoints: list[Checkpoint], store: Store, study_folder: Path) -> Iterator[str]:
+    for spec in study.models:
+        for name in idle_exclusions(spec, study_folder):
+            yield f"model '{spec.name}': `exclude` lists {name}, which is none of its checkpoints."
+        listed = spec.checkpoints and (spec.checkpoints.steps or spec.checkpoints.revision)
+        if listed or not spec.source or not (run := local_folder(spec.source, study_folder)):
+            continue
+        probed = {c.encoder.weights.weights_sha256 for c in checkpoints if c.model == spec.name}
+        # Most runs' folders hold no model of their own.
+        with suppress(ProbesweepError):
+            if weights_sha256(local_hashes(run, "model", spec.trust_remote_code, store.hashes)) not in probed:
+                yield (
+                    f"model '{spec.name}': the model in {spec.source} itself differs from all its checkpoints, and is "
+                    "not probed. To include it, copy it to a checkpoint-N folder there."
+                )
+
+
+def pin_warnings(pins: Pins, tasks: list[Task], checkpoints: list[Checkpoint]) -> Iterator[str]:
+    for task in tasks:
+        if task.fingerprint not in pins.tasks.values():
+            yield f"task '{task.name}': the pinned run has no such task, so `pin` does not check it."
+    unpinned = defaultdict(list)
+    for checkpoint in checkpoints:
+        weights = checkpoint.encoder.weights
+        on_hub = (weights.source, weights.revision) in pins.commits
+        renamed = weights.kind == "local" and checkpoint.encoder.local_files in pins.local_files.values()
+        if not (checkpoint.pinned_weights or on_hub or renamed) and not checkpoint.encoder.untrained:
+            unpinned[checkpoint.model].append(checkpoint.name)
+    for model, names in unpinned.items():
+        yield (
+            f"model '{model}': the pinned run lacks {len(names)} of its checkpoints, such as {names[0]}, "
+            "so `pin` does not check them."
+        )

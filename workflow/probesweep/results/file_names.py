@@ -1,0 +1,5 @@
+"""What a study's results folder holds."""
+
+TABLES = ("scores", "blocks", "folds", "labels", "models", "layer_groups", "summary")
+COMPARISON_FILES = ("comparison.parquet", "comparison.md", "comparison.tex", "models.md")
+RESULT_FILES = (*(f"{name}.parquet" for name in TABLES), *COMPARISON_FILES, "provenance.json", "figures", "report.html")
