@@ -1,6 +1,5 @@
 """What the plan notices in a user's own files."""
 
-import csv
 import json
 import shutil
 
@@ -10,11 +9,6 @@ from probesweep import ProbesweepError
 from probesweep.results.stages import tables
 from support import tiny
 from support.project import task
-
-
-def write_csv(path, rows):
-    with path.open("w", newline="") as stream:
-        csv.writer(stream).writerows(rows)
 
 
 @pytest.fixture
@@ -61,7 +55,7 @@ def test_a_rename_does_not_hide_a_change_from_the_pin(pinned):
 
 def test_a_probe_that_separates_pairs_is_reported(project):
     texts = [text for text, _ in tiny.labelled_sentences(0)]
-    write_csv(project.folder / "a.csv", [("good", "bad"), *zip(texts[::2], texts[1::2], strict=True)])
+    tiny.save_csv(project.folder / "a.csv", [("good", "bad"), *zip(texts[::2], texts[1::2], strict=True)])
     project.study["tasks"] = [task("a") | {"good": "good", "bad": "bad"}]
     (warning,) = project.plan(probes=["paper", "ridge", {"name": "kept", "kind": "mlp", "keep_groups": True}]).warnings
     assert "'paper' splits rows at random" in warning
@@ -69,7 +63,7 @@ def test_a_probe_that_separates_pairs_is_reported(project):
 
 def test_more_folds_than_any_class_can_fill_are_refused(project):
     rows = [(text, row % 10) for row, (text, _) in enumerate(tiny.labelled_sentences(0))]
-    write_csv(project.folder / "a.csv", [("text", "label"), *rows])
+    tiny.save_csv(project.folder / "a.csv", [("text", "label"), *rows])
     with pytest.raises(ProbesweepError, match="task 'a': No class has more than 6 rows"):
         project.plan(probes=[{"name": "cv-simple", "folds": 10}])
 

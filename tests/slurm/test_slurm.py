@@ -35,6 +35,12 @@ def _only_the_throw_away_cluster():
     assert os.environ.get("MINI_SLURM"), "run these with `make test-slurm`"
 
 
+def add_one_checkpoint_on_slurm(project):
+    """Leaves extract/third/third and one probe job to do."""
+    project.executor = SLURM
+    project.study.update(models=["third"], tasks=[task("a")])
+
+
 def slurm(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
@@ -88,10 +94,8 @@ def test_an_edit_reruns_only_what_it_changes(edit, finished, tmp_path):
 
 
 def test_a_cancelled_job_and_a_timed_out_one_are_retried_with_more(finished, tmp_path):
-    finished.executor = SLURM
-    finished.study.update(models=["third"], tasks=[task("a")])
-    (tmp_path / "sitecustomize.py").write_text(HOLD_TWO_ATTEMPTS)
-    finished.environment["PYTHONPATH"] = str(tmp_path)
+    add_one_checkpoint_on_slurm(finished)
+    finished.inject(HOLD_TWO_ATTEMPTS)
     process = finished.start_snakemake()
 
     def held(attempt):
@@ -117,10 +121,8 @@ def test_a_cancelled_job_and_a_timed_out_one_are_retried_with_more(finished, tmp
 
 
 def test_a_job_that_outlives_its_killed_controller_is_not_redone(finished, tmp_path):
-    finished.executor = SLURM
-    finished.study.update(models=["third"], tasks=[task("a")])
-    (tmp_path / "sitecustomize.py").write_text(HOLD_UNTIL_RELEASED)
-    finished.environment["PYTHONPATH"] = str(tmp_path)
+    add_one_checkpoint_on_slurm(finished)
+    finished.inject(HOLD_UNTIL_RELEASED)
     process = finished.start_snakemake()
     wait_for((finished.folder / "held").exists)
     os.killpg(process.pid, signal.SIGKILL)
@@ -133,8 +135,7 @@ def test_a_job_that_outlives_its_killed_controller_is_not_redone(finished, tmp_p
 
 
 def test_a_site_sets_its_account_gres_and_limits_in_the_profile(finished):
-    finished.executor = SLURM
-    finished.study.update(models=["third"], tasks=[task("a")])
+    add_one_checkpoint_on_slurm(finished)
     profile = finished.folder / "profiles/slurm/config.yaml"
     profile.write_text(
         profile.read_text()

@@ -117,6 +117,13 @@ class Project:
             path.write_text(text)
         return path
 
+    def inject(self, code):
+        """Run `code` at the start of every Python process that a command causes, cluster jobs included."""
+        folder = self.folder.with_name("injected")
+        folder.mkdir(exist_ok=True)
+        (folder / "sitecustomize.py").write_text(code)
+        self.environment["PYTHONPATH"] = str(folder)
+
     def start(self, *command, **options):
         self.save()
         environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | self.environment

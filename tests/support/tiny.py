@@ -72,6 +72,10 @@ def labelled_sentences(seed, count=60):
     return list(rows.items())
 
 
-def save_task(path, seed, count=60):
+def save_csv(path, rows):
     with path.open("w", newline="") as stream:
-        csv.writer(stream).writerows([("text", "label"), *labelled_sentences(seed, count)])
+        csv.writer(stream).writerows(rows)
+
+
+def save_task(path, seed, count=60):
+    save_csv(path, [("text", "label"), *labelled_sentences(seed, count)])

@@ -26,9 +26,8 @@ atexit.register(lambda: print(who, "imported", sorted({"torch", "pandas", "trans
 
 
 @pytest.fixture
-def watched(finished, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(WATCH)
-    finished.environment["PYTHONPATH"] = str(tmp_path)
+def watched(finished):
+    finished.inject(WATCH)
     return finished
 
 

@@ -39,8 +39,7 @@ def flip_a_bit(path, position):
 
 def test_a_job_killed_mid_write_loses_only_that_file(finished, tmp_path):
     finished.study["models"].append("third")
-    (tmp_path / "sitecustomize.py").write_text(DIE_MID_WRITE)
-    finished.environment["PYTHONPATH"] = str(tmp_path)
+    finished.inject(DIE_MID_WRITE)
     before = finished.stored()
     finished.run(ok=False)
     assert len(finished.stored()) == len(before) + 1

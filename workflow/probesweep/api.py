@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from probesweep.errors import ProbesweepError
 
@@ -29,16 +29,16 @@ def embed(
 
     from probesweep.models import embedding
     from probesweep.models.loading import load_by_name
+    from probesweep.study.models import Dtype, Pooling
 
     if isinstance(texts, str) or not len(texts):
         raise ProbesweepError("`texts` must be a list of one or more texts.")
     for row, text in enumerate(texts):
         if not isinstance(text, str):
             raise ProbesweepError(f"Item {row} of `texts` is {text!r}, and not a text.")
-    if dtype not in ("float32", "bfloat16", "float16"):
-        raise ProbesweepError(f"`dtype` is float32, bfloat16 or float16, not {dtype!r}.")
-    if pooling not in ("mean", "cls", "last"):
-        raise ProbesweepError(f"`pooling` is mean, cls or last, not {pooling!r}.")
+    for name, value, allowed in (("dtype", dtype, get_args(Dtype)), ("pooling", pooling, get_args(Pooling))):
+        if value not in allowed:
+            raise ProbesweepError(f"`{name}` is {', '.join(allowed[:-1])} or {allowed[-1]}, not {value!r}.")
     threads = torch.get_num_threads()
     try:
         loaded = load_by_name(str(model), revision, str(tokenizer) if tokenizer else None, dtype)

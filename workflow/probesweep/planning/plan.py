@@ -144,7 +144,7 @@ class Plan(BaseModel):
     def results(self) -> Path:
         return results_folder(self.study)
 
-    @property
+    @cached_property
     def probe_threads(self) -> int:
         one_layer = self.study.layers_per_job == 1 or all(len(c.layers) == 1 for c in self.checkpoints)
         return 1 if one_layer and len(self.measures) == 1 else 2

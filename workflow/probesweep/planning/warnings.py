@@ -39,7 +39,10 @@ def model_warnings(study: Study, checkpoints: list[Checkpoint], store: Store, st
         listed = spec.checkpoints and (spec.checkpoints.steps or spec.checkpoints.revision)
         if listed or not spec.source or not (run := local_folder(spec.source, study_folder)):
             continue
-        probed = {c.encoder.weights.weights_sha256 for c in checkpoints if c.model == spec.name}
+        origins = [c.encoder.weights for c in checkpoints if c.model == spec.name]
+        if any(origin.folder == run for origin in origins):
+            continue
+        probed = {origin.weights_sha256 for origin in origins}
         # Most runs' folders hold no model of their own.
         with suppress(ProbesweepError):
             if weights_sha256(local_hashes(run, "model", spec.trust_remote_code, store.hashes)) not in probed:

@@ -10,6 +10,7 @@ from probesweep.study.base import Name, Natural, Positive, Section, refuse_repea
 from probesweep.study.training import TrainingRecipe
 
 Pooling = Literal["mean", "cls", "last"]
+Dtype = Literal["float32", "bfloat16", "float16"]
 
 
 def _layer_list(value: Any) -> Any:
@@ -83,7 +84,7 @@ class ModelSpec(Section):
     checkpoints: Checkpoints | None = None
     tokens_per_step: Positive | None = None
     tokenizer: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    dtype: Dtype = "float32"
     pooling: Pooling | None = None
     layers: Layers | None = None
     max_length: Positive | None = Field(default=None, ge=4)
