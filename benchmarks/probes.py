@@ -13,10 +13,10 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.common import must_agree, show, task_rows, timed, vectors
 from probesweep.probes.cell import Cell, Floats, Indices
+from probesweep.probes.kinds import MlpProbe, RidgeProbe
 from probesweep.probes.mlp import MIN_GAIN, score_mlp, split_rows
 from probesweep.probes.online_code import code_blocks, cut_points
 from probesweep.probes.ridge import score_ridge
-from probesweep.study.probes import MlpProbe, RidgeProbe
 from support.oracles import plain_mlp
 
 PAPER, RIDGE = MlpProbe(name="paper"), RidgeProbe(name="ridge")

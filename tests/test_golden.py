@@ -37,8 +37,8 @@ def extract_output(folder):
 
 
 def train_output(folder):
-    from probesweep.demo.train import train
     from probesweep.study.training import TrainingRecipe
+    from probesweep.training.train import train
 
     train(TrainingRecipe(save_steps=[3], layers=1, width=16), folder)
     return projected(probesweep.embed(folder / "checkpoint-3", TEXTS))

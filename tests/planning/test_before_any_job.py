@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from probesweep import ProbesweepError
-from probesweep.results.stages import tables
+from probesweep.commands.results import tables
 from support import tiny
 from support.project import task
 

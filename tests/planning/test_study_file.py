@@ -4,7 +4,7 @@ import pytest
 
 from probesweep import ProbesweepError, assets
 from probesweep.planning.resolve import plan_study
-from probesweep.study.reading import load_study
+from probesweep.store.study import load_study
 from support import tiny
 
 LINES = {"name": "name: s", "models": "models: [EleutherAI/pythia-70m]", "tasks": "tasks: [passive]"}

@@ -9,9 +9,9 @@ from sklearn.linear_model import Ridge
 
 from probesweep.probes import calibration
 from probesweep.probes.cell import Draw
+from probesweep.probes.kinds import RidgeProbe
 from probesweep.probes.online_code import cut_points, shuffled_by_group
 from probesweep.probes.ridge import RidgeCoder, fit_path, score_ridge
-from probesweep.study.probes import RidgeProbe
 from support.cells import make_cell
 
 PROBE = RidgeProbe(name="ridge")

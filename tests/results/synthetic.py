@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from probesweep.formats import write_record
 from probesweep.layers import layer_group
 from probesweep.results import schema
-from probesweep.store.formats import write_record
 
 PYTHIA_STEPS = [0, *(2**power for power in range(10)), *range(1000, 143001, 1000)]
 ALL_CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")

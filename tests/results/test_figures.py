@@ -3,12 +3,12 @@ import pytest
 from matplotlib.text import Text
 from PIL import Image
 
-from probesweep.figures import write_figures
-from probesweep.figures.names import drawable, file_part
-from probesweep.figures.style import GROUP_STYLES, REFERENCE_STYLES, theme
-from probesweep.figures.write import sheets
+from probesweep.report.figure_index import read_index
+from probesweep.report.figures import write_figures
+from probesweep.report.figures.names import drawable, file_part
+from probesweep.report.figures.style import GROUP_STYLES, REFERENCE_STYLES, theme
+from probesweep.report.figures.write import sheets
 from probesweep.results.derive import write_derived_tables
-from probesweep.results.figure_index import read_index
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.schema import read_table
 from probesweep.study.figures import FigureOptions

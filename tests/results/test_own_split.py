@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from probesweep.commands.results import tables
 from probesweep.results.metrics import blind_weighted_f1
-from probesweep.results.stages import tables
 from support import tiny
 from support.project import task
 

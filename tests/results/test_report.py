@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from probesweep import assets, read_scores
-from probesweep.figures import write_figures
-from probesweep.results.cautions import CAUTION_METRIC, cautions
+from probesweep.report.cautions import CAUTION_METRIC, cautions
+from probesweep.report.figures import write_figures
+from probesweep.report.page import write_report
 from probesweep.results.curves import probe_curves
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.report import write_report
 from probesweep.results.schema import read_table
 from probesweep.study.figures import FigureOptions
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder, write_paper_size

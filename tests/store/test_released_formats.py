@@ -10,13 +10,13 @@ import pytest
 
 from probesweep import ProbesweepError, read_scores
 from probesweep.cli import main
+from probesweep.formats import read_record
 from probesweep.planning.pins import Pins
 from probesweep.store.cells import read_cells
 from probesweep.store.embeddings import Embeddings
-from probesweep.store.formats import read_record
 from probesweep.store.locks import read_lock
+from probesweep.store.study import load_study
 from probesweep.store.tasks import read_rows
-from probesweep.study.reading import load_study
 from support.project import Project, assert_same_scores
 
 STORED = sorted(Path(__file__).parents[1].glob("stored/format-*"))

@@ -173,7 +173,7 @@ class Project:
                 write_rows(plan.store.task(entry.fingerprint), entry.rows)
         for rule in ("task", "train", "download", "extract", "probe"):
             for job in reversed(plan.jobs_of(rule).values()):
-                importlib.import_module(f"probesweep.jobs.{rule}").run(plan, job, threads)
+                importlib.import_module(f"probesweep.commands.{rule}").run(plan, job, threads)
         return collect(plan).tables["scores"].to_pandas()
 
     def assert_equals_a_fresh_run(self, scratch):

@@ -108,7 +108,7 @@ def test_controls_and_their_rows(project):
 
 
 def test_truncated_texts_are_counted_in_the_results(project):
-    from probesweep.results.stages import tables
+    from probesweep.commands.results import tables
 
     project.study.update(models=[{"name": "m", "source": "other", "max_length": 7}], tasks=[task("a")])
     project.run_here()

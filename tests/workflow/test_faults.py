@@ -157,7 +157,7 @@ def test_one_bad_checkpoint_leaves_the_others_and_partial_results(finished):
 
 
 def test_weights_replaced_after_the_launch_are_refused(project):
-    from probesweep.jobs import extract
+    from probesweep.commands import extract
     from support import tiny
 
     plan = project.plan()

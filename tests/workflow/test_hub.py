@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from probesweep import ProbesweepError
+from probesweep.commands.results import tables
 from probesweep.planning.refresh import refresh
 from probesweep.results.collect import collect
-from probesweep.results.stages import tables
 from support import tiny
 from support.project import assert_same_scores, task
 
@@ -225,7 +225,7 @@ def test_a_pinned_study_stays_finished_when_another_downloads_its_commit(project
 
 def test_the_xet_cache_lies_in_the_store(tmp_path):
     code = (
-        "import pathlib, sys; import probesweep.jobs.download as job; job.Hub(pathlib.Path(sys.argv[1]));"
+        "import pathlib, sys; import probesweep.commands.weights as job; job.Hub(pathlib.Path(sys.argv[1]));"
         "from huggingface_hub import constants; print(constants.HF_XET_CACHE)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == str(tmp_path / "xet")

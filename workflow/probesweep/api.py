@@ -68,7 +68,7 @@ def score(
 
     from probesweep.probes.arrays import cell_from_arrays
     from probesweep.probes.dispatch import score_cell
-    from probesweep.study.probes import MlpProbe, ProbeSpec
+    from probesweep.probes.kinds import MlpProbe, ProbeSpec
 
     cell = cell_from_arrays(vectors, labels, groups, ordered, seed)
     try:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from probesweep import __version__
+from probesweep.atomic import is_disk_full, remove
 from probesweep.errors import ProbesweepError
-from probesweep.store.atomic import is_disk_full, remove
 
 Arguments = argparse.Namespace
 DEFAULT_STUDY = Path("config.yaml")
@@ -43,8 +43,8 @@ def compare(args: Arguments) -> int:
 
 def partial(args: Arguments) -> None:
     """Make tables, figures and a report from the cells that have finished."""
+    from probesweep.commands import results as stages
     from probesweep.planning.resolve import plan_study
-    from probesweep.results import stages
 
     planned = plan_study(args.study)
     folder = planned.results / "partial"
@@ -94,7 +94,7 @@ def check_gpu(args: Arguments) -> int:
 
 def job(args: Arguments) -> None:
     """Run one job of a launch, as Snakemake's rules do."""
-    from probesweep.jobs.runner import run_job
+    from probesweep.commands.runner import run_job
 
     run_job(args.plan, args.name, args.threads)
 

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import file_sha256, fingerprint
+from probesweep.formats import read_record, write_record
 from probesweep.models.shape import Shape
-from probesweep.store.formats import read_record, write_record
 
 Part = Literal["model", "tokenizer"]
 

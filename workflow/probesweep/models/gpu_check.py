@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from probesweep.demo.grammar import minimal_pairs, task_names
 from probesweep.errors import ProbesweepError
 from probesweep.models.embedding import embed
 from probesweep.models.loading import LoadedModel, load_by_name
+from probesweep.tasks.grammar import minimal_pairs, task_names
 
 # Far above float32 rounding, and far below what a wrong mask or position does.
 TOLERANCE = 0.01

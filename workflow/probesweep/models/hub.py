@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception
 
+from probesweep.atomic import is_disk_full
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import file_sha256
 from probesweep.models.files import CONFIG, TOKENIZER, Part, matching, weight_files
-from probesweep.store.atomic import is_disk_full
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -10,7 +10,6 @@ from probesweep.assets import RESOURCES
 from probesweep.models.shape import Shape
 
 PYTHIA = re.compile(r"EleutherAI/pythia-([\d.]+[mb])(-deduped|-seed\d+|-data-seed\d+|-weight-seed\d+)?", re.I)
-PYTHIA_STEPS = (0, *(2**power for power in range(10)), *range(1000, 143_001, 1000))
 PYTHIA_TOKENS_PER_STEP = 2_097_152
 
 

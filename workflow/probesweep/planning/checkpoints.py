@@ -3,18 +3,18 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from probesweep.demo.grammar import GRAMMAR_FILE
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, file_sha256, fingerprint
 from probesweep.models.files import read_architecture, read_shape
 from probesweep.models.shape import Shape
 from probesweep.planning.origins import Origins, hub_key
 from probesweep.planning.pins import Pins
-from probesweep.planning.plan import Checkpoint, Encoder, Origin
 from probesweep.planning.suites import Member, members
+from probesweep.store.checkpoints import Checkpoint, Encoder, Origin
 from probesweep.store.layout import Store
+from probesweep.store.study import Study
 from probesweep.study.models import Layers, ModelSpec
-from probesweep.study.study import Study
+from probesweep.tasks.grammar import GRAMMAR_FILE
 
 UNTRAINED = "untrained"
 
@@ -72,11 +72,8 @@ class _Resolver:
                 "`pooling: cls` makes no sense for a causal model: its first token sees nothing of the text. "
                 "Use `last` or `mean`."
             )
-        settings = [spec.dtype, pooling, spec.max_length, spec.trust_remote_code, self.study.tf32]
-        # Batches change only rounding, but training a probe amplifies that.
-        settings += [self.study.batch_tokens] if self.study.batch_tokens else []
         return Encoder(
-            fingerprint=fingerprint(STAGE_VERSIONS["extract"], identity, tokenizer and tokenizer.key, settings),
+            identity=identity,
             weights=weights,
             tokenizer=tokenizer,
             shape=shape,
@@ -85,6 +82,8 @@ class _Resolver:
             max_length=spec.max_length,
             untrained=untrained,
             remote_code=spec.trust_remote_code,
+            tf32=self.study.tf32,
+            batch_tokens=self.study.batch_tokens,
         )
 
     def checkpoint(self, member: Member) -> Checkpoint:
@@ -109,6 +108,7 @@ class _Resolver:
             layers=_layers(self.spec.layers or self.study.layers, shape),
             encoder=self._encoder(weights.key, weights, tokenizer, shape, untrained=False),
             pinned_weights=pinned,
+            allow_identical_weights=self.spec.allow_identical_weights,
         )
 
     def untrained(self, like: Checkpoint) -> Checkpoint:

@@ -7,8 +7,9 @@ import math
 
 from probesweep.models.known import PYTHIA
 from probesweep.models.shape import Shape
-from probesweep.planning.plan import Job, Task
-from probesweep.study.probes import CvProbe, MlpProbe, ProbeSpec
+from probesweep.planning.plan import Job
+from probesweep.probes.kinds import CvProbe, MlpProbe, ProbeSpec
+from probesweep.tasks.task import Task
 
 MB = 10**6
 BAG_OF_WORDS_SHAPE = Shape(n_layers=0, width=2000, vocabulary=0, causal=False)

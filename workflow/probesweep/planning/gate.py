@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from probesweep.atomic import remove
 from probesweep.planning.plan import Plan
-from probesweep.store.atomic import remove
 
 DOWNLOADS_AT_ONCE = 2
 

@@ -11,15 +11,15 @@ from typing import Any
 
 import psutil
 
+from probesweep.atomic import remove, write_text
 from probesweep.errors import ProbesweepError
+from probesweep.formats import read_record, write_record
 from probesweep.planning.estimate import describe
 from probesweep.planning.plan import Plan
 from probesweep.planning.resolve import plan_study
-from probesweep.results.figure_index import figures_are_whole
+from probesweep.report.figure_index import figures_are_whole
 from probesweep.results.file_names import COMPARISON_FILES, RESULT_FILES, TABLES
-from probesweep.store.atomic import remove, write_text
 from probesweep.store.cells import is_whole_parquet
-from probesweep.store.formats import read_record, write_record
 from probesweep.store.layout import slug
 from probesweep.store.registry import register
 from probesweep.store.tasks import find_rows, write_rows

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
+from probesweep.formats import read_record, write_record
 from probesweep.models.files import (
     CONFIG,
     Part,
@@ -20,9 +21,8 @@ from probesweep.models.files import (
 from probesweep.models.known import known_shape
 from probesweep.models.shape import Shape
 from probesweep.planning.pins import Pins
-from probesweep.planning.plan import Origin
 from probesweep.planning.suites import Member, local_folder
-from probesweep.store.formats import read_record, write_record
+from probesweep.store.checkpoints import Origin
 from probesweep.store.layout import Store
 from probesweep.store.locks import read_lock
 

@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from probesweep.planning import costs
-from probesweep.planning.plan import BAG_OF_WORDS, Checkpoint, Job, Plan
+from probesweep.planning.plan import BAG_OF_WORDS, Job, Plan
 from probesweep.store.cells import CellFolder
+from probesweep.store.checkpoints import Checkpoint
 from probesweep.store.embeddings import whole_metadata
 from probesweep.store.layout import slug
 from probesweep.store.tasks import find_rows

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from probesweep.errors import ProbesweepError
-from probesweep.store.formats import read_record
+from probesweep.formats import read_record
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,16 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from probesweep import __version__
+from probesweep.atomic import write_text
 from probesweep.environment import package_versions
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
-from probesweep.models.files import Part
-from probesweep.models.shape import Shape
-from probesweep.store.atomic import write_text
-from probesweep.store.formats import read_record, write_record
-from probesweep.store.layout import Store, slug
-from probesweep.study.probes import ProbeSpec
-from probesweep.study.study import Study
-from probesweep.study.training import TrainingRecipe
-from probesweep.tasks.catalogue import Recipe
-from probesweep.tasks.rows import TaskRows
+from probesweep.formats import read_record, write_record
+from probesweep.probes.kinds import ProbeSpec
+from probesweep.store.checkpoints import Checkpoint
+from probesweep.store.layout import Store
+from probesweep.store.study import Study
+from probesweep.tasks.task import Task
 
 Rule = Literal["task", "train", "download", "extract", "probe"]
 # Stands where an encoder's fingerprint would, for the cells that need no model.
@@ -28,73 +25,6 @@ BAG_OF_WORDS = fingerprint("bag_of_words", STAGE_VERSIONS["bag_of_words"])
 
 def results_folder(study: Study) -> Path:
     return Path("results", study.name)
-
-
-class Origin(BaseModel):
-    """Where the files of a model or a tokenizer come from."""
-
-    kind: Literal["hub", "local", "trained"]
-    part: Part
-    key: str  # a fingerprint of the Hub name, of the files' content, or of the recipe
-    source: str
-    folder: Path
-    revision: str | None = None
-    commit: str | None = None  # set when pinned or refreshed
-    weights_sha256: str | None = None  # known in advance for local models
-    recipe: TrainingRecipe | None = None
-
-
-class Encoder(BaseModel):
-    """All that determines a text's vectors."""
-
-    fingerprint: str
-    weights: Origin
-    tokenizer: Origin | None  # None: it comes with the weights
-    shape: Shape
-    dtype: str
-    pooling: str
-    max_length: int | None
-    untrained: bool
-    remote_code: bool
-
-    @property
-    def origins(self) -> list[Origin]:
-        return [self.weights, *([self.tokenizer] if self.tokenizer else [])]
-
-    @property
-    def local_files(self) -> dict[str, str]:
-        """The fingerprint of each part that comes from a user's folder."""
-        return {origin.part: origin.key for origin in self.origins if origin.kind == "local"}
-
-
-class Checkpoint(BaseModel):
-    model: str
-    name: str
-    step: int | None
-    tokens: int | None
-    layers: list[int]
-    encoder: Encoder
-    pinned_weights: str | None = None
-
-    @property
-    def key(self) -> str:
-        return f"{slug(self.model)}/{slug(self.name)}"
-
-    def __str__(self) -> str:
-        return f"{self.model} {self.name}"
-
-
-class Task(BaseModel):
-    name: str
-    fingerprint: str
-    n_rows: int
-    n_classes: int
-    n_tokens: int  # an estimate
-    sources: dict[str, str]  # file: SHA-256
-    recipe: Recipe | None = None
-    label_counts: dict[str, int] | None = None
-    test_counts: list[int] | None = None
-    rows: TaskRows | None = Field(default=None, exclude=True)  # read at launch, then frozen in the store
 
 
 class Measure(BaseModel):

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from probesweep.errors import ProbesweepError, suggestion
+from probesweep.formats import write_record
 from probesweep.models.hub import Hub, MissingRevisionError
 from probesweep.planning.origins import hub_key
 from probesweep.planning.plan import Plan
-from probesweep.store.formats import write_record
 from probesweep.store.locks import read_lock
 
 

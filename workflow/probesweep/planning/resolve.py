@@ -8,17 +8,17 @@ from typing import Any
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
 from probesweep.planning.checkpoints import resolve_model
-from probesweep.planning.identical import find_twins
 from probesweep.planning.paths import locate
 from probesweep.planning.pending import pending_jobs
 from probesweep.planning.pins import Pins
-from probesweep.planning.plan import Measure, Plan, Task, results_folder
+from probesweep.planning.plan import Measure, Plan, results_folder
 from probesweep.planning.tasks import resolve_task
 from probesweep.planning.warnings import model_warnings, pin_warnings, task_warnings
+from probesweep.probes.kinds import CvProbe, require_rows_for_folds
+from probesweep.store.identical import Sibling, find_twins
 from probesweep.store.layout import Store
-from probesweep.study.probes import CvProbe, require_rows_for_folds
-from probesweep.study.reading import load_study
-from probesweep.study.study import Study
+from probesweep.store.study import Study, load_study
+from probesweep.tasks.task import Task
 
 
 def _check_task(task: Task, study: Study, pins: Pins) -> None:
@@ -45,7 +45,7 @@ def resolve(study: Study, study_folder: Path) -> Plan:
     for task in tasks:
         _check_task(task, study, pins)
     checkpoints = [c for spec in study.models for c in resolve_model(spec, study, store, study_folder, pins)]
-    for twins in find_twins(study, ((c, c.encoder.weights.weights_sha256) for c in checkpoints)):
+    for twins in find_twins((Sibling.of(c), c.encoder.weights.weights_sha256) for c in checkpoints):
         if twins.fatal:
             raise ProbesweepError(str(twins))
     measures = [

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from probesweep.errors import ProbesweepError
 from probesweep.models.files import CONFIG, read_json
-from probesweep.models.known import PYTHIA, PYTHIA_STEPS, PYTHIA_TOKENS_PER_STEP
+from probesweep.models.known import PYTHIA, PYTHIA_TOKENS_PER_STEP
 from probesweep.planning.paths import locate
-from probesweep.study.models import CheckpointEntry, Checkpoints, ModelSpec
+from probesweep.study.models import PYTHIA_STEPS, CheckpointEntry, Checkpoints, ModelSpec
 
 STEP_FOLDER = re.compile(r"(?:checkpoint|step|global_step)[-_]?(\d+)")
 STEP_IN_REVISION = re.compile(r"step[-_]?(\d+)(k?)(?![\d.])")

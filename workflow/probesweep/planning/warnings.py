@@ -8,12 +8,13 @@ from pathlib import Path
 from probesweep.errors import ProbesweepError
 from probesweep.models.files import local_hashes, weights_sha256
 from probesweep.planning.pins import Pins
-from probesweep.planning.plan import Checkpoint, Task
 from probesweep.planning.suites import idle_exclusions, local_folder
+from probesweep.probes.kinds import CvProbe, MlpProbe
+from probesweep.store.checkpoints import Checkpoint
 from probesweep.store.layout import Store
-from probesweep.study.probes import CvProbe, MlpProbe
-from probesweep.study.study import Study
+from probesweep.store.study import Study
 from probesweep.study.tasks import FileTask
+from probesweep.tasks.task import Task
 
 
 def task_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from probesweep.errors import ProbesweepError
 from probesweep.probes.cell import Cell, Draw, Indices, Score
+from probesweep.probes.kinds import CvProbe, require_rows_for_folds
 from probesweep.probes.metrics import commonest_share, held_out_metrics
 from probesweep.probes.network import Network, initial_layers
-from probesweep.study.probes import CvProbe, require_rows_for_folds
 
 
 def stratified_folds(cell: Cell, count: int) -> list[tuple[Indices, Indices]]:

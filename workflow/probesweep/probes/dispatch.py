@@ -1,7 +1,7 @@
 """Which code scores which kind of probe."""
 
 from probesweep.probes.cell import Cell, Score
-from probesweep.study.probes import CvProbe, MlpProbe, RidgeProbe
+from probesweep.probes.kinds import CvProbe, MlpProbe, RidgeProbe
 
 
 def score_cell(cell: Cell, probe: MlpProbe | RidgeProbe | CvProbe) -> Score:

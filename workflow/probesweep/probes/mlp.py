@@ -4,10 +4,10 @@ import numpy as np
 
 from probesweep.errors import ProbesweepError
 from probesweep.probes.cell import Cell, Draw, Floats, Indices, Score
+from probesweep.probes.kinds import MlpProbe
 from probesweep.probes.metrics import held_out_metrics
 from probesweep.probes.network import Network, initial_layers
 from probesweep.probes.online_code import code_blocks, coded_score, cut_points, shuffled_by_group
-from probesweep.study.probes import MlpProbe
 
 MIN_GAIN = 1e-3  # in the mean loss on the development rows, in nats
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from probesweep.probes.calibration import calibrate
 from probesweep.probes.cell import Cell, Draw, Floats, Indices, Score, log_softmax
+from probesweep.probes.kinds import RidgeProbe
 from probesweep.probes.metrics import held_out_metrics
 from probesweep.probes.online_code import code_blocks, coded_score, cut_points, shuffled_by_group
-from probesweep.study.probes import RidgeProbe
 
 RELATIVE_PENALTIES = np.logspace(-4, 3, 15)  # times the mean squared length of a row
 

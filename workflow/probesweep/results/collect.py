@@ -10,13 +10,15 @@ import pyarrow.compute as pc
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
+from probesweep.formats import DamagedFileError
 from probesweep.layers import layer_group
-from probesweep.planning.identical import find_twins, locked_weights
-from probesweep.planning.plan import BAG_OF_WORDS, Checkpoint, Measure, Plan, Task
+from probesweep.planning.plan import BAG_OF_WORDS, Measure, Plan
 from probesweep.results.schema import BLOCKS, CELL_KEYS, FOLDS, LABELS, MODELS, SCORES
 from probesweep.store.cells import CellFolder, read_cells
-from probesweep.store.formats import DamagedFileError
+from probesweep.store.checkpoints import Checkpoint
+from probesweep.store.identical import Sibling, find_twins, locked_weights
 from probesweep.store.tasks import find_rows
+from probesweep.tasks.task import Task
 
 KEYS = pa.schema([*CELL_KEYS, ("fingerprint", pa.string())])
 
@@ -123,9 +125,11 @@ def _gather(plan: Plan, checkpoint: Checkpoint | None, partial: bool) -> Subject
 def _faults(plan: Plan, subjects: list[Subject]) -> Iterator[tuple[list[Checkpoint], str, bool]]:
     """Checkpoints whose cells are in doubt, why, and whether they must stay out of the tables."""
     # A checkpoint that was stopped for being a twin has no cells, only its lock.
-    weights = [(c, s.recorded("weights_sha256") or locked_weights(plan, c)) for s in subjects if (c := s.checkpoint)]
-    for twins in find_twins(plan.study, weights):
-        yield twins.checkpoints, str(twins), twins.fatal
+    found = {Sibling.of(c): s for s in subjects if (c := s.checkpoint)}
+    for twins in find_twins(
+        (c, s.recorded("weights_sha256") or locked_weights(plan.store, c)) for c, s in found.items()
+    ):
+        yield [c for twin in twins.checkpoints if (c := found[twin].checkpoint)], str(twins), twins.fatal
     for subject in subjects:
         if (checkpoint := subject.checkpoint) is None or subject.cells is None:
             continue

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from probesweep.atomic import remove, write_text
 from probesweep.results.comparison import COMPARISON_SCHEMA, comparison_table
 from probesweep.results.curves import probe_curves
 from probesweep.results.exports import comparison_texts, models_text
@@ -11,7 +12,6 @@ from probesweep.results.layer_groups import LAYER_GROUPS_SCHEMA, layer_group_tab
 from probesweep.results.markup import to_latex, to_markdown
 from probesweep.results.schema import write_table
 from probesweep.results.summary import summary_table
-from probesweep.store.atomic import remove, write_text
 from probesweep.study.figures import FigureOptions
 
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from probesweep.errors import ProbesweepError
+from probesweep.formats import read_record
 from probesweep.results.schema import BLOCKS, read_table
-from probesweep.store.formats import read_record
 
 CELL = ["model", "checkpoint", "layer", "task", "probe", "control", "seed"]
 

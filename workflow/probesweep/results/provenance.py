@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from probesweep.environment import package_versions
-from probesweep.planning.plan import Checkpoint, Plan
+from probesweep.formats import write_record
+from probesweep.planning.plan import Plan
 from probesweep.results.collect import Collected, Subject
-from probesweep.store.formats import write_record
+from probesweep.store.checkpoints import Checkpoint
 from probesweep.store.tasks import find_rows
 
 

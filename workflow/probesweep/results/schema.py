@@ -6,9 +6,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from probesweep.atomic import replacing
 from probesweep.errors import ProbesweepError
-from probesweep.store.atomic import replacing
-from probesweep.store.formats import FORMAT_KEY, FORMAT_VERSION, check_format
+from probesweep.formats import FORMAT_KEY, FORMAT_VERSION, check_format
 
 PARTIAL_KEY = "probesweep_partial"
 TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()

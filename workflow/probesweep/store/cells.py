@@ -14,8 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from probesweep.store.atomic import replacing
-from probesweep.store.formats import FORMAT_KEY, FORMAT_VERSION, DamagedFileError, check_format
+from probesweep.atomic import replacing
+from probesweep.formats import FORMAT_KEY, FORMAT_VERSION, DamagedFileError, check_format
 
 if TYPE_CHECKING:
     import pyarrow as pa

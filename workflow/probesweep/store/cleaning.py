@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from probesweep.atomic import UNFINISHED
 from probesweep.errors import ProbesweepError
+from probesweep.formats import read_record
 from probesweep.planning.plan import Plan
-from probesweep.store.atomic import UNFINISHED
 from probesweep.store.cells import CELL_FILE
-from probesweep.store.formats import read_record
 from probesweep.store.registry import needs, record_path
 
 FINGERPRINT = re.compile(r"[0-9a-f]{24}")

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from probesweep.fingerprint import file_sha256
-from probesweep.store.formats import read_record, write_record
+from probesweep.formats import read_record, write_record
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from probesweep.formats import write_record
 from probesweep.planning.plan import BAG_OF_WORDS, Plan
-from probesweep.store.formats import write_record
 
 
 def record_path(plan: Plan) -> Path:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from probesweep.store.formats import DamagedFileError, read_record, write_record
+from probesweep.formats import DamagedFileError, read_record, write_record
 from probesweep.tasks.rows import TaskRows
 
 

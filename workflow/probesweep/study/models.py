@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from probesweep.models.known import PYTHIA_STEPS
 from probesweep.study.base import Name, Natural, Positive, Section, refuse_repeats
 from probesweep.study.training import TrainingRecipe
 
+PYTHIA_STEPS = (0, *(2**power for power in range(10)), *range(1000, 143_001, 1000))
 Pooling = Literal["mean", "cls", "last"]
 Dtype = Literal["float32", "bfloat16", "float16"]
 

@@ -3,15 +3,14 @@
 import codecs
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from probesweep.errors import ProbesweepError
-from probesweep.study.probes import KINDS
-from probesweep.study.study import Study
+from probesweep.study.study import StudyFile
 
 # Their values are text, however they look: to YAML, `name: 007` is 7 and `label: no` is false.
 TEXT_KEYS = frozenset(
@@ -31,6 +30,7 @@ TEXT_KEYS = frozenset(
         "sheet",
     }
 )
+S = TypeVar("S", bound=StudyFile)
 YAML_TAG = "tag:yaml.org,2002:"
 
 
@@ -83,7 +83,7 @@ def _line(node: Any, location: Sequence[int | str]) -> int:
 
 def _describe(path: Path, root: Any, error: ErrorDetails) -> str:
     # pydantic adds the branch of a union to the location.
-    location = [p for p in error["loc"] if p not in KINDS and not set(str(p)) & set("<[")]
+    location = [p for p in error["loc"] if not set(str(p)) & set("<[")]
     if error["type"] == "unknown_key":
         location.append(str(error["ctx"]["key"]))
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
@@ -97,9 +97,8 @@ def _describe(path: Path, root: Any, error: ErrorDetails) -> str:
     return f"{path}, line {_line(root, location)}: {key}: {problem}"
 
 
-def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Study:
+def read_study_file(path: Path, schema: type[S], overrides: Mapping[str, Any] | None = None) -> S:
     """Read and check a study file. `overrides` replace top-level keys, as `snakemake --config` does."""
-    path = Path(path)
     text = _read_text(path)
     try:
         loader = _Loader(text)
@@ -116,6 +115,6 @@ def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     if not isinstance(content, dict):
         raise ProbesweepError(f"{path} is not a study: it needs the keys `name`, `models` and `tasks`.")
     try:
-        return Study.model_validate(content | dict(overrides or {}))
+        return schema.model_validate(content | dict(overrides or {}))
     except ValidationError as error:
         raise ProbesweepError("\n".join(_describe(path, root, item) for item in error.errors()[:5])) from error

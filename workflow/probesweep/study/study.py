@@ -7,18 +7,17 @@ from pydantic import Field, ValidationInfo, field_validator
 from probesweep.study.base import Name, Natural, Positive, Section, refuse_repeats
 from probesweep.study.figures import FigureOptions
 from probesweep.study.models import Layers, ModelSpec, Pooling
-from probesweep.study.probes import MlpProbe, ProbeSpec
 from probesweep.study.tasks import TaskSpec
 
 RESERVED_NAMES = ("store", "reference")
 
 
-class Study(Section):
+class StudyFile(Section):
     name: Name
     store: str = Field(default="results/store", min_length=1)
     models: list[ModelSpec] = Field(min_length=1)
     tasks: list[TaskSpec] = Field(min_length=1)
-    probes: list[ProbeSpec] = Field(default=[MlpProbe(name="paper")], min_length=1)
+    probes: list[Any]
     layers: Layers = "all"
     pooling: Pooling = "mean"
     seeds: list[Natural] = Field(default=[0], min_length=1)

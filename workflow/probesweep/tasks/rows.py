@@ -6,23 +6,33 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from probesweep.fingerprint import fingerprint
+from probesweep.tasks.examples import Examples, Span
 
 MIN_ROWS = 50
 
 
 @dataclass(frozen=True)
 class TaskRows:
-    texts: list[str]
+    texts: list[str]  # one a row, unless there are spans
     labels: list[int]  # indices into `classes`
     classes: list[str]  # lowest grade first when `ordered`
     groups: list[int]  # rows with one number stay together; numbered from 0 by first appearance
     splits: list[str] | None = None  # train, dev or test
     ordered: bool = False
     warnings: list[str] = field(default_factory=list)
+    text_pairs: list[str] | None = None
+    spans: list[Span] | None = None
+    picks: list[list[int]] | None = None  # the examples whose vectors each row joins; None: row n is example n
+
+    @property
+    def examples(self) -> Examples:
+        return Examples(self.texts, self.text_pairs, self.spans)
 
     def digest(self) -> str:
         """Covers all that a score depends on, so the spelling of labels is left out."""
-        return fingerprint(self.texts, self.labels, self.groups, self.splits, self.ordered)
+        beyond_texts = [self.text_pairs, self.spans, self.picks]
+        parts = [self.texts, self.labels, self.groups, self.splits, self.ordered]
+        return fingerprint(*parts, *(beyond_texts if any(beyond_texts) else ()))
 
     def label_counts(self) -> dict[str, int]:
         counts = Counter(self.labels)

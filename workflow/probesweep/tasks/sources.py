@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
+from probesweep.atomic import replacing
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import file_sha256
-from probesweep.store.atomic import replacing
 from probesweep.tasks.catalogue import PinnedFile, catalogue
 
 DATA_VARIABLE = "PROBESWEEP_DATA"

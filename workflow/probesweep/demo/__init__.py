@@ -1,1 +1,0 @@
-"""The demo: a synthetic grammar, and a small model trained on it."""

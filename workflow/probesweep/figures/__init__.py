@@ -1,5 +1,0 @@
-"""The figures of a results folder."""
-
-from probesweep.figures.write import write_figures
-
-__all__ = ["write_figures"]

@@ -1,0 +1,40 @@
+"""The format version that every stored file carries."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from probesweep.atomic import write_json
+from probesweep.errors import ProbesweepError
+
+FORMAT_VERSION = 1
+FORMAT_KEY = "probesweep_format"
+
+
+class DamagedFileError(ProbesweepError):
+    """A stored file is cut short or altered."""
+
+
+def check_format(path: Path, version: str | bytes | int | None) -> None:
+    if version is None:
+        raise ProbesweepError(f"{path} was not written by probesweep: it has no format version.")
+    if int(version) > FORMAT_VERSION:
+        raise ProbesweepError(
+            f"{path} has format {int(version)}, and this probesweep reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+
+
+def write_record(path: Path, content: dict[str, Any], indent: int | None = None) -> None:
+    write_json(path, {FORMAT_KEY: FORMAT_VERSION, **content}, indent)
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    """A stored JSON object, or None if it is absent or damaged."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    if not isinstance(content, dict):
+        return None
+    check_format(path, content.pop(FORMAT_KEY, None))
+    return content

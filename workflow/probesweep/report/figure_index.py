@@ -1,0 +1,40 @@
+"""figures/captions.json: what the figures are, for the report."""
+
+import base64
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from probesweep.errors import ProbesweepError
+from probesweep.formats import read_record, write_record
+
+INDEX_NAME = "captions.json"
+
+
+@dataclass(frozen=True)
+class FigureEntry:
+    name: str  # the file name without its suffix
+    section: str
+    title: str
+    caption: str
+    files: list[str]
+    secondary: bool  # another view of the figure before it
+    preview: str | None  # a base64 PNG, where the study asked for no PNG files
+
+    def png_base64(self, figures: Path) -> str:
+        return self.preview or base64.b64encode((figures / f"{self.name}.png").read_bytes()).decode()
+
+
+def write_index(figures: Path, entries: list[FigureEntry]) -> None:
+    write_record(figures / INDEX_NAME, {"figures": [asdict(entry) for entry in entries]}, indent=1)
+
+
+def read_index(figures: Path) -> list[FigureEntry]:
+    record = read_record(figures / INDEX_NAME)
+    if record is None:
+        raise ProbesweepError(f"{figures / INDEX_NAME} is missing or damaged. Delete {figures} and run again.")
+    return [FigureEntry(**entry) for entry in record["figures"]]
+
+
+def figures_are_whole(figures: Path) -> bool:
+    record = read_record(figures / INDEX_NAME)
+    return record is not None and all((figures / f).exists() for entry in record["figures"] for f in entry["files"])

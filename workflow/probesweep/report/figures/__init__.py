@@ -1,0 +1,5 @@
+"""The figures of a results folder."""
+
+from probesweep.report.figures.write import write_figures
+
+__all__ = ["write_figures"]

@@ -1,0 +1,134 @@
+"""Trains the demo's small GPT-NeoX to predict the next word of the grammar's sentences."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from transformers import GPTNeoXConfig, GPTNeoXForCausalLM, PreTrainedTokenizerFast
+from transformers.utils import logging as transformers_logging
+
+from probesweep.study.training import HEAD_WIDTH, TrainingRecipe
+from probesweep.tasks.grammar import training_sentences, vocabulary
+
+# The order of a sum, and so the last bits of each weight, depends on the number of threads.
+THREADS = 1
+REPORT_EVERY = 100
+FINAL_LEARNING_RATE_SHARE = 0.1
+END, PADDING, UNKNOWN = "<|endoftext|>", "<|padding|>", "<|unknown|>"
+
+
+@dataclass(frozen=True)
+class Batch:
+    tokens: torch.Tensor  # batch x context
+    next_tokens: torch.Tensor  # batch x context
+    may_attend: torch.Tensor  # batch x 1 x context x context
+
+
+def train(recipe: TrainingRecipe, folder: Path) -> None:
+    """Save the tokenizer in `folder`, and the model in `folder/checkpoint-N` at each of the save steps."""
+    tokenizer = word_tokenizer()
+    last_step = max(recipe.save_steps)
+    with _training_settings(recipe.seed):
+        tokenizer.save_pretrained(folder)
+        model = _new_model(recipe, tokenizer)
+        optimizer = torch.optim.Adam(model.parameters(), betas=(0.9, 0.95), fused=True)
+        print(
+            f"Training a GPT-NeoX of {model.num_parameters():,} parameters on the synthetic grammar: "
+            f"{last_step:,} steps of {recipe.tokens_per_step:,} tokens",
+            flush=True,
+        )
+        if 0 in recipe.save_steps:
+            model.save_pretrained(folder / "checkpoint-0")
+        for step, batch in zip(range(1, last_step + 1), batches(recipe, tokenizer), strict=False):
+            loss = _take_step(model, optimizer, batch, learning_rate(recipe, step))
+            progress = f"step {step:>{len(str(last_step))}}/{last_step}  loss {loss:.3f}"
+            if step in recipe.save_steps:
+                model.save_pretrained(folder / f"checkpoint-{step}")
+                print(f"{progress}  saved checkpoint-{step}", flush=True)
+            elif step % REPORT_EVERY == 0:
+                print(progress, flush=True)
+
+
+def word_tokenizer() -> PreTrainedTokenizerFast:
+    ids = {word: index for index, word in enumerate([END, PADDING, UNKNOWN, *vocabulary()])}
+    backend = Tokenizer(models.WordLevel(ids, unk_token=UNKNOWN))
+    backend.normalizer = normalizers.Lowercase()
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=END, pad_token=PADDING, unk_token=UNKNOWN)
+
+
+def learning_rate(recipe: TrainingRecipe, step: int) -> float:
+    """The rate of a step, counted from 1. It is never zero, so no two checkpoints are alike."""
+    if step <= recipe.warmup_steps:
+        return recipe.learning_rate * step / recipe.warmup_steps
+    progress = (step - recipe.warmup_steps) / (max(recipe.save_steps) - recipe.warmup_steps)
+    cosine = (1 + math.cos(math.pi * progress)) / 2
+    return recipe.learning_rate * (FINAL_LEARNING_RATE_SHARE + (1 - FINAL_LEARNING_RATE_SHARE) * cosine)
+
+
+def batches(recipe: TrainingRecipe, tokenizer: PreTrainedTokenizerFast) -> Iterator[Batch]:
+    """Rows packed with sentences, the last one cut short. Each sees only itself, as when it is probed."""
+    encode = tokenizer.backend_tokenizer.encode
+    sentences = (encode(sentence).ids for sentence in training_sentences(recipe.seed))
+    end = tokenizer.eos_token_id
+    while True:
+        rows = []
+        for _ in range(recipe.batch):
+            row: list[tuple[int, int, int]] = []
+            while len(row) < recipe.context:
+                ids = next(sentences)
+                row += zip(ids, [*ids[1:], end], [len(row)] * len(ids), strict=True)
+            rows.append(row[: recipe.context])
+        tokens, next_tokens, sentence_starts = torch.tensor(rows).unbind(dim=-1)
+        same_sentence = sentence_starts[:, None, :, None] == sentence_starts[:, None, None, :]
+        yield Batch(tokens, next_tokens, same_sentence.tril())
+
+
+def _new_model(recipe: TrainingRecipe, tokenizer: PreTrainedTokenizerFast) -> GPTNeoXForCausalLM:
+    config = GPTNeoXConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=recipe.width,
+        intermediate_size=4 * recipe.width,
+        num_hidden_layers=recipe.layers,
+        num_attention_heads=recipe.width // HEAD_WIDTH,
+        bos_token_id=tokenizer.eos_token_id,
+        eos_token_id=tokenizer.eos_token_id,
+        pad_token_id=tokenizer.pad_token_id,
+        use_cache=False,
+        # This attention takes a boolean mask as it is; the eager one would add it to the scores.
+        attn_implementation="sdpa",
+    )
+    return GPTNeoXForCausalLM(config)
+
+
+def _take_step(model: GPTNeoXForCausalLM, optimizer: torch.optim.Optimizer, batch: Batch, rate: float) -> float:
+    # Rotary positions are relative, so it does not matter where in its row a sentence starts.
+    logits = model(input_ids=batch.tokens, attention_mask=batch.may_attend).logits
+    loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch.next_tokens.flatten())
+    optimizer.zero_grad()
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), max_norm=1.0, foreach=True)
+    for group in optimizer.param_groups:
+        group["lr"] = rate
+    optimizer.step()
+    return loss.item()
+
+
+@contextmanager
+def _training_settings(seed: int) -> Iterator[None]:
+    """Fix the seed and the threads and hide the bar drawn at each save, then give the caller's back."""
+    threads, bars_shown = torch.get_num_threads(), transformers_logging.is_progress_bar_enabled()
+    torch.set_num_threads(THREADS)
+    transformers_logging.disable_progress_bar()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        if bars_shown:
+            transformers_logging.enable_progress_bar()
