@@ -21,7 +21,7 @@ class StudyFile(Section):
     layers: Layers = "all"
     pooling: Pooling = "mean"
     seeds: list[Natural] = Field(default=[0], min_length=1)
-    controls: list[Literal["shuffled_labels", "bag_of_words", "untrained"]] = []
+    controls: list[Literal["shuffled_labels", "bag_of_words", "untrained", "control_task"]] = []
     layers_per_job: Literal["all"] | int = "all"
     keep_weights: bool = False
     keep_embeddings: bool = True
