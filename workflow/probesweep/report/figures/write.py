@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from probesweep.atomic import replacing
+from probesweep.errors import ProbesweepError
 from probesweep.report.figure_index import FigureEntry, write_index
 from probesweep.report.figures.bars import comparison_bars, label_distribution, single_layer_bars
 from probesweep.report.figures.heat_map import heat_map
@@ -28,6 +29,22 @@ def write_figures(folder: Path, options: FigureOptions) -> None:
         scratch.mkdir()
         entries = [_save(sheet, scratch, options, results.partial) for sheet in sheets(results, options.metric)]
         write_index(scratch, entries)
+
+
+def write_figure(folder: Path, options: FigureOptions, path: Path) -> None:
+    """Draw the one figure that `path` names, in the format of its suffix."""
+    suffix = path.suffix.removeprefix(".")
+    if suffix not in NO_DATES:
+        raise ProbesweepError(f"Cannot write {path.name}: a figure's name ends in .png, .pdf or .svg.")
+    results, names = ResultsFolder(folder), []
+    with theme():
+        for sheet in sheets(results, options.metric):
+            if sheet.name == path.stem:
+                with replacing(path) as scratch:
+                    sheet.finish(results.partial).savefig(scratch, dpi=options.dpi, metadata=NO_DATES[suffix])
+                return
+            names.append(sheet.name)
+    raise ProbesweepError(f"This study has no figure '{path.stem}'. Its figures are: {', '.join(names)}.")
 
 
 def sheets(results: ResultsFolder, metric: str) -> Iterator[Sheet]:
