@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from probesweep.errors import ProbesweepError
+from probesweep.errors import MachineError
 
 UNFINISHED = ".unfinished-"
 
@@ -43,7 +43,7 @@ def replacing(path: Path, unless: Callable[[], bool] = lambda: False) -> Iterato
         scratch.replace(path)
     except Exception as error:
         if is_disk_full(error):
-            raise ProbesweepError(
+            raise MachineError(
                 f"No space left for {path}. Free some (see `probesweep clean`) and run again: finished work is kept."
             ) from error
         raise

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class ProbesweepError(Exception):
     """A fault that the user can cure. It is shown as its message alone, without a traceback."""
+
+
+class MachineError(ProbesweepError):
+    """A fault that would meet every checkpoint alike, such as a full disk, so a job stops at once."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
