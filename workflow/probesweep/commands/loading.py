@@ -38,7 +38,7 @@ def identify(encoder: Encoder, store: Store) -> dict[str, Any]:
     }
 
 
-def load(encoder: Encoder) -> LoadedModel:
+def load(encoder: Encoder, with_head: bool = False) -> LoadedModel:
     loaded = load_model(
         encoder.weights.folder,
         encoder.tokenizer.folder if encoder.tokenizer else None,
@@ -46,6 +46,8 @@ def load(encoder: Encoder) -> LoadedModel:
         untrained=encoder.untrained,
         max_length=encoder.max_length,
         remote_code=encoder.remote_code,
+        chat_template=encoder.chat_template,
+        with_head=with_head,
     )
     found, planned = loaded.shape, encoder.shape
     if (found.n_layers, found.width) != (planned.n_layers, planned.width):

@@ -1,9 +1,10 @@
-"""Loading a checkpoint from a folder, without its language-model head and without the network."""
+"""Loading a checkpoint from a folder, without the network."""
 
 import logging
 import os
 import tempfile
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,13 @@ from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
 from probesweep.models.architectures import RECURRENT_ARCHITECTURES
+from probesweep.models.building import HeadKind, Network, body_of, build, build_untrained, head_kind, read_at_full_width
 from probesweep.models.files import Part, has_tokenizer
 from probesweep.models.hub import Hub
 from probesweep.models.shape import Shape
 
 log = logging.getLogger(__name__)
 
-UNTRAINED_SEED = 0
 # Tokenizers without a limit report a huge one.
 NO_LIMIT = 10**9
 
@@ -32,6 +33,14 @@ class LoadedModel:
     tokenizer: Any
     context: int | None
     remote_code: bool = False
+    chat_template: bool = False
+    warnings: list[str] = field(default_factory=list)
+    language_model: Any = None  # `model` with its head
+    no_head: str | None = None  # why there is no `language_model`
+
+    @property
+    def head_kind(self) -> HeadKind | None:
+        return head_kind(self.language_model) if self.language_model else None
 
     @cached_property
     def shape(self) -> Shape:
@@ -39,7 +48,12 @@ class LoadedModel:
 
     @property
     def parameters(self) -> int:
-        return sum(parameter.numel() for parameter in self.model.parameters())
+        model = self.model
+        # Under a head, BERT is built without its pooler. The count must not depend on that.
+        if getattr(model, "pooler", True) is None:
+            with torch.device("meta"):
+                model = type(model)(model.config)
+        return sum(parameter.numel() for parameter in model.parameters())
 
     @property
     def padding_id(self) -> int:
@@ -108,31 +122,35 @@ def _context(model: Any, tokenizer: Any, max_length: int | None) -> int | None:
     return None if min(limits, default=NO_LIMIT) >= NO_LIMIT else int(min(limits))
 
 
-def _build(folder: Path, dtype: torch.dtype, untrained: bool, remote_code: bool) -> Any:
-    options = {"local_files_only": True, "trust_remote_code": remote_code}
-    config = transformers.AutoConfig.from_pretrained(folder, **options)
-    config.use_cache = False
-    if config.model_type == "big_bird":
-        # It would switch to this for good at its first short batch, so that a vector depended on the order of batches.
-        config.attention_type = "original_full"
-    # T5 has a class for its encoder alone, which also opens checkpoints saved without a decoder.
-    encoder_only = config.model_type in ("t5", "mt5", "umt5")
-    auto = transformers.AutoModelForTextEncoding if encoder_only else transformers.AutoModel
-    if untrained:
-        torch.manual_seed(UNTRAINED_SEED)
-        model, missing = auto.from_config(config, dtype=dtype, trust_remote_code=remote_code), []
-    else:
-        model, report = auto.from_pretrained(
-            folder, config=config, dtype=dtype, weights_only=True, output_loading_info=True, **options
+def _checked(
+    network: Network, tokenizer: Any, name: str, max_length: int | None, remote_code: bool, chat_template: bool
+) -> LoadedModel:
+    # Without its files, transformers builds a tokenizer of special tokens only.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ProbesweepError(f"The tokenizer of {name} has no vocabulary. Set the model's `tokenizer`.")
+    if chat_template and not tokenizer.chat_template:
+        raise ProbesweepError(f"The tokenizer of {name} has no chat template. Drop `chat_template`.")
+    tokenizer.truncation_side = "right"
+    read_at_full_width(network.body, network.language_model)
+    loaded = LoadedModel(
+        network.body,
+        tokenizer,
+        _context(network.body, tokenizer, max_length),
+        remote_code,
+        chat_template,
+        network.warnings,
+        network.language_model,
+        network.no_head,
+    )
+    # Two places away, since MobileBERT's embeddings take in their neighbours.
+    if not loaded.is_blind(layer=0, place=2, changed=slice(1)):
+        raise ProbesweepError(
+            f"The first hidden state of {name} depends on other tokens, so it is not the embedding "
+            "layer, and the layers would be misnumbered. It cannot be probed by layer."
         )
-        # transformers fills missing weights with random ones, and only warns.
-        missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
-    if missing:
-        raise ProbesweepError(f"The weights in {folder} lack {len(missing)} tensors, such as {missing[0]}.")
-    if config.model_type == "opt":
-        # OPT-350m narrows its last layer for the language-model head.
-        model.decoder.project_out = None
-    return model.get_encoder() if config.is_encoder_decoder and not encoder_only else model
+    if loaded.head_kind and (loaded.head_kind == "causal") != loaded.causal:
+        return replace(loaded, language_model=None, no_head=f"its attention does not suit a {loaded.head_kind} head")
+    return loaded
 
 
 def load_model(
@@ -144,11 +162,16 @@ def load_model(
     untrained: bool = False,
     max_length: int | None = None,
     remote_code: bool = False,
+    chat_template: bool = False,
+    with_head: bool = False,
 ) -> LoadedModel:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        model = _build(folder, getattr(torch, dtype), untrained, remote_code)
+        if untrained:
+            network = build_untrained(folder, getattr(torch, dtype), remote_code)
+        else:
+            network = build(folder, getattr(torch, dtype), remote_code, with_head)
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             tokenizer_folder or folder, local_files_only=True, trust_remote_code=remote_code
         )
@@ -157,23 +180,30 @@ def load_model(
     except Exception as error:
         cure = " Set `trust_remote_code: true` if you trust it." if "trust_remote_code" in str(error) else ""
         raise ProbesweepError(f"Cannot load the model in {folder}: {error}{cure}") from error
-    # Without its files, transformers builds a tokenizer of special tokens only.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise ProbesweepError(f"{tokenizer_folder or folder} has no vocabulary. Set the model's `tokenizer`.")
-    tokenizer.truncation_side = "right"
-    model = model.eval().to(device or choose_device())
-    loaded = LoadedModel(model, tokenizer, _context(model, tokenizer, max_length), remote_code)
-    # Two places away, since MobileBERT's embeddings take in their neighbours.
-    if not loaded.is_blind(layer=0, place=2, changed=slice(1)):
-        raise ProbesweepError(
-            f"The first hidden state of the model in {folder} depends on other tokens, so it is not the embedding "
-            "layer, and the layers would be misnumbered. It cannot be probed by layer."
-        )
-    return loaded
+    (network.language_model or network.body).eval().to(device or choose_device())
+    return _checked(network, tokenizer, f"the model in {folder}", max_length, remote_code, chat_template)
+
+
+def from_objects(
+    model: Any, tokenizer: Any, *, max_length: int | None = None, chat_template: bool = False
+) -> LoadedModel:
+    """A model and tokenizer that are already in memory. Copies are set up, which share the model's tensors."""
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    # Past the wrappers of PEFT, torch.compile and data parallelism.
+    inner = next((module for module in modules if isinstance(module, transformers.PreTrainedModel)), None)
+    if inner is None:
+        raise ProbesweepError(f"`model` is a Hub id, a folder or a transformers model, not a {type(model).__name__}.")
+    if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        raise ProbesweepError("A loaded model needs its loaded tokenizer: pass `tokenizer=`.")
+    own = deepcopy(inner, {id(tensor): tensor for tensor in (*inner.parameters(), *inner.buffers())}).eval()
+    own.config.use_cache = False
+    network = Network(body_of(own), own, None) if head_kind(own) else Network(body_of(own), no_head="it has no head")
+    remote_code = not type(network.body).__module__.startswith("transformers.")
+    return _checked(network, deepcopy(tokenizer), "the model", max_length, remote_code, chat_template)
 
 
 def load_by_name(
-    model: str, revision: str = "main", tokenizer: str | None = None, dtype: str = "float32"
+    model: str, revision: str = "main", tokenizer: str | None = None, dtype: str = "float32", **options: Any
 ) -> LoadedModel:
     """From a folder or the Hub, outside any store. A download is not kept."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -188,4 +218,6 @@ def load_by_name(
         if not weights.is_dir():
             raise ProbesweepError(f"There is no folder {weights}.")
         beside = weights if has_tokenizer(weights) else weights.parent
-        return load_model(weights, folder(tokenizer, "main", "tokenizer") if tokenizer else beside, dtype=dtype)
+        return load_model(
+            weights, folder(tokenizer, "main", "tokenizer") if tokenizer else beside, dtype=dtype, **options
+        )

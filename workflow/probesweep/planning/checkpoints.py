@@ -84,6 +84,7 @@ class _Resolver:
             remote_code=spec.trust_remote_code,
             tf32=self.study.tf32,
             batch_tokens=self.study.batch_tokens,
+            chat_template=spec.chat_template,
         )
 
     def checkpoint(self, member: Member) -> Checkpoint:
@@ -107,6 +108,7 @@ class _Resolver:
             tokens=member.tokens,
             layers=_layers(self.spec.layers or self.study.layers, shape),
             encoder=self._encoder(weights.key, weights, tokenizer, shape, untrained=False),
+            family=self.spec.family,
             pinned_weights=pinned,
             allow_identical_weights=self.spec.allow_identical_weights,
         )
@@ -129,7 +131,15 @@ class _Resolver:
         else:
             architecture = weights.folder.parent.name
         encoder = self._encoder([UNTRAINED, architecture], weights, tokenizer, shape, untrained=True)
-        return Checkpoint(model=like.model, name=UNTRAINED, step=None, tokens=None, layers=like.layers, encoder=encoder)
+        return Checkpoint(
+            model=like.model,
+            name=UNTRAINED,
+            step=None,
+            tokens=None,
+            layers=like.layers,
+            encoder=encoder,
+            family=like.family,
+        )
 
 
 def resolve_model(spec: ModelSpec, study: Study, store: Store, study_folder: Path, pins: Pins) -> list[Checkpoint]:

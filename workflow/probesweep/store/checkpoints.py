@@ -41,12 +41,14 @@ class Encoder(BaseModel):
     remote_code: bool
     tf32: bool
     batch_tokens: int | None
+    chat_template: bool = False
 
     @cached_property
     def fingerprint(self) -> str:
         settings = [self.dtype, self.pooling, self.max_length, self.remote_code, self.tf32]
         # Batches change only rounding, but training a probe amplifies that.
         settings += [self.batch_tokens] if self.batch_tokens else []
+        settings += ["chat_template"] if self.chat_template else []
         return fingerprint(STAGE_VERSIONS["extract"], self.identity, self.tokenizer and self.tokenizer.key, settings)
 
     def with_pooling(self, pooling: str | None) -> "Encoder":
@@ -72,6 +74,7 @@ class Checkpoint(BaseModel):
     tokens: int | None
     layers: list[int]
     encoder: Encoder
+    family: str | None = None  # runs of one family are replicates
     pinned_weights: str | None = None
     allow_identical_weights: bool = False
 

@@ -9,7 +9,7 @@ from probesweep.study.base import Name, Natural, Positive, Section, refuse_repea
 from probesweep.study.training import TrainingRecipe
 
 PYTHIA_STEPS = (0, *(2**power for power in range(10)), *range(1000, 143_001, 1000))
-Pooling = Literal["mean", "cls", "last"]
+Pooling = Literal["mean", "cls", "last", "first"]
 Dtype = Literal["float32", "bfloat16", "float16"]
 
 
@@ -83,7 +83,10 @@ class ModelSpec(Section):
     train: TrainingRecipe | None = None
     checkpoints: Checkpoints | None = None
     tokens_per_step: Positive | None = None
+    family: Name | None = None
+    base: Annotated[str, Field(min_length=1)] | Literal[False] | None = None
     tokenizer: str | None = None
+    chat_template: bool = False
     dtype: Dtype = "float32"
     pooling: Pooling | None = None
     layers: Layers | None = None
@@ -102,4 +105,6 @@ class ModelSpec(Section):
             raise ValueError("a model needs a `source` (a Hub id or a folder) or a `train` recipe, and not both.")
         if self.train and self.tokenizer:
             raise ValueError("a model with a `train` recipe makes its own tokenizer.")
+        if self.train and (self.base or self.chat_template):
+            raise ValueError("a model with a `train` recipe has neither a `base` nor a `chat_template`.")
         return self
