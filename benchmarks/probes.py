@@ -13,10 +13,12 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.common import must_agree, show, task_rows, timed, vectors
 from probesweep.probes.cell import Cell, Floats, Indices
-from probesweep.probes.kinds import MlpProbe, RidgeProbe
-from probesweep.probes.mlp import MIN_GAIN, score_mlp, split_rows
+from probesweep.probes.mlp import MlpProbe
+from probesweep.probes.mlp.fitting import MIN_GAIN, score_mlp, split_rows
 from probesweep.probes.online_code import code_blocks, cut_points
-from probesweep.probes.ridge import score_ridge
+from probesweep.probes.ridge import RidgeProbe
+from probesweep.probes.ridge.fitting import score_ridge
+from probesweep.probes.source import Source
 from support.oracles import plain_mlp
 
 PAPER, RIDGE = MlpProbe(name="paper"), RidgeProbe(name="ridge")
@@ -52,7 +54,7 @@ def run() -> None:
     for model, layers in LAYERS.items():
         seconds: dict[str, float] = defaultdict(float)
         for layer in layers:
-            cell = Cell.of(vectors(model, TASK, layer), rows, seed=0)
+            cell = Source(rows, partial(vectors, model, TASK)).cell(layer)
             for warm_up in (plain_mlp, score_mlp):
                 warm_up(cell, MlpProbe(name="warm-up", epochs=1, portions=(1, 100)))
             plain, (bits, _) = timed(partial(plain_mlp, cell, PAPER))

@@ -1,6 +1,6 @@
 """Stored files are reused as long as their stage's version stands, so its output must stand too.
 
-After raising a version in fingerprint.py, record the new output with UPDATE_GOLDEN=1.
+After raising a version, record the new output with UPDATE_GOLDEN=1.
 """
 
 import json
@@ -13,11 +13,13 @@ import pytest
 import probesweep
 from probesweep.fingerprint import STAGE_VERSIONS
 from probesweep.probes.bag_of_words import bag_of_words
+from probesweep.probes.kinds import versions
 from probesweep.tasks.rows import from_pairs, sample
 from support import tiny
-from support.cells import make_cell
+from support.cells import make_cell, text_rows
 
 GOLDEN = Path(__file__).with_name("golden.json")
+VERSIONS = STAGE_VERSIONS | versions()
 TEXTS = [text for text, _ in tiny.labelled_sentences(0)]
 
 
@@ -48,19 +50,19 @@ OUTPUTS = {
     "task": lambda _: [*sample(range(1000), 5, "0"), *from_pairs([("a", "b")] * 2).labels],
     "train": train_output,
     "extract": extract_output,
-    "bag_of_words": lambda _: projected(bag_of_words(TEXTS)),
+    "bag_of_words": lambda _: projected(bag_of_words(text_rows(TEXTS))),
     "mlp": lambda _: probe_output("paper"),
     "ridge": lambda _: probe_output("ridge"),
     "cv": lambda _: probe_output("cv-simple") + probe_output("cv-layers"),
 }
 
 
-@pytest.mark.parametrize("stage", STAGE_VERSIONS)
+@pytest.mark.parametrize("stage", VERSIONS)
 def test_a_stages_output_changes_only_with_its_version(stage, tmp_path):
-    golden, key = json.loads(GOLDEN.read_text()), f"{stage} {STAGE_VERSIONS[stage]}"
+    golden, key = json.loads(GOLDEN.read_text()), f"{stage} {VERSIONS[stage]}"
     output = OUTPUTS[stage](tmp_path)
     if os.environ.get("UPDATE_GOLDEN") and key not in golden:
         golden = {k: v for k, v in golden.items() if k.split()[0] != stage} | {key: output}
         GOLDEN.write_text(json.dumps(golden, indent=1, sort_keys=True) + "\n")
     assert key in golden, "record the new version's output: UPDATE_GOLDEN=1 pytest tests/test_golden.py"
-    assert output == pytest.approx(golden[key], rel=2e-4, abs=2e-3), f"raise STAGE_VERSIONS['{stage}']"
+    assert output == pytest.approx(golden[key], rel=2e-4, abs=2e-3), f"raise the version of {stage}"

@@ -8,9 +8,9 @@ from sklearn import metrics
 import probesweep
 from probesweep.probes.bag_of_words import bag_of_words
 from probesweep.probes.cell import Cell
-from probesweep.probes.cross_validation import stratified_folds
+from probesweep.probes.cv.fitting import stratified_folds
 from probesweep.probes.metrics import held_out_metrics
-from support.cells import make_cell
+from support.cells import make_cell, text_rows
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=40)
@@ -71,12 +71,12 @@ def test_the_public_function_warns_of_groups_that_its_probe_ignores():
 
 
 def test_bag_of_words():
-    x = bag_of_words(["The cat, the cat.", "the dog,", "A DOG!", "किताब 猫が", "किताब 猫"])
+    x = bag_of_words(text_rows(["The cat, the cat.", "the dog,", "A DOG!", "किताब 猫が", "किताब 猫"]))
     # Columns: , dog the किताब 猫
     present = np.array([[1, 0, 1, 0, 0], [1, 1, 1, 0, 0], [0, 1, 0, 0, 0], [0, 0, 0, 1, 1], [0, 0, 0, 1, 1]])
     centred = present - present.mean(axis=0)
     np.testing.assert_allclose(x, centred / centred.std(), rtol=1e-6)
-    assert bag_of_words([f"w{n} w{n + 1}" for n in range(2500)]).shape == (2500, 2000)
+    assert bag_of_words(text_rows([f"w{n} w{n + 1}" for n in range(2500)])).shape == (2500, 2000)
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,11 @@ import pytest
 import torch
 
 from probesweep import ProbesweepError
-from probesweep.probes.kinds import PAPER_PORTIONS, MlpProbe
-from probesweep.probes.mlp import score_mlp, split_rows
+from probesweep.probes.mlp import MlpProbe
+from probesweep.probes.mlp.fitting import score_mlp, split_rows
 from probesweep.probes.network import Network, initial_layers
 from probesweep.probes.online_code import cut_points
+from probesweep.probes.probe import PAPER_PORTIONS
 from support.cells import make_cell
 from support.oracles import plain_mlp, sequential
 

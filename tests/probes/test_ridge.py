@@ -7,11 +7,10 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 
-from probesweep.probes import calibration
 from probesweep.probes.cell import Draw
-from probesweep.probes.kinds import RidgeProbe
 from probesweep.probes.online_code import cut_points, shuffled_by_group
-from probesweep.probes.ridge import RidgeCoder, fit_path, score_ridge
+from probesweep.probes.ridge import RidgeProbe, calibration
+from probesweep.probes.ridge.fitting import RidgeCoder, fit_path, score_ridge
 from support.cells import make_cell
 
 PROBE = RidgeProbe(name="ridge")

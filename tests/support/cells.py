@@ -1,6 +1,12 @@
 import numpy as np
 
 from probesweep.probes.cell import Cell
+from probesweep.tasks.rows import TaskRows
+
+
+def text_rows(texts, n=None, **fields):
+    n = n or len(texts)
+    return TaskRows(texts, [row % 2 for row in range(n)], ["a", "b"], list(range(n)), **fields)
 
 
 def make_cell(n=200, width=24, classes=2, signal=1.0, group_size=1, shares=None, seed=0, **fields):

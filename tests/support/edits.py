@@ -1,6 +1,7 @@
 """Edits to a finished study, each with the work that it may cause."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -70,8 +71,12 @@ def upgrade_raising(**versions):
         for part in ("workflow", "resources"):
             shutil.copytree(assets.ROOT / part, copy / part)
         package = copy / "workflow/probesweep"
-        with (package / "fingerprint.py").open("a") as stream:
-            stream.write(f"STAGE_VERSIONS.update({versions})\n")
+        for kind, version in versions.items():
+            if (module := package / "probes" / kind / "__init__.py").exists():
+                module.write_text(re.sub(r"version = \d+", f"version = {version}", module.read_text()))
+            else:
+                with (package / "fingerprint.py").open("a") as stream:
+                    stream.write(f"STAGE_VERSIONS[{kind!r}] = {version}\n")
         with (package / "__init__.py").open("a") as stream:
             stream.write("__version__ += '.1'\n")
         project.environment["PYTHONPATH"] = str(package.parent)

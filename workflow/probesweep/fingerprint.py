@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 
 # Raise a stage's number when its output changes; tests/test_golden.py notices when that is forgotten.
-STAGE_VERSIONS = {"task": 1, "train": 1, "extract": 1, "bag_of_words": 1, "mlp": 1, "ridge": 1, "cv": 1}
+# Each probe and analysis has its own.
+STAGE_VERSIONS = {"task": 1, "train": 1, "extract": 1, "bag_of_words": 1}
 
 
 def fingerprint(*parts: object) -> str:

@@ -26,8 +26,7 @@ def score(
     from threadpoolctl import threadpool_limits
 
     from probesweep.probes.arrays import cell_from_arrays
-    from probesweep.probes.dispatch import score_cell
-    from probesweep.probes.kinds import MlpProbe, ProbeSpec
+    from probesweep.probes.kinds import ProbeSpec
 
     cell = cell_from_arrays(vectors, labels, groups, ordered, seed)
     try:
@@ -35,7 +34,7 @@ def score(
         spec: ProbeSpec = TypeAdapter(ProbeSpec).validate_python(entry)
     except ValidationError as error:
         raise ProbesweepError(f"probe: {error.errors()[0]['msg']}") from error
-    if groups is not None and isinstance(spec, MlpProbe) and not spec.keep_groups:
+    if groups is not None and spec.splits_groups:
         warnings.warn('This probe ignores `groups`. Use {"kind": "mlp", "keep_groups": True}.', stacklevel=2)
     with threadpool_limits(1):
-        return asdict(score_cell(cell, spec))
+        return asdict(spec.score(cell))

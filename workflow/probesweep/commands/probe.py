@@ -6,10 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from threadpoolctl import threadpool_limits
 
 from probesweep.environment import package_versions, processor
-from probesweep.planning.plan import BAG_OF_WORDS, Job, Measure, Plan
-from probesweep.probes.bag_of_words import bag_of_words
-from probesweep.probes.cell import Cell, Score
-from probesweep.probes.dispatch import score_cell
+from probesweep.planning.plan import BAG_OF_WORDS, Job, Plan
+from probesweep.probes.source import Source
 from probesweep.store.cells import CellFolder, write_cells
 from probesweep.store.embeddings import Embeddings
 from probesweep.store.tasks import read_rows
@@ -39,18 +37,16 @@ def run(plan: Plan, job: Job, threads: int) -> None:
         "packages": package_versions(["numpy", "numba", "scikit-learn", "pyarrow"]),
     }
 
-    def score(measure: Measure, layer: int) -> Score:
-        x = embeddings.layer(layer) if embeddings else bag_of_words(rows.texts)
-        cell = Cell.of(x, rows, measure.seed, prescaled=embeddings is None)
-        return score_cell(cell.with_shuffled_labels() if measure.shuffled else cell, measure.probe)
-
+    source = Source(rows, embeddings.layer if embeddings else None)
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         try:
-            futures = [{layer: pool.submit(score, measure, layer) for layer in layers} for measure, layers in work]
+            futures = [
+                {layer: pool.submit(measure.compute, source, layer) for layer in layers} for measure, layers in work
+            ]
             for (measure, _), pending in zip(work, futures, strict=True):
                 scores = {layer: future.result() for layer, future in pending.items()}
                 write_cells(folder, task.fingerprint, measure.fingerprint, scores, record)
-                control = ", shuffled labels" if measure.shuffled else ""
+                control = ", shuffled labels" if measure.control != "none" else ""
                 subject = checkpoint or "bag of words"
                 log.info(
                     "%s, %s: %s done (seed %d%s)",

@@ -8,7 +8,7 @@ import math
 from probesweep.models.known import PYTHIA
 from probesweep.models.shape import Shape
 from probesweep.planning.plan import Job
-from probesweep.probes.kinds import CvProbe, MlpProbe, ProbeSpec
+from probesweep.probes.measure import Measure
 from probesweep.tasks.task import Task
 
 MB = 10**6
@@ -20,9 +20,6 @@ MODEL_LOAD_SECONDS = 10
 GPU_FLOPS = 5e12
 CPU_FLOPS = 5e10  # a core
 DISK_BYTES_PER_SECOND = 200 * MB
-MLP_FLOPS = 5e10
-RIDGE_FLOPS = 3e10
-MLP_EPOCHS = 15  # before early stopping, weighted by the size of the portions
 # Requests leave room for a slower node; each retry doubles them.
 TIME_MARGIN, SPARE_MINUTES = 4, 10
 
@@ -50,30 +47,8 @@ def extract_mem_mb(shape: Shape, tasks: list[Task]) -> int:
     return 2000 + (weight_bytes(shape) * 3 // 2 + 2 * max(embedding_bytes(shape, task) for task in tasks)) // MB
 
 
-def _network_parameters(probe: MlpProbe | CvProbe, width: int, classes: int) -> int:
-    hidden = probe.width or max(width // 4, 1)
-    return width * classes if not probe.depth else hidden * (width + hidden * (probe.depth - 1) + classes)
-
-
-def cell_seconds(probe: ProbeSpec, shape: Shape, task: Task) -> float:
-    if isinstance(probe, CvProbe):
-        rows_seen = task.n_rows * (probe.folds - 1) * probe.epochs
-    elif isinstance(probe, MlpProbe):
-        rows_seen = round(0.8 * task.n_rows * sum(probe.portions) / 100 * min(probe.epochs, MLP_EPOCHS))
-    else:
-        sizes = [task.n_rows * portion / 100 for portion in probe.portions[:-1]]
-        work = sum((3 * max(n, shape.width) + 8 * min(n, shape.width)) * min(n, shape.width) ** 2 for n in sizes)
-        return work / RIDGE_FLOPS + 1e-5 * task.n_rows * task.n_classes
-    # Adam's pass over the weights costs about as much as ten more rows in the batch.
-    flops_per_row = 4 * _network_parameters(probe, shape.width, task.n_classes) * (1 + 10 / probe.batch)
-    return rows_seen * (flops_per_row / MLP_FLOPS + 2e-9 * shape.width)
-
-
-def probe_mem_mb(probes: list[ProbeSpec], shape: Shape, task: Task, threads: int) -> int:
-    vectors = 32 * task.n_rows * shape.width + 32 * min(task.n_rows, shape.width) ** 2
-    calibration = 1000 * task.n_rows * task.n_classes
-    networks = [24 * _network_parameters(p, shape.width, task.n_classes) for p in probes if p.kind != "ridge"]
-    return 700 + threads * (vectors + calibration + max(networks, default=0)) // MB
+def probe_mem_mb(measures: list[Measure], shape: Shape, task: Task, threads: int) -> int:
+    return 700 + threads * max(measure.memory_bytes(task, shape.width) for measure in measures) // MB
 
 
 def requested_mem_mb(job: Job, attempt: int) -> int:

@@ -96,7 +96,7 @@ class Launch:
         results = self.plan.results
         provenance = read_record(results / "provenance.json") or {}
         report, figures = results / "report.html", results / "figures"
-        compares = any(probe.kind == "cv" for probe in self.plan.study.probes)
+        compares = any(not probe.makes_code for probe in self.plan.study.probes)
         return (
             not self.plan.jobs
             and provenance.get("digest") == self.plan.digest()

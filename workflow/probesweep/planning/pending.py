@@ -82,7 +82,7 @@ class _Planner:
         for task in self.tasks:
             spec = plan.tasks[task]
             missing = {m: self._missing(encoder, stored, task, m, layers) for m in plan.measures_for(checkpoint)}
-            seconds = {m: costs.cell_seconds(plan.measures[m].probe, shape, spec) for m in missing}
+            seconds = {m: plan.measures[m].seconds(spec, shape.width) for m in missing}
             for start in range(0, len(layers), size):
                 chunk = layers[start : start + size]
                 cells = {m: sorted(wanted) for m in missing if (wanted := missing[m].intersection(chunk))}
@@ -101,7 +101,7 @@ class _Planner:
                     cells=cells,
                     threads=threads,
                     seconds=round(sum(seconds[m] * len(cells[m]) for m in cells), 2),
-                    mem_mb=costs.probe_mem_mb([plan.measures[m].probe for m in cells], shape, spec, threads),
+                    mem_mb=costs.probe_mem_mb([plan.measures[m] for m in cells], shape, spec, threads),
                 )
 
     def price_extraction(self) -> None:

@@ -12,7 +12,8 @@ from probesweep.environment import package_versions
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
 from probesweep.formats import read_record, write_record
-from probesweep.probes.kinds import ProbeSpec
+from probesweep.probes.kinds import versions
+from probesweep.probes.measure import Measure
 from probesweep.store.checkpoints import Checkpoint
 from probesweep.store.layout import Store
 from probesweep.store.study import Study
@@ -25,18 +26,6 @@ BAG_OF_WORDS = fingerprint("bag_of_words", STAGE_VERSIONS["bag_of_words"])
 
 def results_folder(study: Study) -> Path:
     return Path("results", study.name)
-
-
-class Measure(BaseModel):
-    """One way of scoring a set of vectors."""
-
-    probe: ProbeSpec
-    seed: int
-    shuffled: bool
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint(self.probe.fingerprint(), self.seed, self.shuffled)
 
 
 class Job(BaseModel):
@@ -61,7 +50,7 @@ class Plan(BaseModel):
     checkpoints: list[Checkpoint]
     measures: list[Measure]
     warnings: list[str]
-    stage_versions: dict[str, int] = Field(default_factory=STAGE_VERSIONS.copy)
+    stage_versions: dict[str, int | str] = Field(default_factory=lambda: STAGE_VERSIONS | versions())
     launched_with: dict[str, str] = Field(default_factory=lambda: package_versions(["snakemake"]))
     jobs: dict[str, Job] = {}  # by "<rule>/<its wildcards>"
     jobs_file: Path | None = None  # where a thawed plan finds them, one at a time
@@ -94,7 +83,7 @@ class Plan(BaseModel):
     def measures_for(self, checkpoint: Checkpoint | None) -> list[int]:
         """Controls are not crossed: the bag of words and untrained models get true labels only."""
         is_control = checkpoint is None or checkpoint.encoder.untrained
-        return [index for index, measure in enumerate(self.measures) if not (is_control and measure.shuffled)]
+        return [index for index, measure in enumerate(self.measures) if not (is_control and measure.needs_model)]
 
     def subjects(self) -> list[Checkpoint | None]:
         """All that is probed. None is the bag of words."""
@@ -125,6 +114,6 @@ class Plan(BaseModel):
         if record is None:
             raise ProbesweepError(f"The frozen study {path} is gone. Run Snakemake again, without --no-hooks.")
         plan = cls.model_validate(record | {"jobs_file": path.with_suffix(".jobs")})
-        if plan.stage_versions != STAGE_VERSIONS:
+        if plan.stage_versions != STAGE_VERSIONS | versions():
             raise ProbesweepError("probesweep was upgraded after this job was planned. Run Snakemake again.")
         return plan

@@ -11,10 +11,10 @@ from probesweep.planning.checkpoints import resolve_model
 from probesweep.planning.paths import locate
 from probesweep.planning.pending import pending_jobs
 from probesweep.planning.pins import Pins
-from probesweep.planning.plan import Measure, Plan, results_folder
+from probesweep.planning.plan import Plan, results_folder
 from probesweep.planning.tasks import resolve_task
 from probesweep.planning.warnings import model_warnings, pin_warnings, task_warnings
-from probesweep.probes.kinds import CvProbe, require_rows_for_folds
+from probesweep.probes.measure import Measure
 from probesweep.store.identical import Sibling, find_twins
 from probesweep.store.layout import Store
 from probesweep.store.study import Study, load_study
@@ -26,8 +26,7 @@ def _check_task(task: Task, study: Study, pins: Pins) -> None:
         if pins.tasks.get(task.name, task.fingerprint) != task.fingerprint:
             raise ProbesweepError("its rows are not the pinned ones. Restore them, or drop `pin`.")
         for probe in study.probes:
-            if isinstance(probe, CvProbe) and task.label_counts:
-                require_rows_for_folds(probe.folds, max(task.label_counts.values()))
+            probe.check(task)
     except ProbesweepError as error:
         raise ProbesweepError(f"task '{task.name}': {error}") from error
 
@@ -49,7 +48,7 @@ def resolve(study: Study, study_folder: Path) -> Plan:
         if twins.fatal:
             raise ProbesweepError(str(twins))
     measures = [
-        Measure(probe=probe, seed=seed, shuffled=shuffled)
+        Measure(probe=probe, seed=seed, control="shuffled_labels" if shuffled else "none")
         for shuffled in ((False, True) if "shuffled_labels" in study.controls else (False,))
         for probe in study.probes
         for seed in study.seeds

@@ -9,28 +9,16 @@ from probesweep.errors import ProbesweepError
 from probesweep.models.files import local_hashes, weights_sha256
 from probesweep.planning.pins import Pins
 from probesweep.planning.suites import idle_exclusions, local_folder
-from probesweep.probes.kinds import CvProbe, MlpProbe
 from probesweep.store.checkpoints import Checkpoint
 from probesweep.store.layout import Store
 from probesweep.store.study import Study
-from probesweep.study.tasks import FileTask
 from probesweep.tasks.task import Task
 
 
 def task_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
-    for spec, task in zip(study.tasks, tasks, strict=True):
+    for task in tasks:
         yield from (f"task '{task.name}': {warning}" for warning in (task.rows.warnings if task.rows else ()))
-        if not isinstance(spec, FileTask):
-            continue
-        grouped = task.rows and len(set(task.rows.groups)) < task.n_rows
-        for probe in study.probes:
-            if isinstance(probe, MlpProbe) and grouped and not probe.keep_groups:
-                yield (
-                    f"task '{task.name}': the probe '{probe.name}' splits rows at random, as the paper does, and so "
-                    "separates the rows of a pair or `group`. Set `keep_groups: true` on it to keep them together."
-                )
-            if isinstance(probe, CvProbe) and spec.split:
-                yield f"task '{task.name}': the probe '{probe.name}' makes its own folds and ignores `split`."
+        yield from (f"task '{task.name}': {warning}" for probe in study.probes for warning in probe.check(task))
 
 
 def model_warnings(study: Study, checkpoints: list[Checkpoint], store: Store, study_folder: Path) -> Iterator[str]:

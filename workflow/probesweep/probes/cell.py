@@ -1,13 +1,11 @@
-"""What goes into a probe and what comes out."""
+"""What goes into a probe."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from probesweep.tasks.rows import TaskRows
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.int64]
@@ -20,6 +18,7 @@ class Draw(IntEnum):
     WEIGHTS = 1
     TRAINING = 2
     SHUFFLED_LABELS = 3
+    CONTROL_TASK = 4
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,7 @@ class Cell:
     splits: NDArray[np.str_] | None = None
     ordered: bool = False
     prescaled: bool = False  # standardising would blow up the rare columns of a bag of words
-
-    @classmethod
-    def of(cls, x: Floats, rows: TaskRows, seed: int, prescaled: bool = False) -> "Cell":
-        splits = None if rows.splits is None else np.array(rows.splits)
-        labels, groups = np.array(rows.labels), np.array(rows.groups)
-        return cls(x, labels, len(rows.classes), groups, seed, splits, rows.ordered, prescaled)
+    of_spans: bool = False  # the words of a sentence share its context, so no probe may part a group
 
     def rng(self, draw: Draw, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, draw, *keys])
@@ -49,6 +43,10 @@ class Cell:
             labels[rows] = rng.permutation(labels[rows])
         return replace(self, labels=labels)
 
+    def with_labels_by_type(self, types: Indices) -> "Cell":
+        """Hewitt and Liang's control task: each word type gets one label, drawn by the labels' frequencies."""
+        return replace(self, labels=self.rng(Draw.CONTROL_TASK).choice(self.labels, types.max() + 1)[types])
+
     def standardized(self) -> Floats:
         """Over all rows: both ends of the code know the inputs, and only labels are sent."""
         x = self.x.astype(np.float64)
@@ -59,25 +57,6 @@ class Cell:
             # What varies by float32 rounding alone is constant.
             x /= np.where(spread > 1e-6 * np.abs(mean), spread, np.inf)
         return x
-
-
-@dataclass(frozen=True)
-class Score:
-    """The fields are columns of scores.parquet, blocks.parquet and folds.parquet."""
-
-    n: int
-    n_classes: int
-    accuracy: float
-    f1_macro: float
-    f1_weighted: float
-    qwk: float | None
-    accuracy_prior: float
-    codelength: float | None = None
-    compression: float | None = None
-    compression_prior: float | None = None
-    compression_nats: float | None = None
-    blocks: list[dict[str, float]] = field(default_factory=list)
-    folds: list[dict[str, float | None]] = field(default_factory=list)
 
 
 def log_softmax(logits: Floats, axis: int = -1) -> Floats:

@@ -1,13 +1,12 @@
 """Held-out metrics. They equal scikit-learn's, whose import would cost each job a second."""
 
-from typing import Any
-
 import numpy as np
 
 from probesweep.probes.cell import Cell, Indices
+from probesweep.probes.score import HeldOut
 
 
-def held_out_metrics(cell: Cell, rows: Indices, predicted: Indices) -> dict[str, Any]:
+def held_out_metrics(cell: Cell, rows: Indices, predicted: Indices) -> HeldOut:
     k = cell.n_classes
     confusion = np.bincount(cell.labels[rows] * k + predicted, minlength=k * k).reshape(k, k)
     true, guessed, hits = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()

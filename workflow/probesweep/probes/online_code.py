@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from probesweep.probes.cell import Cell, Floats, Indices, Score
+from probesweep.probes.cell import Cell, Floats, Indices
 from probesweep.probes.metrics import commonest_share
+from probesweep.probes.score import Block, HeldOut, Score
 
 # From the rows already sent and the next block, to that block's natural log-probabilities.
 Predictor = Callable[[Indices, Indices], Floats]
@@ -33,17 +33,17 @@ def cut_points(ordered_groups: Indices, portions: Sequence[float]) -> list[int]:
     return [*np.unique(boundaries[chosen]).tolist(), n]
 
 
-def code_blocks(cell: Cell, order: Indices, cuts: Sequence[int], predict: Predictor) -> list[dict[str, float]]:
-    blocks = [{"block": 0, "train_rows": 0, "rows": cuts[0], "bits": cuts[0] * math.log2(cell.n_classes)}]
+def code_blocks(cell: Cell, order: Indices, cuts: Sequence[int], predict: Predictor) -> list[Block]:
+    blocks = [Block(block=0, train_rows=0, rows=cuts[0], bits=cuts[0] * math.log2(cell.n_classes))]
     for start, end in pairwise(cuts):
         block = order[start:end]
         nats = -predict(order[:start], block)[np.arange(len(block)), cell.labels[block]].sum()
         bits = float(nats / math.log(2))
-        blocks.append({"block": len(blocks), "train_rows": start, "rows": len(block), "bits": bits})
+        blocks.append(Block(block=len(blocks), train_rows=start, rows=len(block), bits=bits))
     return blocks
 
 
-def coded_score(cell: Cell, sent: Indices, blocks: list[dict[str, float]], held_out: dict[str, Any]) -> Score:
+def coded_score(cell: Cell, sent: Indices, blocks: list[Block], held_out: HeldOut) -> Score:
     uniform = len(sent) * math.log2(cell.n_classes)
     first, later = blocks[0]["bits"], sum(block["bits"] for block in blocks[1:])
     counts = np.unique(cell.labels[sent], return_counts=True)[1]

@@ -12,7 +12,8 @@ from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
 from probesweep.formats import DamagedFileError
 from probesweep.layers import layer_group
-from probesweep.planning.plan import BAG_OF_WORDS, Measure, Plan
+from probesweep.planning.plan import BAG_OF_WORDS, Plan
+from probesweep.probes.measure import Measure
 from probesweep.results.schema import BLOCKS, CELL_KEYS, FOLDS, LABELS, MODELS, SCORES
 from probesweep.store.cells import CellFolder, read_cells
 from probesweep.store.checkpoints import Checkpoint
@@ -88,7 +89,7 @@ def _keys(plan: Plan, subject: Subject, task: Task, measure: Measure, layer: int
         "layer_group": layer_group(layer, encoder.shape.n_layers),
         "pooling": encoder.pooling,
         "dtype": encoder.dtype,
-        "control": "untrained" if encoder.untrained else "shuffled_labels" if measure.shuffled else "none",
+        "control": "untrained" if encoder.untrained else measure.control,
         "fingerprint": fingerprint(STAGE_VERSIONS["extract"], vectors, layer, task.fingerprint, measure.fingerprint),
     }
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from probesweep.errors import ProbesweepError
+from probesweep.probes.kinds import probe_class
 from probesweep.results.schema import HELD_OUT, SCORES, read_table
 
 KEYS = ["model", "checkpoint", "layer", "task", "probe", "control", "seed"]
@@ -17,26 +18,6 @@ CODE = ["codelength", "compression", "compression_nats"]
 METRICS = [name for name, _ in HELD_OUT]
 # The chance of calling noise a shared shift, over all the groups of cells that are tested.
 FALSE_ALARM = 1e-3
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    code: float  # of the log of a ratio of codelengths
-    metric: float  # of a difference in accuracy, F1 or kappa
-    shift: float  # a shared shift below this is rounding
-
-
-# Three times the largest change that `make noise` measures, and room for `ridge` to pick a neighbouring penalty.
-# docs/reproducibility.md has the figures.
-TOLERANCES = {
-    "mlp": Tolerance(code=0.15, metric=0.26, shift=1e-3),
-    "ridge": Tolerance(code=0.01, metric=0.01, shift=1e-4),
-    "cv": Tolerance(code=0, metric=0.16, shift=1e-3),
-}
-# The noise of `mlp` has a long tail, above all near chance, where rounding decides whether a fit takes off.
-# A few cells may stray, by three times what was seen between an AMD and an Intel processor.
-STRAY_SHARE = 0.04
-STRAY_CODE, STRAY_CODE_NEAR_CHANCE = 0.39, 0.87
 NEAR_CHANCE = 1.25  # times compression_prior, in either run
 
 
@@ -99,14 +80,25 @@ def _finding(column: str, differs: "pd.Series[bool]", first: pd.DataFrame, secon
         yield f"{column} differs in {differs.sum()} of {len(differs)} cells, such as {cell}: {values}."
 
 
+def _tolerances(scores: pd.DataFrame) -> pd.DataFrame:
+    """The fields of each cell's `Tolerance`."""
+    kinds = scores["probe_kind"]
+    table = pd.DataFrame.from_dict({k: asdict(probe_class(k).tolerance) for k in kinds.unique()}, orient="index")
+    return table.loc[kinds].set_axis(scores.index)
+
+
 def _excused_strays(first: pd.DataFrame, second: pd.DataFrame, changes: pd.DataFrame) -> "pd.Series[bool]":
-    """The `mlp` cells that pass their tolerance, if they are few, and by no more than training can explain."""
-    trained, usual = first["probe_kind"] == "mlp", TOLERANCES["mlp"]
+    """The cells that pass their tolerance, if they are few, and by no more than their kind's noise can explain."""
+    limit, kinds = _tolerances(first), first["probe_kind"]
     code, metric = changes[CODE].abs().max(axis=1), changes[METRICS].abs().max(axis=1)
-    strays = trained & ((code > usual.code) | (metric > usual.metric))
-    few = strays.sum() <= math.ceil(STRAY_SHARE * trained.sum())
+    strays = (code > limit["code"]) | (metric > limit["metric"])
+    few = strays.groupby(kinds).transform("sum") <= np.ceil(limit["stray_share"].groupby(kinds).transform("sum") - 1e-9)
     near_chance = np.minimum(first["compression"], second["compression"]) < NEAR_CHANCE * first["compression_prior"]
-    explained = np.where(near_chance, code <= STRAY_CODE_NEAR_CHANCE, (code <= STRAY_CODE) & (metric <= usual.metric))
+    explained = np.where(
+        near_chance,
+        code <= limit["stray_code_near_chance"],
+        (code <= limit["stray_code"]) & (metric <= limit["metric"]),
+    )
     excused: pd.Series[bool] = strays & explained & few
     return excused
 
@@ -127,7 +119,7 @@ def _shared_shifts(first: pd.DataFrame, changes: pd.DataFrame) -> Iterator[str]:
                 continue
             critical = stats.t.isf(FALSE_ALARM / (4 * len(groups)), len(change) - 1)
             noise = critical * float(change.std()) / len(change) ** 0.5
-            if abs(change.mean()) > max(noise, TOLERANCES[cells["probe_kind"].iloc[0]].shift):
+            if abs(change.mean()) > max(noise, probe_class(cells["probe_kind"].iloc[0]).tolerance.shift):
                 reported.add((names[0], column))
                 which = " on ".join(map(str, names))
                 yield f"The {len(change)} cells of {which} share a shift in {column} of {change.mean():+.2%}."
@@ -136,16 +128,17 @@ def _shared_shifts(first: pd.DataFrame, changes: pd.DataFrame) -> Iterator[str]:
 def compare_scores(a: Path, b: Path, cross_hardware: bool = False) -> Verdict:
     first, second, findings = paired(a, b)
     changes = differences(first, second)
-    if unknown := set(first["probe_kind"]) - TOLERANCES.keys() if cross_hardware else None:
-        raise ProbesweepError(f"This probesweep has no tolerance for the probe kind '{min(unknown)}'. Upgrade it.")
-    excused = _excused_strays(first, second, changes)
+    if first.empty:
+        return Verdict(0, findings, cross_hardware, [])
+    excused = _excused_strays(first, second, changes) if cross_hardware else pd.Series(False, first.index)
     for column in (name for name in SCORES.names if name != "study" and name in first and name in second):
         one, other = first[column], second[column]
         if cross_hardware and column == "beat_prior":
             continue
         if cross_hardware and column in changes:
-            limits = {kind: t.code if column in CODE else t.metric for kind, t in TOLERANCES.items()}
-            same = changes[column].abs() <= first["probe_kind"].map(limits).mask(excused, math.inf)
+            same = changes[column].abs() <= _tolerances(first)["code" if column in CODE else "metric"].mask(
+                excused, math.inf
+            )
         elif cross_hardware and column.endswith("_prior"):
             same = (one - other).abs() <= 1e-9
         else:

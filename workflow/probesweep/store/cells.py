@@ -20,7 +20,7 @@ from probesweep.formats import FORMAT_KEY, FORMAT_VERSION, DamagedFileError, che
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from probesweep.probes.cell import Score
+    from probesweep.probes.score import Score
 
 CELL_FILE = re.compile(r"([0-9a-f]{24})\.([0-9a-f]{24})\.([0-9a-f]+)\.parquet")
 

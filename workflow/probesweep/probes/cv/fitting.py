@@ -1,14 +1,15 @@
-"""The second paper's heads, scored by cross-validation."""
+"""Making the folds, and training in each."""
 
 from typing import Any
 
 import numpy as np
 
 from probesweep.errors import ProbesweepError
-from probesweep.probes.cell import Cell, Draw, Indices, Score
-from probesweep.probes.kinds import CvProbe, require_rows_for_folds
+from probesweep.probes.cell import Cell, Draw, Indices
+from probesweep.probes.cv import CvProbe, require_rows_for_folds
 from probesweep.probes.metrics import commonest_share, held_out_metrics
 from probesweep.probes.network import Network, initial_layers
+from probesweep.probes.score import Fold, Score
 
 
 def stratified_folds(cell: Cell, count: int) -> list[tuple[Indices, Indices]]:
@@ -30,7 +31,7 @@ def stratified_folds(cell: Cell, count: int) -> list[tuple[Indices, Indices]]:
 
 def score_cv(cell: Cell, probe: CvProbe) -> Score:
     x = cell.standardized() if probe.standardize else cell.x
-    sizes = [x.shape[1], *[probe.width] * probe.depth, cell.n_classes]
+    sizes = probe.layer_sizes(x.shape[1], cell.n_classes)
     network = Network(initial_layers(sizes, cell.rng(Draw.WEIGHTS)), x, cell.labels, probe.batch)
     folds, priors = [], []
     for fold, (train, test) in enumerate(stratified_folds(cell, probe.folds)):
@@ -39,12 +40,12 @@ def score_cv(cell: Cell, probe: CvProbe) -> Score:
         for _ in range(probe.epochs):
             network.train_epoch(rng.permutation(train), probe.learning_rate, probe.dropout, rng)
         predicted = network.log_probabilities(test).argmax(axis=1)
-        folds.append({"fold": fold, "rows": len(test), **held_out_metrics(cell, test, predicted)})
+        folds.append(Fold(fold=fold, rows=len(test), **held_out_metrics(cell, test, predicted)))
         # By fold, like the accuracy, so that always naming the commonest label cannot come out ahead.
         priors.append(commonest_share(cell.labels[test]))
 
     def mean(metric: str) -> Any:
-        values = [fold[metric] for fold in folds]
+        values = [dict[str, Any](fold)[metric] for fold in folds]
         return None if None in values else float(np.mean(values))
 
     means = {metric: mean(metric) for metric in ("accuracy", "f1_macro", "f1_weighted", "qwk")}

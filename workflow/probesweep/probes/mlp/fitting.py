@@ -1,13 +1,14 @@
-"""The paper's probe: an online code with a small MLP, stopped early on development rows."""
+"""Splitting the rows, and training with early stopping."""
 
 import numpy as np
 
 from probesweep.errors import ProbesweepError
-from probesweep.probes.cell import Cell, Draw, Floats, Indices, Score
-from probesweep.probes.kinds import MlpProbe
+from probesweep.probes.cell import Cell, Draw, Floats, Indices
 from probesweep.probes.metrics import held_out_metrics
+from probesweep.probes.mlp import MlpProbe
 from probesweep.probes.network import Network, initial_layers
 from probesweep.probes.online_code import code_blocks, coded_score, cut_points, shuffled_by_group
+from probesweep.probes.score import Score
 
 MIN_GAIN = 1e-3  # in the mean loss on the development rows, in nats
 
@@ -31,9 +32,9 @@ def split_rows(cell: Cell, groups: Indices) -> tuple[Indices, Indices, Indices]:
 
 def score_mlp(cell: Cell, probe: MlpProbe) -> Score:
     x = cell.standardized() if probe.standardize else cell.x
-    groups = cell.groups if probe.keep_groups else np.arange(len(x))
+    groups = cell.groups if probe.keep_groups or cell.of_spans else np.arange(len(x))
     train, dev, test = split_rows(cell, groups)
-    sizes = [x.shape[1], *[probe.width or max(x.shape[1] // 4, 1)] * probe.depth, cell.n_classes]
+    sizes = probe.layer_sizes(x.shape[1], cell.n_classes)
     network = Network(initial_layers(sizes, cell.rng(Draw.WEIGHTS)), x, cell.labels, probe.batch)
 
     def fit_and_predict(sent: Indices, block: Indices) -> Floats:

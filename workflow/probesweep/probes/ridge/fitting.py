@@ -1,12 +1,13 @@
-"""The ridge probe: an online code in closed form, which a receiver could really decode."""
+"""Ridge regression at every penalty at once, with each group left out in turn."""
 
 import numpy as np
 
-from probesweep.probes.calibration import calibrate
-from probesweep.probes.cell import Cell, Draw, Floats, Indices, Score, log_softmax
-from probesweep.probes.kinds import RidgeProbe
+from probesweep.probes.cell import Cell, Draw, Floats, Indices, log_softmax
 from probesweep.probes.metrics import held_out_metrics
 from probesweep.probes.online_code import code_blocks, coded_score, cut_points, shuffled_by_group
+from probesweep.probes.ridge import RidgeProbe
+from probesweep.probes.ridge.calibration import calibrate
+from probesweep.probes.score import Score
 
 RELATIVE_PENALTIES = np.logspace(-4, 3, 15)  # times the mean squared length of a row
 

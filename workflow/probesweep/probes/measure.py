@@ -1,0 +1,59 @@
+"""One way of scoring a layer: all that planning and the `probe` jobs need to know of a probe."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel
+
+from probesweep.fingerprint import fingerprint
+from probesweep.probes.kinds import ProbeSpec
+from probesweep.probes.probe import Size
+from probesweep.probes.score import Score
+from probesweep.tasks.task import Task
+
+if TYPE_CHECKING:
+    from probesweep.probes.source import Source
+
+LabelControl = Literal["none", "shuffled_labels", "control_task"]
+BAG_OF_WORDS_WIDTH = 2000  # at most, for all the parts of a row together
+
+
+class Measure(BaseModel):
+    probe: ProbeSpec
+    seed: int
+    control: LabelControl = "none"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        # The first two were a flag, and stored cells are named by it.
+        control = {"none": False, "shuffled_labels": True}.get(self.control, self.control)
+        return fingerprint(self.probe.fingerprint(), self.seed, control)
+
+    @property
+    def needs_model(self) -> bool:
+        """Otherwise it scores the bag of words too. Controls are not crossed."""
+        return self.control != "none"
+
+    def applies_to(self, task: Task) -> bool:
+        return self.control != "control_task" or task.has_spans
+
+    def _size(self, task: Task, width: int) -> Size:
+        return Size(task.n_rows, width * task.vectors_per_row, task.n_classes)
+
+    def seconds(self, task: Task, width: int) -> float:
+        """Of one core, for one layer. `width` is that of one vector."""
+        return self.probe.seconds(self._size(task, width))
+
+    def memory_bytes(self, task: Task, width: int) -> int:
+        """For each thread, with the layer that it reads."""
+        size = self._size(task, width)
+        joined = size.rows * size.width if task.has_spans else 0
+        return 4 * (task.n_vectors * width + joined) + self.probe.memory_bytes(size)
+
+    def compute(self, source: "Source", layer: int) -> Score:
+        cell = source.cell(layer, self.seed)
+        if self.control == "shuffled_labels":
+            cell = cell.with_shuffled_labels()
+        elif self.control == "control_task":
+            cell = cell.with_labels_by_type(source.word_types[source.kept])
+        return self.probe.score(cell)

@@ -1,0 +1,71 @@
+"""A task's rows with the vectors of one checkpoint, as the cells that probes and analyses take."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from probesweep.errors import ProbesweepError
+from probesweep.probes.bag_of_words import bag_of_words
+from probesweep.probes.cell import Cell, Floats, Indices
+from probesweep.tasks.files.limits import MIN_GROUPS
+from probesweep.tasks.rows import TaskRows
+
+
+class Source:
+    """Threads may share one: what it caches is the same whichever of them computes it, and is never changed."""
+
+    def __init__(self, rows: TaskRows, read_layer: Callable[[int], Floats] | None) -> None:
+        """`read_layer` gives a vector for each example. Without it, the bag of words stands for every layer."""
+        self.rows, self._read_layer = rows, read_layer
+
+    @cached_property
+    def _picks(self) -> Indices:
+        return np.array(self.rows.picks or np.arange(len(self.rows.labels))[:, None])
+
+    @cached_property
+    def kept(self) -> Indices:
+        """The rows that use no lost example. Such an example's vector is NaN in every layer."""
+        if self._read_layer is None or self.rows.spans is None:
+            return np.arange(len(self._picks))
+        kept = np.flatnonzero(~np.isnan(self._read_layer(0)[:, 0])[self._picks].any(axis=1))
+        if len(kept) < len(self._picks) and len({self.rows.groups[row] for row in kept}) < MIN_GROUPS:
+            raise ProbesweepError(
+                f"Only {len(kept):,} of the task's {len(self._picks):,} rows have a vector, which is too few to probe. "
+                "The other spans are empty, or lie beyond their text or the model's context."
+            )
+        return kept
+
+    @cached_property
+    def word_types(self) -> Indices:
+        """For each row, a number for the spelling of its span; in an arc, of the dependent."""
+        words = [self.rows.texts[text][start:end] for text, start, end in self.rows.spans or ()]
+        numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+        return np.array([numbers[word] for word in words])[self._picks[:, -1]]
+
+    @cached_property
+    def _bag_of_words(self) -> Floats:
+        return bag_of_words(self.rows)
+
+    def vectors(self, layer: int) -> Floats:
+        """One for each kept row, with those of its examples side by side."""
+        if self._read_layer is None:
+            return self._bag_of_words
+        kept, x = self.kept, self._read_layer(layer)
+        if self.rows.picks is None and len(kept) == len(x):
+            return x
+        return x[self._picks[kept]].reshape(len(kept), -1)
+
+    def cell(self, layer: int, seed: int = 0) -> Cell:
+        rows, kept = self.rows, self.kept
+        return Cell(
+            x=self.vectors(layer),
+            labels=np.array(rows.labels)[kept],
+            n_classes=len(rows.classes),
+            groups=np.array(rows.groups)[kept],
+            seed=seed,
+            splits=None if rows.splits is None else np.array(rows.splits)[kept],
+            ordered=rows.ordered,
+            prescaled=self._read_layer is None,
+            of_spans=rows.spans is not None,
+        )
