@@ -6,7 +6,7 @@ from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, file_sha256, fingerprint
 from probesweep.planning.paths import locate
 from probesweep.store.layout import Store
-from probesweep.study.tasks import BlimpTask, FileTask, GrammarTask, TaskSpec
+from probesweep.study.tasks import BlimpTask, CatalogueTask, FileTask, GrammarTask, TaskSpec
 from probesweep.tasks.asap import read_asap
 from probesweep.tasks.catalogue import ASAP_SETS, Recipe, blimp_recipe, named_recipe
 from probesweep.tasks.files import read_task_file
@@ -15,7 +15,6 @@ from probesweep.tasks.rows import TaskRows, from_pairs
 from probesweep.tasks.sources import find_asap
 from probesweep.tasks.task import Task
 
-CATALOGUE_TOKENS_PER_ROW = {"blimp": 7, "humor": 15}  # once prefixes are shared
 BYTES_PER_TOKEN = 4
 
 
@@ -23,18 +22,21 @@ def _from_recipe(name: str, recipe: Recipe) -> Task:
     return Task(
         name=name,
         fingerprint=recipe.fingerprint(),
-        examples=recipe.fingerprint(),
+        examples=recipe.fingerprint(with_labels=False),
         n_rows=recipe.rows,
-        n_vectors=recipe.rows,
-        minimal_pairs=recipe.kind == "blimp",
-        n_classes=2,
-        n_tokens=recipe.rows * CATALOGUE_TOKENS_PER_ROW[recipe.kind],
+        n_vectors=recipe.vectors or recipe.rows,
+        n_classes=recipe.classes,
+        n_tokens=recipe.tokens,
         sources={file.path: file.sha256 for file in recipe.files},
+        vectors_per_row=2 if recipe.keys.get("label") == "deprel" else 1,
+        has_spans=recipe.vectors is not None,
+        minimal_pairs=recipe.kind in ("blimp", "zorro"),
         recipe=recipe,
+        warnings=recipe.warnings,
     )
 
 
-def _from_rows(name: str, rows: TaskRows, sources: dict[str, str]) -> Task:
+def _from_rows(name: str, rows: TaskRows, sources: dict[str, str], pairs: bool = False) -> Task:
     return Task(
         name=name,
         fingerprint=fingerprint("rows", STAGE_VERSIONS["task"], rows.digest()),
@@ -42,29 +44,42 @@ def _from_rows(name: str, rows: TaskRows, sources: dict[str, str]) -> Task:
         n_rows=len(rows.labels),
         n_vectors=len(rows.examples),
         n_classes=len(rows.classes),
-        n_tokens=sum(len(text.encode()) for text in rows.texts) // BYTES_PER_TOKEN,
+        n_tokens=sum(len(text.encode()) for text in [*rows.texts, *(rows.text_pairs or ())]) // BYTES_PER_TOKEN,
         sources=sources,
+        vectors_per_row=len(rows.picks[0]) if rows.picks else 1,
+        has_spans=rows.spans is not None,
+        minimal_pairs=pairs,
         label_counts=rows.label_counts(),
         test_counts=rows.test_counts(),
+        warnings=rows.warnings,
         rows=rows,
     )
 
 
+def _unpooled(spec: TaskSpec, store: Store, study_folder: Path) -> Task:
+    match spec:
+        case FileTask():
+            paths = {split: locate(written, study_folder) for split, written in spec.files.items()}
+            rows = read_task_file(spec, paths)
+            sources = {spec.files[split]: file_sha256(path) for split, path in paths.items()}
+            return _from_rows(spec.name, rows, sources, pairs=spec.good is not None)
+        case GrammarTask():
+            return _from_rows(spec.name, from_pairs(minimal_pairs(spec.grammar, spec.pairs)), {}, pairs=True)
+        case BlimpTask():
+            return _from_recipe(spec.name, blimp_recipe(spec.blimp))
+        case CatalogueTask():
+            if (name := spec.task or spec.name) not in ASAP_SETS or spec.part:
+                return _from_recipe(spec.name, named_recipe(name, spec.part))
+            path = find_asap(store.data)
+            return _from_rows(spec.name, read_asap(path, ASAP_SETS[name]), {f"asap/{path.name}": file_sha256(path)})
+
+
 def resolve_task(spec: TaskSpec, store: Store, study_folder: Path) -> Task:
     try:
-        match spec:
-            case FileTask():
-                path = locate(spec.file, study_folder)
-                return _from_rows(spec.name, read_task_file(spec, path), {spec.file: file_sha256(path)})
-            case GrammarTask():
-                return _from_rows(spec.name, from_pairs(minimal_pairs(spec.grammar, spec.pairs)), {})
-            case BlimpTask():
-                return _from_recipe(spec.name, blimp_recipe(spec.blimp))
-            case _ if spec.name in ASAP_SETS:
-                path = find_asap(store.data)
-                rows = read_asap(path, ASAP_SETS[spec.name])
-                return _from_rows(spec.name, rows, {f"asap/{path.name}": file_sha256(path)})
-            case _:
-                return _from_recipe(spec.name, named_recipe(spec.name))
+        task = _unpooled(spec, store, study_folder)
     except ProbesweepError as error:
         raise ProbesweepError(f"task '{spec.name}': {error}") from error
+    if spec.pooling is None:
+        return task
+    names = {key: fingerprint(getattr(task, key), spec.pooling) for key in ("fingerprint", "examples")}
+    return task.model_copy(update={"pooling": spec.pooling, **names})

@@ -5,54 +5,86 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from probesweep.study.base import Name, Positive, Section, refuse_repeats
+from probesweep.study.models import Pooling
+
+Split = Literal["train", "dev", "test"]
+SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
 
-class CatalogueTask(Section):
+def _one_is_a_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _a_name_may_be_a_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected the name of a column or sheet. Put a name like yes or no in quotes.")
+    return str(value) if isinstance(value, int) else value
+
+
+Column = Annotated[str, BeforeValidator(_a_name_may_be_a_number)]
+
+
+class _AnyTask(Section):
+    name: Name
+    pooling: Pooling | None = None
+
+
+class CatalogueTask(_AnyTask):
     """A built-in task, or a BLiMP paradigm or phenomenon, by name."""
 
-    name: Name
+    task: str | None = None  # its name in the catalogue, where that is not `name`
+    part: Split | None = None
 
 
-class BlimpTask(Section):
-    name: Name
-    blimp: list[str] = Field(min_length=1)
-
-    @field_validator("blimp", mode="before")
-    @classmethod
-    def _one_name_is_a_list(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
+class BlimpTask(_AnyTask):
+    blimp: Annotated[list[str], BeforeValidator(_one_is_a_list)] = Field(min_length=1)
 
 
-class GrammarTask(Section):
+class GrammarTask(_AnyTask):
     """Minimal pairs from the demo's synthetic grammar."""
 
-    name: Name
     grammar: str
     pairs: Positive = Field(default=500, ge=25)
 
 
-class FileTask(Section):
-    name: Name
-    file: str
-    text: str | None = None
-    label: str | None = None
-    good: str | None = None
-    bad: str | None = None
-    group: str | None = None
-    split: str | None = None
+class FileTask(_AnyTask):
+    file: str | dict[str, str]
+    text: Column | None = None
+    label: Column | None = None
+    text_pair: Column | None = None
+    span: Annotated[list[Column], BeforeValidator(_one_is_a_list), Field(min_length=1, max_length=2)] | None = None
+    span_unit: Literal["characters", "words"] | None = None
+    target: Column | None = None
+    good: Column | None = None
+    bad: Column | None = None
+    group: Column | None = None
+    split: Column | None = None
     ordered: bool | list[str | bool | int | float] = False
-    sheet: str | None = None
+    bins: Positive | None = Field(default=None, ge=2)
+    unlabelled: Annotated[list[str | int], BeforeValidator(_one_is_a_list)] | None = None
+    rows_per_class: Positive | None = None
+    format: Literal["table", "tokens", "conllu"] | None = None
+    header: bool | None = None
+    sheet: Column | None = None
     encoding: str | None = None
     delimiter: str | None = None
-    quotes: Literal["csv", "literal"] | None = None
-    rows_per_class: Positive | None = None
+    quotes: Literal["csv", "backslash", "literal"] | None = None
 
-    @field_validator("text", "label", "good", "bad", "group", "split", "sheet", mode="before")
+    @property
+    def files(self) -> dict[str | None, str]:
+        """By split. A lone file has none."""
+        return {None: self.file} if isinstance(self.file, str) else {split: self.file[split] for split in self.file}
+
+    @field_validator("file", mode="before")
     @classmethod
-    def _a_name_may_be_a_number(cls, value: Any) -> Any:
-        if isinstance(value, bool):
-            raise ValueError("expected the name of a column or sheet. Put a name like yes or no in quotes.")
-        return str(value) if isinstance(value, int) else value
+    def _one_file_or_one_a_split(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return value
+        files = {"dev" if k == "validation" else k: v for k, v in value.items()} if isinstance(value, dict) else {}
+        paths = all(isinstance(path, str) for path in files.values())
+        if not (paths and {"train", "test"} <= set(files) <= set(SPLITS) and len(files) == len(value)):
+            raise ValueError("expected one path, or {train: PATH, test: PATH} with an optional `dev`.")
+        return {split: files[split] for split in SPLITS if split in files}
 
     @field_validator("encoding")
     @classmethod
@@ -82,6 +114,15 @@ class FileTask(Section):
             raise ValueError("pairs have no grades. Remove `ordered`.")
         if self.rows_per_class and (self.good is not None or self.group is not None):
             raise ValueError("`rows_per_class` would break up groups and pairs. Remove it, or cut the file.")
+        for keys in (("good", "text_pair", "span", "target"), ("good", "bins"), ("good", "unlabelled")):
+            if len(given := [key for key in keys if getattr(self, key) is not None]) > 1:
+                raise ValueError(f"`{given[0]}` and `{given[1]}` do not go together. Remove one.")
+        if (self.span is None) != (self.span_unit is None):
+            raise ValueError("`span` and `span_unit` (characters or words) go together: give both.")
+        if self.split is not None and not isinstance(self.file, str):
+            raise ValueError("the files are the splits. Remove `split`.")
+        if self.bins and isinstance(self.ordered, list):
+            raise ValueError("`bins` makes the grades. Remove `ordered`.")
         if isinstance(self.ordered, list):
             if len(self.ordered) < 2:
                 raise ValueError("`ordered` needs at least two grades, from the lowest to the highest.")
@@ -95,7 +136,7 @@ def _kind(value: Any) -> str:
         if key in keys:
             return f"<{key}>"
     # A misspelt `file` must be reported as such, and not as an unknown built-in task.
-    return "<file>" if keys - {"name"} else "<catalogue>"
+    return "<catalogue>" if keys & {"task", "part"} or keys <= {"name", "pooling"} else "<file>"
 
 
 TaskSpec = Annotated[

@@ -23,4 +23,5 @@ class Task(BaseModel):
     recipe: Recipe | None = None
     label_counts: dict[str, int] | None = None
     test_counts: list[int] | None = None
+    warnings: list[str] = []
     rows: TaskRows | None = Field(default=None, exclude=True)  # read at launch, then frozen in the store

@@ -1,87 +1,104 @@
 """CSV, TSV and their kin."""
 
 import csv
+import io
 import re
 from collections import Counter
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Iterator
+from typing import Any
 
 from probesweep.tasks.files import limits
-from probesweep.tasks.files.columns import header_likeness
-from probesweep.tasks.files.header import HEADER_SEARCH_ROWS, table_below_header
-from probesweep.tasks.files.quoting import split_rows
-from probesweep.tasks.files.source import Source, counted, listed, shown
-from probesweep.tasks.files.table import Table, is_blank
+from probesweep.tasks.files.source import Source
+from probesweep.tasks.files.table import Grid, Row
 
-_DELIMITERS = "\t,;|"
-_EXCEL_HINT = re.compile(r'"?sep=([^"])"?[,;\t ]*', re.IGNORECASE)
+_SAMPLE = 20_000  # characters; detection takes seconds a megabyte
+_EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?[,;\t ]*(?=\n)', re.IGNORECASE)
+_INSIDE_QUOTES = {"csv": '(?:[^"]++|"")*+', "backslash": r'(?:[^"\\]++|\\[\s\S])*+'}
+_DIALECTS: dict[str, dict[str, Any]] = {
+    "csv": {},
+    "backslash": {"escapechar": "\\"},
+    "literal": {"quoting": csv.QUOTE_NONE},
+}
 
 
-def read_delimited(source: Source, text: str) -> Table:
-    limits.check_cells(source, text.count("\n"))
-    lines = text.split("\n")
+def read_delimited(source: Source, text: str) -> Grid:
+    from clevercsv import Detector
+
     delimiter = source.spec.delimiter
-    if hint := _EXCEL_HINT.fullmatch(lines[0]):
-        lines[0] = ""
-        delimiter = delimiter or hint[1]
-    delimiter = delimiter or _find_delimiter(source, lines)
-    limits.check_cells(source, text.count(delimiter) + len(lines))
-    table = _with_row_names(table_below_header(source, split_rows(source, lines, delimiter), "line"))
-    _check_widths(table, delimiter)
-    return table
-
-
-def _find_delimiter(source: Source, lines: list[str]) -> str:
-    """The one that yields the task's header, or failing that the most rows of one width."""
-    filled = (line[:50_000] for line in lines if line.strip(f'{_DELIMITERS} "'))
-    head = list(islice(filled, HEADER_SEARCH_ROWS))
-    if not head:
-        return ","
-    merits = {}
-    for delimiter in _DELIMITERS:
-        rows = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in head]
-        likeness = [header_likeness(source.spec, row) for row in rows]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        merits[delimiter] = (max(likeness), -likeness.index(max(likeness)), max(widths.values(), default=0))
-    top = max(merits.values())
-    best = [delimiter for delimiter in merits if merits[delimiter] == top]
-    if not any(top):
-        raise source.error(
-            f"found one column only, starting {shown(head[0])}, and a task needs two. Add a column of "
-            "labels, or set `delimiter` if it is not a comma, semicolon, tab or |."
-        )
-    if len(best) > 1 and top[0]:
-        raise source.error(f"its columns could be separated by any of {listed(best)}. Set `delimiter`.")
-    return best[0]
-
-
-def _with_row_names(table: Table) -> Table:
-    """R's write.table numbers the rows, and gives that column no cell in the header."""
-    rows = [row.cells for row in table.rows]
-    numbered = all(len(cells) == len(table.columns) + 1 and cells[0].isdigit() for cells in rows)
-    if numbered and len({cells[0] for cells in rows}) == len(rows) and any(c[-1].strip() for c in rows):
-        return replace(table, columns=["", *table.columns])
-    return table
-
-
-def _check_widths(table: Table, delimiter: str) -> None:
-    """An unquoted delimiter in a text shifts the cells after it into the wrong columns."""
-    if not table.rows:
-        return
-    width = len(table.columns)
-    usual = Counter(len(row.cells) for row in table.rows).most_common(1)[0][0]
-    # Where the last column may be empty, an empty extra cell can be that column, shifted.
-    last_may_be_empty = not all(map(str.strip, table.cells(width - 1)))
-    for index, (_, cells) in enumerate(table.rows):
-        if not is_blank(cells[width:]) or (last_may_be_empty and len(cells) > max(width, usual)):
-            raise table.source.error(
-                f"it has {len(cells)} cells, and the header has {width}. Put quotes around any text that "
-                f"holds {shown(delimiter)}, or set `delimiter` if that is not what separates the columns.",
-                table.place(index),
+    if hint := _EXCEL_HINT.match(text):
+        delimiter, text = delimiter or hint[1], text[hint.end() :]
+    if not delimiter:
+        sample = "\n".join(line for line in text[:_SAMPLE].split("\n") if line.strip(',;|\t "'))
+        dialect = Detector().detect(sample or ",", delimiters=list(",;|\t"))
+        if not (delimiter := dialect and dialect.delimiter):
+            raise source.error(
+                "found one column only, or no clear separator. A task needs texts and labels; set `delimiter` "
+                "if it has both."
             )
-    if uneven := [index for index, row in enumerate(table.rows) if len(row.cells) != usual]:
-        table.source.warn(
-            f"most rows have {usual} cells, but not {counted(len(uneven), 'row')}, of which this is the "
-            "first. Check that their values are in the right columns.",
-            table.place(uneven[0]),
+    quotes = source.spec.quotes or _quotes(source, text, delimiter)
+    if quotes != "literal" and (stray := re.search(_opening(delimiter), _unwrapped(text, delimiter, quotes))):
+        raise source.error(
+            "a cell opens with a quote and does not close with one. Wrap the whole cell in quotes and double "
+            'those inside it ("""Hi,"" she said"), or set `quotes: literal` if the file never wraps cells.',
+            source.place(stray.string.count("\n", 0, stray.start()) + 1),
         )
+    grid = Grid(source, _rows(text, delimiter, quotes), "line")
+    if not source.spec.quotes:
+        _check_for_swallowed_rows(grid, text.split("\n"), delimiter)
+    return grid
+
+
+def _rows(text: str, delimiter: str, quotes: str) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MOST["bytes"]))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, **_DIALECTS[quotes])
+    line = 1
+    for cells in reader:
+        yield Row(line, cells)
+        line = reader.line_num + 1
+
+
+def _opening(delimiter: str) -> str:
+    return f'(?<![^{re.escape(delimiter)}\n]) *+"'
+
+
+def _wrapped(delimiter: str, quotes: str) -> re.Pattern[str]:
+    return re.compile(f'{_opening(delimiter)}({_INSIDE_QUOTES[quotes]})" *+(?![^{re.escape(delimiter)}\n])')
+
+
+def _unwrapped(text: str, delimiter: str, quotes: str) -> str:
+    """Without the cells that are properly wrapped in quotes, but with all its lines."""
+    return _wrapped(delimiter, quotes).sub(lambda cell: "\n" * cell[0].count("\n"), text)
+
+
+def _quotes(source: Source, text: str, delimiter: str) -> str:
+    """The convention that accounts for every quote. Only tab-separated files are commonly written without one."""
+    quotes = next((name for name in _INSIDE_QUOTES if '"' not in _unwrapped(text, delimiter, name)), None)
+    cells = list(_wrapped(delimiter, quotes or "csv").finditer(text))
+    if delimiter != "\t" or len(cells) > text.count("\n") / 2:
+        return quotes or "csv"
+    # A writer wraps a cell for what it holds, and a line break within one leaves uneven lines.
+    even = len({line.count("\t") for line in text.split("\n") if "\t" in line}) == 1
+    if quotes and any(re.search('[",;\t\n]', cell[1]) and not (even and "\t" in cell[1]) for cell in cells):
+        return quotes
+    if cells and text.count('"') < 8 * len(cells):
+        source.warn(
+            "quotes are kept as part of the text. Set `quotes: literal` if that is right, or `quotes: csv` "
+            "if they only wrap cells.",
+            source.place(text.count("\n", 0, cells[0].start()) + 1),
+        )
+    return "literal"
+
+
+def _check_for_swallowed_rows(grid: Grid, lines: list[str], delimiter: str) -> None:
+    """Two stray quotes can enclose whole rows and still be valid CSV. A label then ends or starts a line within."""
+    ends = Counter((side, row.cells[side].strip()) for row in grid.rows for side in (0, -1))
+    for row in grid.rows:
+        breaks = sum(cell.count("\n") for cell in row.cells)
+        pieces = [line.split(delimiter) for line in lines[row.number - 1 : row.number + breaks]] if breaks else []
+        full = [cells for cells in pieces if len(cells) >= len(row.cells) > 1]
+        if any(sum(ends[side, cells[side].strip()] > 1 for cells in full if cells[side]) > 1 for side in (0, -1)):
+            raise grid.source.error(
+                "a quoted cell that starts here spans lines that look like rows. If the quote is a stray one, "
+                "delete it or set `quotes: literal`. If the lines are one text, set `quotes: csv`.",
+                grid.place(row),
+            )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from probesweep.errors import ProbesweepError
 from probesweep.study.tasks import FileTask
@@ -10,18 +9,18 @@ from probesweep.study.tasks import FileTask
 
 @dataclass(frozen=True)
 class Source:
-    path: Path
+    path: str
     spec: FileTask
     warnings: list[str] = field(default_factory=list)
 
     def error(self, message: str, place: str = "") -> ProbesweepError:
-        return ProbesweepError(self._located(message, place))
+        return ProbesweepError(f"{place or self.path}: {message}")
 
     def warn(self, message: str, place: str = "") -> None:
-        self.warnings.append(self._located(message, place))
+        self.warnings.append(f"{place or self.path}: {message}")
 
-    def _located(self, message: str, place: str) -> str:
-        return f"{self.path}, {place}: {message}" if place else f"{self.path}: {message}"
+    def place(self, number: int, unit: str = "line") -> str:
+        return f"{self.path}, {unit} {number}"
 
 
 def shown(value: str) -> str:
