@@ -5,13 +5,13 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from probesweep.tasks.files import limits
 from probesweep.tasks.files.source import Source
 from probesweep.tasks.files.table import Grid, Row
 
-_SAMPLE = 20_000  # characters; detection takes seconds a megabyte
 _EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _INSIDE_QUOTES = {"csv": '(?:[^"]++|"")*+', "backslash": r'(?:[^"\\]++|\\[\s\S])*+'}
 _DIALECTS: dict[str, dict[str, Any]] = {
@@ -22,19 +22,9 @@ _DIALECTS: dict[str, dict[str, Any]] = {
 
 
 def read_delimited(source: Source, text: str) -> Grid:
-    from clevercsv import Detector
-
-    delimiter = source.spec.delimiter
-    if hint := _EXCEL_HINT.match(text):
-        delimiter, text = delimiter or hint[1], text[hint.end() :]
-    if not delimiter:
-        sample = "\n".join(line for line in text[:_SAMPLE].split("\n") if line.strip(',;|\t "'))
-        dialect = Detector().detect(sample or ",", delimiters=list(",;|\t"))
-        if not (delimiter := dialect and dialect.delimiter):
-            raise source.error(
-                "found one column only, or no clear separator. A task needs texts and labels; set `delimiter` "
-                "if it has both."
-            )
+    hint = _EXCEL_HINT.match(text)
+    text = text[hint.end() :] if hint else text
+    delimiter = source.spec.delimiter or (hint[1] if hint else _delimiter(source, text))
     quotes = source.spec.quotes or _quotes(source, text, delimiter)
     if quotes != "literal" and (stray := re.search(_opening(delimiter), _unwrapped(text, delimiter, quotes))):
         raise source.error(
@@ -46,6 +36,22 @@ def read_delimited(source: Source, text: str) -> Grid:
     if not source.spec.quotes:
         _check_for_swallowed_rows(grid, text.split("\n"), delimiter)
     return grid
+
+
+def _delimiter(source: Source, text: str) -> str:
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
+
+    # Detection takes seconds a megabyte, so it sees the first lines only.
+    sample = "\n".join([line for line in text[:100_000].split("\n") if line.strip(',;|\t "')][:100])
+    if not sample:
+        return ","
+    dialects = [SimpleDialect(delimiter, quote, "") for delimiter in ",;|\t" for quote in ('"', "")]
+    scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
+    best = {str(dialect.delimiter) for dialect in ConsistencyDetector.get_best_dialects(scores)}
+    if len(best) > 1:
+        raise source.error("it has one column only, or no clear separator. If it has several, set `delimiter`.")
+    return best.pop()
 
 
 def _rows(text: str, delimiter: str, quotes: str) -> Iterator[Row]:
@@ -71,22 +77,25 @@ def _unwrapped(text: str, delimiter: str, quotes: str) -> str:
 
 
 def _quotes(source: Source, text: str, delimiter: str) -> str:
-    """The convention that accounts for every quote. Only tab-separated files are commonly written without one."""
-    quotes = next((name for name in _INSIDE_QUOTES if '"' not in _unwrapped(text, delimiter, name)), None)
-    cells = list(_wrapped(delimiter, quotes or "csv").finditer(text))
-    if delimiter != "\t" or len(cells) > text.count("\n") / 2:
-        return quotes or "csv"
-    # A writer wraps a cell for what it holds, and a line break within one leaves uneven lines.
-    even = len({line.count("\t") for line in text.split("\n") if "\t" in line}) == 1
-    if quotes and any(re.search('[",;\t\n]', cell[1]) and not (even and "\t" in cell[1]) for cell in cells):
+    """The convention that leaves the fewest quotes loose. Only tab-separated files are often written without one."""
+    loose, quotes = min(
+        ((_unwrapped(text, delimiter, name).count('"'), name) for name in _INSIDE_QUOTES), key=itemgetter(0)
+    )
+    if delimiter != "\t":
         return quotes
-    if cells and text.count('"') < 8 * len(cells):
+    cells = list(_wrapped(delimiter, quotes).finditer(text))
+    # A writer wraps every text, or those that need it; Excel also those with a comma. A real tab makes lines uneven.
+    even = len({line.count("\t") for line in text.split("\n") if "\t" in line}) == 1
+    needed = sum(bool(re.search('["\t\n]', cell[1])) and not (even and "\t" in cell[1]) for cell in cells)
+    as_excel = not loose and all(re.fullmatch("[^\t]*[,;][^\t]*", cell[1]) for cell in cells)
+    wraps = len(cells) > text.count("\n") / 2 or 2 * needed >= max(loose, 1) or as_excel
+    if cells and (loose if wraps else loose <= 4 * len(cells)):
         source.warn(
-            "quotes are kept as part of the text. Set `quotes: literal` if that is right, or `quotes: csv` "
-            "if they only wrap cells.",
+            f"quotes around a whole cell are {'removed' if wraps else 'kept'}, though that is in doubt. Set "
+            "`quotes: csv` if they only wrap cells, or `quotes: literal` if they belong to the text.",
             source.place(text.count("\n", 0, cells[0].start()) + 1),
         )
-    return "literal"
+    return quotes if wraps else "literal"
 
 
 def _check_for_swallowed_rows(grid: Grid, lines: list[str], delimiter: str) -> None:
@@ -96,9 +105,11 @@ def _check_for_swallowed_rows(grid: Grid, lines: list[str], delimiter: str) -> N
         breaks = sum(cell.count("\n") for cell in row.cells)
         pieces = [line.split(delimiter) for line in lines[row.number - 1 : row.number + breaks]] if breaks else []
         full = [cells for cells in pieces if len(cells) >= len(row.cells) > 1]
+        doubt = (
+            "a quoted cell that starts here spans lines that look like rows. If the quote is a stray one, "
+            "delete it or set `quotes: literal`. If the lines are one text, set `quotes: csv`."
+        )
         if any(sum(ends[side, cells[side].strip()] > 1 for cells in full if cells[side]) > 1 for side in (0, -1)):
-            raise grid.source.error(
-                "a quoted cell that starts here spans lines that look like rows. If the quote is a stray one, "
-                "delete it or set `quotes: literal`. If the lines are one text, set `quotes: csv`.",
-                grid.place(row),
-            )
+            raise grid.source.error(doubt, grid.place(row))
+        if breaks > 1 and all(len(cells) == len(row.cells) for cells in pieces):
+            grid.source.warn(doubt, grid.place(row))

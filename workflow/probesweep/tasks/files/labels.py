@@ -37,7 +37,7 @@ def read_labels(table: Table) -> tuple[list[int], list[str]]:
     folded = [fold(value) for value in values]
     places = dict(zip(reversed(folded), reversed(table.places), strict=True))  # of each label's first row
     meanings = _meanings(list(dict.fromkeys(folded)))
-    _check_missing(table, Counter(folded), places, meanings)
+    _check_missing(table, folded, meanings)
     _check_thousands(table, folded, places)
     if table.source.spec.bins:
         return _binned(table, [meanings[label] for label in folded], table.source.spec.bins)
@@ -68,7 +68,7 @@ def _meanings(labels: list[str]) -> dict[str, Meaning]:
     return {label: Decimal(truths[label]) if truths else _meaning(label) for label in labels}
 
 
-def _check_missing(table: Table, counts: Counter[str], places: dict[str, str], meanings: dict[str, Meaning]) -> None:
+def _check_missing(table: Table, folded: list[str], meanings: dict[str, Meaning]) -> None:
     """Among numbers or truth values NA is a gap, and among words it may be a class. So may -1 among 0, 1 and 2."""
     spec = table.source.spec
     named = {fold(str(grade)) for grade in spec.ordered} if isinstance(spec.ordered, list) else set()
@@ -79,15 +79,16 @@ def _check_missing(table: Table, counts: Counter[str], places: dict[str, str], m
     if marks <= {-1, -100} and 0 in numbers and not (spec.ordered or spec.bins):
         gaps += [label for label, meaning in meanings.items() if meaning in marks]
     for gap in gaps if rest else ():
-        found = f"the label {shown(gap)} ({counted(counts[gap], 'row')})"
-        cure = f"To leave those rows out, set `unlabelled: [{shown(gap)}]`."
+        name, place = shown(tidy(table.cells["label"][folded.index(gap)])), table.places[folded.index(gap)]
+        found = f"the label {name} ({counted(folded.count(gap), 'row')})"
+        cure = f"To leave those rows out, set `unlabelled: [{name}]`."
         is_number = isinstance(meanings[gap], Decimal)
         if is_number and spec.unlabelled is not None:
             continue
         if meanings[gap] != -1 and all(isinstance(meaning, Decimal) for meaning in rest):
-            raise table.source.error(f"{found} marks a missing value. {cure}", places[gap])
+            raise table.source.error(f"{found} marks a missing value. {cure}", place)
         if gap != "none" and spec.unlabelled is None:
-            table.source.warn(f"{found} is read as a class. {cure} To keep it, set `unlabelled: []`.", places[gap])
+            table.source.warn(f"{found} is read as a class. {cure} To keep it, set `unlabelled: []`.", place)
 
 
 def _check_thousands(table: Table, folded: list[str], places: dict[str, str]) -> None:
