@@ -137,7 +137,7 @@ def test_the_thread_count_changes_no_bit(tmp_path):
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=120), min_size=1, max_size=30))
 def test_trees_hold_each_text_once_and_share_only_prefixes(texts):
-    trees = prefix_trees(texts)
+    trees = prefix_trees(dict(enumerate(texts)))
     assert sorted(row for tree in trees for row in tree.paths) == list(range(len(texts)))
     for tree in trees:
         prefixes = {

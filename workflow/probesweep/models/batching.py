@@ -1,6 +1,6 @@
 """Arranging token sequences into batches of a bounded number of tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 Tokens = Sequence[int]
@@ -13,24 +13,25 @@ class Strand:
     """One row of a batch: a single text, or a tree of texts that share their prefixes."""
 
     tokens: list[int] = field(default_factory=list)
-    paths: dict[int, list[int]] = field(default_factory=dict)  # each text's row in the task: its places here
+    paths: dict[int, list[int]] = field(default_factory=dict)  # each text's row: its places here
+    types: Tokens | None = None
 
 
-def single_strands(texts: Sequence[Tokens]) -> list[Strand]:
-    return [Strand(list(tokens), {row: list(range(len(tokens)))}) for row, tokens in enumerate(texts)]
+def single_strands(texts: Mapping[int, Tokens], types: Mapping[int, Tokens]) -> list[Strand]:
+    return [Strand(list(tokens), {row: list(range(len(tokens)))}, types.get(row)) for row, tokens in texts.items()]
 
 
-def prefix_trees(texts: Sequence[Tokens]) -> list[Strand]:
+def prefix_trees(texts: Mapping[int, Tokens]) -> list[Strand]:
     """Merge common prefixes: a causal model gives a prefix the same states whatever follows it."""
-    trees = [Strand()]
+    trees: list[Strand] = []
     previous: Tokens = ()
     path: list[int] = []
-    for row in sorted(range(len(texts)), key=lambda row: tuple(texts[row])):
+    for row in sorted(texts, key=lambda row: tuple(texts[row])):
         tokens = texts[row]
         shared = 0
         while shared < min(len(tokens), len(previous)) and tokens[shared] == previous[shared]:
             shared += 1
-        if trees[-1].tokens and len(trees[-1].tokens) + len(tokens) - shared > TREE_TOKENS:
+        if not trees or len(trees[-1].tokens) + len(tokens) - shared > TREE_TOKENS:
             trees.append(Strand())
             shared = 0
         tree = trees[-1]

@@ -1,130 +1,143 @@
-"""Running texts through a model, and pooling every layer's states into one vector a text."""
+"""Running texts through a model, and pooling every layer's states into a vector for each text or span."""
 
-import logging
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
-from probesweep.models.architectures import PADDED_ARCHITECTURES, TREE_ARCHITECTURES
-from probesweep.models.batching import Strand, batches, prefix_trees, single_strands
+from probesweep.models.batching import Strand, Tokens
+from probesweep.models.forward import Inputs, run_batches
 from probesweep.models.loading import LoadedModel
+from probesweep.models.pooling import classification_token, pooled_places, pooling_weights
+from probesweep.models.tokens import tokenize
+from probesweep.tasks.examples import Examples
 
-log = logging.getLogger(__name__)
-
-BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
+# The most examples whose vectors are held at once. Another size gives other batches, and so other rounding.
+WINDOW = 8192
 
 
 @dataclass(frozen=True)
 class Embedded:
-    vectors: NDArray[np.float32]  # layers x texts x width
-    truncated: int
+    vectors: NDArray[np.float32]  # layers x examples x width
+    truncated: int  # texts
     batch_tokens: int
+    model_seconds: float
+    lost: list[int]  # spans without a token, or cut even in part, by their index among all examples; NaN vectors
 
 
-def tokenize(loaded: LoadedModel, texts: Sequence[str]) -> tuple[list[list[int]], int]:
-    """Token ids with the tokenizer's own special tokens, and how many texts were cut to the context."""
-    sequences: list[list[int]] = loaded.tokenizer(list(texts), verbose=False)["input_ids"]
-    limit = loaded.context
-    too_long = [row for row, tokens in enumerate(sequences) if limit and len(tokens) > limit]
-    for row in too_long:
-        sequences[row] = loaded.tokenizer(texts[row], truncation=True, max_length=limit)["input_ids"]
-    if [] in sequences:
-        raise ProbesweepError(f"The tokenizer gives no tokens for row {sequences.index([]) + 1} of the task.")
-    if max(map(max, sequences)) >= loaded.model.get_input_embeddings().weight.shape[0]:
-        raise ProbesweepError("The tokenizer has tokens that the model lacks. Check the model's `tokenizer`.")
-    return sequences, len(too_long)
+@dataclass
+class _Reading:
+    """What the model reads for a window, by the row of each text that has something to pool."""
+
+    sequences: dict[int, Tokens] = field(default_factory=dict)
+    types: dict[int, Tokens] = field(default_factory=dict)
+    pools: dict[int, dict[int, Sequence[int]]] = field(default_factory=dict)
+    truncated: int = 0
+    lost: list[int] = field(default_factory=list)
 
 
-def _model_inputs(batch: list[Strand], as_trees: bool, loaded: LoadedModel) -> dict[str, torch.Tensor]:
-    """Padding goes on the right and is masked by length, so the tokenizer needs no pad token."""
-    length = len(batch[0].tokens)
-    tokens = np.full((len(batch), length), loaded.padding_id)
-    for index, strand in enumerate(batch):
-        tokens[index, : len(strand.tokens)] = strand.tokens
-    if not as_trees:
-        real = np.arange(length) < np.array([[len(strand.tokens)] for strand in batch])
-        return {"input_ids": torch.from_numpy(tokens), "attention_mask": torch.from_numpy(real).long()}
-    positions = np.zeros_like(tokens)
-    visible = np.tile(np.eye(length, dtype=bool), (len(batch), 1, 1))
-    for index, strand in enumerate(batch):
-        for path in map(np.array, strand.paths.values()):
-            positions[index, path] = np.arange(len(path))
-            visible[index, path[:, None], path] = np.tri(len(path), dtype=bool)
-    dtype = loaded.model.dtype
-    mask = torch.zeros(visible.shape, dtype=dtype).masked_fill_(torch.from_numpy(~visible), torch.finfo(dtype).min)
-    return {
-        "input_ids": torch.from_numpy(tokens),
-        "position_ids": torch.from_numpy(positions),
-        "attention_mask": mask[:, None],
-    }
+def _read(loaded: LoadedModel, examples: Examples, window: range, pooling: str) -> _Reading:
+    spans, pairs, reading = examples.spans, examples.text_pairs, _Reading()
+    members = defaultdict[int, list[int]](list)
+    for example in window:
+        members[spans[example][0] if spans else example].append(example)
+    begun_earlier = spans[window.start - 1][0] if spans and window.start else None
+    inputs = tokenize(loaded, [examples.texts[row] for row in members], pairs and [pairs[row] for row in members])
+    for row, text in zip(members, inputs, strict=True):
+        kept = {place: index for index, place in enumerate(text.kept(loaded.context))}
+        reading.truncated += len(kept) < len(text.ids) and row != begun_earlier
+        for example in members[row]:
+            if spans:
+                _, start, end = spans[example]
+                covered = text.span(start, end) if 0 <= start < end <= len(examples.texts[row]) else []
+                if not covered or not all(place in kept for place in covered):
+                    reading.lost.append(example)
+                    continue
+            else:
+                covered = [place for place in text.own if place in kept] if loaded.chat_template else list(kept)
+                if not covered:
+                    raise ProbesweepError(f"The tokenizer gives no tokens for row {row + 1} of the task.")
+                if pooling == "cls":
+                    covered = classification_token(text) or covered
+            reading.pools.setdefault(row, {})[example] = [kept[place] for place in pooled_places(covered, pooling)]
+        if row in reading.pools:
+            reading.sequences[row] = [text.ids[place] for place in kept]
+            if text.types:
+                reading.types[row] = [text.types[place] for place in kept]
+    return reading
 
 
-def _pooling_weights(batch: list[Strand], pooling: str) -> tuple[torch.Tensor, NDArray[np.int64]]:
-    """The weight of each place for each text (strands x texts x places), and the texts' rows; -1 is padding."""
-    most = max(len(strand.paths) for strand in batch)
-    weights = np.zeros((len(batch), most, len(batch[0].tokens)), np.float32)
-    rows = np.full((len(batch), most), -1)
-    for index, strand in enumerate(batch):
-        for slot, (row, path) in enumerate(strand.paths.items()):
-            places = {"mean": path, "cls": path[:1], "last": path[-1:]}[pooling]
-            weights[index, slot, places] = 1 / len(places)
-            rows[index, slot] = row
-    return torch.from_numpy(weights), rows
+def _embed_window(
+    loaded: LoadedModel,
+    examples: Examples,
+    window: range,
+    pooling: str,
+    threads: int,
+    batch_tokens: int | None,
+    layers: Sequence[int],
+) -> Embedded:
+    reading = _read(loaded, examples, window, pooling)
+    vectors = np.full((len(layers), len(window), loaded.shape.width), np.nan, np.float32)
+
+    def pool(batch: list[Strand], inputs: Inputs) -> None:
+        weights, slots = pooling_weights(batch, reading.pools)
+        weights, states, real = weights.to(loaded.model.device), loaded.hidden_states(inputs), slots >= 0
+        pooled = torch.stack([weights @ states[layer].float() for layer in layers]).cpu().numpy()[:, real]
+        loaded.require_finite(pooled)
+        vectors[:, slots[real] - window.start] = pooled
+
+    started = time.perf_counter()
+    budget = run_batches(loaded, reading.sequences, pool, threads, batch_tokens, reading.types)
+    return Embedded(vectors, reading.truncated, budget, time.perf_counter() - started, sorted(reading.lost))
+
+
+def embed_windows(
+    loaded: LoadedModel,
+    examples: Examples,
+    pooling: str,
+    threads: int = 1,
+    batch_tokens: int | None = None,
+    layers: Sequence[int] | None = None,
+) -> Iterator[Embedded]:
+    """Consecutive windows of the examples, in order, so that memory does not grow with the task."""
+    if pooling in ("cls", "first") and examples.spans is None and loaded.causal:
+        raise ProbesweepError(
+            f"`pooling: {pooling}` makes no sense for a causal model: its first token sees nothing of the text. "
+            "Use `last` or `mean`."
+        )
+    layers = range(loaded.shape.n_layers + 1) if layers is None else layers
+    for start in range(0, len(examples), WINDOW):
+        window = range(start, min(start + WINDOW, len(examples)))
+        embedded = _embed_window(loaded, examples, window, pooling, threads, batch_tokens, layers)
+        batch_tokens = embedded.batch_tokens
+        yield embedded
+        del embedded
 
 
 def embed(
-    loaded: LoadedModel, texts: Sequence[str], pooling: str, threads: int = 1, batch_tokens: int | None = None
+    loaded: LoadedModel,
+    examples: Examples | Sequence[str],
+    pooling: str,
+    threads: int = 1,
+    batch_tokens: int | None = None,
+    layers: Sequence[int] | None = None,
 ) -> Embedded:
-    model, device = loaded.model, loaded.model.device
-    if pooling == "cls" and loaded.causal:
-        raise ProbesweepError(
-            "`pooling: cls` makes no sense for a causal model: its first token sees nothing of the text. "
-            "Use `last` or `mean`."
+    """All the windows as one."""
+    examples = examples if isinstance(examples, Examples) else Examples(list(examples))
+    depth = loaded.shape.n_layers + 1 if layers is None else len(layers)
+    whole = Embedded(np.empty((depth, len(examples), loaded.shape.width), np.float32), 0, 0, 0, [])
+    for number, part in enumerate(embed_windows(loaded, examples, pooling, threads, batch_tokens, layers)):
+        whole.vectors[:, number * WINDOW : (number + 1) * WINDOW] = part.vectors
+        whole = Embedded(
+            whole.vectors,
+            whole.truncated + part.truncated,
+            part.batch_tokens,
+            whole.model_seconds + part.model_seconds,
+            whole.lost + part.lost,
         )
-    sequences, truncated = tokenize(loaded, texts)
-    architecture = None if loaded.remote_code else model.config.model_type
-    as_trees = architecture in TREE_ARCHITECTURES and loaded.causal
-    may_pad = as_trees or architecture in PADDED_ARCHITECTURES
-    pending = prefix_trees(sequences) if as_trees else single_strands(sequences)
-    vectors = np.empty((loaded.shape.n_layers + 1, len(texts), loaded.shape.width), np.float32)
-
-    @torch.inference_mode()
-    def run(batch: list[Strand]) -> None:
-        inputs = {name: value.to(device) for name, value in _model_inputs(batch, as_trees, loaded).items()}
-        weights, rows = _pooling_weights(batch, pooling)
-        weights = weights.to(device)
-        states = loaded.hidden_states(inputs)
-        pooled = torch.stack([weights @ state.float() for state in states]).cpu().numpy()[:, rows >= 0]
-        loaded.require_finite(pooled)
-        vectors[:, rows[rows >= 0]] = pooled
-
-    def run_if_it_fits(batch: list[Strand]) -> bool:
-        try:
-            run(batch)
-        except torch.OutOfMemoryError:
-            return False
-        return True
-
-    budget = batch_tokens or BATCH_TOKENS[device.type]
-    # Each batch has one thread, with batches side by side, so the thread count cannot change a bit.
-    torch.set_num_threads(1)
-    workers = threads if device.type == "cpu" else 1
-    with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        while pending:
-            planned = batches(pending, budget, may_pad)
-            failed = [b for b, fitted in zip(planned, pool.map(run_if_it_fits, planned), strict=True) if not fitted]
-            pending = [strand for batch in failed for strand in batch]
-            if any(len(batch) == 1 for batch in failed):
-                raise ProbesweepError(
-                    "Out of memory on a single text. Use a larger GPU, `dtype: bfloat16` or a lower `max_length`."
-                )
-            if failed:
-                budget = min(len(batch) * len(batch[0].tokens) for batch in failed) // 2
-                log.warning("Out of memory: halving the batch to %d tokens.", budget)
-                torch.cuda.empty_cache()
-    return Embedded(vectors, truncated, budget)
+    return whole
