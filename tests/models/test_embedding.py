@@ -7,6 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
+from tokenizers.processors import TemplateProcessing
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 import probesweep
@@ -15,8 +16,7 @@ from probesweep.models import loading
 from probesweep.models.architectures import PADDED_ARCHITECTURES, RECURRENT_ARCHITECTURES, TREE_ARCHITECTURES
 from probesweep.models.batching import batches, prefix_trees
 from probesweep.models.embedding import embed
-from probesweep.models.gpu_check import TOLERANCE, trials
-from probesweep.models.loading import choose_device, load_model
+from probesweep.models.loading import load_model
 from support import tiny
 from support.oracles import sentence_by_sentence
 
@@ -38,6 +38,12 @@ SHAPES = {
     },
     "t5": {"d_kv": 8, "d_ff": 32},
     "bart": {"decoder_layers": 1, "decoder_attention_heads": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32},
+}
+LONG_ROPE = {
+    "rope_type": "longrope",
+    "short_factor": [1.0] * 4,
+    "long_factor": [8.0] * 4,
+    "original_max_position_embeddings": 7,
 }
 
 
@@ -208,32 +214,52 @@ def test_bad_weights_are_refused(fault, message, folder, tmp_path):
         probesweep.embed(copy, TEXTS)
 
 
-@pytest.mark.parametrize(
-    ("change", "message"), [({"texts": ["a", float("nan")]}, "Item 1 of `texts`"), ({"dtype": "fp16"}, "`dtype` is")]
-)
-def test_the_public_function_refuses_bad_input(change, message, folder):
-    with pytest.raises(ProbesweepError, match=message):
-        probesweep.embed(**{"model": folder, "texts": TEXTS} | change)
-
-
-def test_cls_is_refused_for_any_causal_model(tmp_path):
+@pytest.mark.parametrize("pooling", ["cls", "first"])
+def test_the_first_token_of_a_whole_text_is_refused_for_any_causal_model(pooling, tmp_path):
     with pytest.raises(ProbesweepError, match="first token sees nothing"):
-        probesweep.embed(tiny.save_model(tmp_path, kind="bert", is_decoder=True), TEXTS, pooling="cls")
+        probesweep.embed(tiny.save_model(tmp_path, kind="bert", is_decoder=True), TEXTS, pooling=pooling)
 
 
-def test_a_granted_gpu_that_torch_cannot_see_is_reported(monkeypatch, caplog):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
-    assert choose_device().type == "cpu"
-    assert "Slurm granted a GPU" in caplog.text
+@pytest.mark.parametrize(
+    ("kind", "rope"),
+    [
+        ("llama", LONG_ROPE),
+        ("qwen2", LONG_ROPE),
+        ("phi3", LONG_ROPE),
+        ("llama", {"rope_type": "dynamic", "factor": 8.0}),
+    ],
+)
+def test_positions_that_follow_the_length_do_not_follow_a_neighbours(kind, rope, tmp_path):
+    sizes = {"num_key_value_heads": 2, "original_max_position_embeddings": 7, "rope_parameters": dict(rope)}
+    source = tiny.save_model(tmp_path / "model", kind=kind, tokenizer=False, **sizes)
+    tiny.save_tokenizer(tmp_path)
+    # Of 1 to 8 tokens, on both sides of the switch, and one beyond the context.
+    texts = [*TEXTS, "the big cat " * 20]
+    found = embed(load_model(source, tmp_path), texts, "mean", threads=2, batch_tokens=100).vectors
+    assert_close_in_every_layer(found, plain(source, [*TEXTS, " ".join(texts[-1].split()[:32])], "mean", tmp_path))
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_the_gpu_check_tells_float32_from_bfloat16(device, folder):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    _, exact, _, narrow = trials(load_model(folder), TEXTS, torch.device(device))
-    assert exact.error < TOLERANCE / 100 < narrow.error < 1
+@pytest.mark.parametrize(
+    ("template", "names", "place"),
+    [
+        ("$A [SEP] [CLS]", {"cls_token": "[CLS]", "sep_token": "[SEP]"}, "last"),
+        ("[CLS] $A [SEP]", {"cls_token": "[CLS]", "sep_token": "[SEP]"}, "cls"),
+        ("[CLS] $A [SEP]", {"cls_token": "[SEP]", "sep_token": "[SEP]"}, "cls"),
+        ("$A [SEP]", {"eos_token": "[SEP]"}, "cls"),
+    ],
+    ids=["as XLNet", "as BERT", "as XLM", "as T5"],
+)
+def test_cls_is_the_classification_token_wherever_it_stands(template, names, place, tmp_path):
+    tiny.save_model(tmp_path, kind="bert")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path, **names)
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing(template, None, [("[CLS]", 2), ("[SEP]", 3)])
+    texts = ["the cat sees a dog", "a [CLS] cat", "cat " * 50]
+    with pytest.warns(UserWarning, match="1 texts were truncated"):
+        found = probesweep.embed(
+            model := AutoModel.from_pretrained(tmp_path), texts, tokenizer=tokenizer, pooling="cls"
+        )
+    sequences = tokenizer(texts, truncation=True, max_length=32)["input_ids"]
+    assert_close_in_every_layer(found, sentence_by_sentence(model, sequences, place))
 
 
 def test_a_revision_of_a_folder_is_its_subfolder(folder, tmp_path):

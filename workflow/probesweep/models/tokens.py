@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,10 @@ if TYPE_CHECKING:
     from probesweep.models.loading import LoadedModel
 
 # Some chat templates state today's date, which would give other vectors every day.
-CHAT_DATE = datetime(2025, 1, 1)
+FIXED_DATE = (
+    "{% macro strftime_now(format) %}{{ format | replace('%Y', '2025') | replace('%m', '01') | replace('%d', '01')"
+    " | replace('%b', 'Jan') | replace('%B', 'January') }}{% endmacro %}\n"
+)
 PLACEHOLDER = "\ue000"
 
 
@@ -28,7 +30,7 @@ class Tokenized:
     added: list[int]  # 1 for each special token that the tokenizer added
     encoding: Any = None  # with offsets and words, from a fast tokenizer
     types: list[int] | None = None
-    # Where `string` holds more than one text: each text's characters in it, and what was trimmed from the first's start.
+    # Where texts were set within `string`: each one's characters, and how many the first lost at its start.
     stretches: tuple[tuple[int, int], ...] = ()
     trimmed: int = 0
 
@@ -68,9 +70,9 @@ class Tokenized:
         """The places that fit. The longer sentence loses its end, and the special tokens and the template stay."""
         if not context or len(self.ids) <= context:
             return range(len(self.ids))
-        sentences, dropped = [list(sentence) for sentence in self.sentences], set[int]()
+        sentences, dropped = sorted(map(list, self.sentences), key=len), set[int]()
         while len(self.ids) - len(dropped) > context:
-            longer = max(reversed(sentences), key=len)
+            longer = max(sentences, key=len)
             if len(longer) <= 1:
                 raise ProbesweepError(
                     f"The special tokens and the chat template leave no room for a text in {context} tokens. "
@@ -119,7 +121,8 @@ def _separator(tokenizer: Any) -> str:
 def _user_turn(tokenizer: Any, text: str) -> str:
     turn = [{"role": "user", "content": text}]
     try:
-        return str(tokenizer.apply_chat_template(turn, tokenize=False, strftime_now=CHAT_DATE.strftime))
+        template = FIXED_DATE + tokenizer.get_chat_template()
+        return str(tokenizer.apply_chat_template(turn, chat_template=template, tokenize=False))
     except Exception as error:
         raise ProbesweepError(f"The chat template cannot wrap a user's turn: {error}") from error
 
