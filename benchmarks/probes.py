@@ -15,9 +15,8 @@ from benchmarks.common import must_agree, show, task_rows, timed, vectors
 from probesweep.probes.cell import Cell, Floats, Indices
 from probesweep.probes.mlp import MlpProbe
 from probesweep.probes.mlp.fitting import MIN_GAIN, score_mlp, split_rows
-from probesweep.probes.online_code import code_blocks, cut_points
+from probesweep.probes.online_code import Coder, cut_points
 from probesweep.probes.ridge import RidgeProbe
-from probesweep.probes.ridge.fitting import score_ridge
 from probesweep.probes.source import Source
 from support.oracles import plain_mlp
 
@@ -45,8 +44,7 @@ def with_scikit_learn(cell: Cell) -> float:
 
     with warnings.catch_warnings(action="ignore"):
         fit_and_predict(train, test)
-        blocks = code_blocks(cell, train, cut_points(train, PAPER.portions), fit_and_predict)
-    return sum(block["bits"] for block in blocks)
+        return float(Coder(cell, fit_and_predict, fallback=False)(train, cut_points(train, PAPER.portions)).sum())
 
 
 def run() -> None:
@@ -60,7 +58,7 @@ def run() -> None:
             plain, (bits, _) = timed(partial(plain_mlp, cell, PAPER))
             fast, score = timed(partial(score_mlp, cell, PAPER))
             peer, peer_bits = timed(partial(with_scikit_learn, cell))
-            ridge, ridge_score = timed(partial(score_ridge, cell, RIDGE))
+            ridge, ridge_score = timed(partial(RIDGE.score, cell))
             # Training amplifies rounding, and may then stop at another epoch.
             must_agree(math.isclose(sum(bits), score.codelength or 0, rel_tol=0.1), f"{model}, layer {layer}")
             must_agree(math.isclose(peer_bits, score.codelength or 0, rel_tol=0.4), f"{model} with scikit-learn")

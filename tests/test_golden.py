@@ -53,6 +53,7 @@ OUTPUTS = {
     "bag_of_words": lambda _: projected(bag_of_words(text_rows(TEXTS))),
     "mlp": lambda _: probe_output("paper"),
     "ridge": lambda _: probe_output("ridge"),
+    "logistic": lambda _: probe_output("logistic"),
     "cv": lambda _: probe_output("cv-simple") + probe_output("cv-layers"),
 }
 

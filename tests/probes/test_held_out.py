@@ -70,6 +70,11 @@ def test_the_public_function_warns_of_groups_that_its_probe_ignores():
         probesweep.score(cell.x, cell.labels, groups=cell.groups)
 
 
+def test_none_means_unordered():
+    cell = make_cell()
+    assert probesweep.score(cell.x, cell.labels, "logistic", ordered=None)["qwk"] is None
+
+
 def test_bag_of_words():
     x = bag_of_words(text_rows(["The cat, the cat.", "the dog,", "A DOG!", "किताब 猫が", "किताब 猫"]))
     # Columns: , dog the किताब 猫
@@ -93,6 +98,15 @@ def test_bag_of_words():
         ({"labels": np.linspace(0, 1, 200)}, "looks like ids"),
         ({"labels": np.zeros((200, 2))}, "one vector, label and group"),
         ({"ordered": [1, 2]}, "each label once"),
+        ({"ordered": "yes"}, "True, False or a list"),
+        ({"ordered": [[0], [1]]}, "each label once"),
+        ({"labels": None}, "`labels` must be a list"),
+        ({"groups": 5}, "`groups` must be a list"),
+        ({"vectors": ["a cat"] * 200}, "dense array of numbers"),
+        ({"vectors": np.zeros((3, 200, 4))}, "Choose one layer"),
+        ({"probe": None}, "a name, a dictionary"),
+        ({"probe": {"kind": "mlp", "centre": True}}, "centre: unknown key. Did you mean 'center'"),
+        ({"probe": {"kind": "ridge", "given": "embedding"}}, "needs a study"),
         ({"seed": -1}, "whole number"),
         ({"labels": [*range(25)] * 8, "probe": {"kind": "cv", "folds": 10}}, "cannot fill 10 folds"),
         ({"probe": "rigde"}, "Did you mean 'ridge'"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from probesweep import ProbesweepError
+from probesweep import ProbesweepError, score
 from probesweep.probes.mlp import MlpProbe
 from probesweep.probes.mlp.fitting import score_mlp, split_rows
 from probesweep.probes.network import Network, initial_layers
@@ -61,12 +61,12 @@ def test_the_kernel_takes_the_steps_of_pytorch(sizes, batch, dropout):
 def test_a_whole_cell_matches_the_plain_recipe(options):
     cell, probe = make_cell(n=300, classes=3), MlpProbe(name="p", **options)
     bits, accuracy = plain_mlp(cell, probe)
-    score = score_mlp(cell, probe)
-    assert [block["bits"] for block in score.blocks] == pytest.approx(bits, rel=1e-3)
-    assert (score.n, score.accuracy) == (240, pytest.approx(accuracy))
-    assert score.compression == pytest.approx(240 * np.log2(3) / sum(bits), rel=1e-3)
+    found = score_mlp(cell, probe)
+    assert [block["bits"] for block in found.blocks] == pytest.approx(bits, rel=1e-3)
+    assert (found.n, found.accuracy) == (240, pytest.approx(accuracy))
+    assert found.compression == pytest.approx(240 * np.log2(3) / sum(bits), rel=1e-3)
     in_nats = bits[0] + sum(bits[1:]) * np.log(2)
-    assert score.compression_nats == pytest.approx(240 * np.log2(3) / in_nats, rel=1e-3)
+    assert found.compression_nats == pytest.approx(240 * np.log2(3) / in_nats, rel=1e-3)
 
 
 def test_the_papers_cuts():
@@ -98,11 +98,29 @@ def test_groups_and_given_splits_are_respected():
     assert (sorted(test), len(train), len(dev)) == (list(range(50)), 135, 15)
 
 
-def test_standardising_rescues_vectors_with_a_large_mean():
+@pytest.mark.parametrize("option", ["standardize", "center"])
+def test_vectors_with_a_large_mean_can_be_rescued(option):
     cell = make_cell(n=600, width=64)
     cell = replace(cell, x=cell.x + 300)
-    raw, standardised = (score_mlp(cell, MlpProbe(name="p", standardize=flag)) for flag in (False, True))
+    raw, standardised = (score_mlp(cell, MlpProbe(name="p", **{option: flag})) for flag in (False, True))
     assert raw.compression < 1.2 < 2 < standardised.compression
+
+
+def test_centring_subtracts_the_mean_and_keeps_the_scale():
+    x = make_cell().x * 7 + 5
+    np.testing.assert_allclose(
+        MlpProbe(name="p", center=True).inputs(replace(make_cell(), x=x)), x - x.mean(0), atol=1e-4
+    )
+
+
+def test_a_rare_label_that_the_recipe_misses_is_warned_of():
+    labels = np.arange(2000) < 40
+    x = np.random.RandomState(0).normal(size=(2000, 16)) + 3 * np.outer(labels, np.eye(16)[0])
+    with pytest.warns(UserWarning, match="Only 40 of 2,000 rows .* `ridge` or `logistic`"):
+        score(x, labels)
+    assert score(x, labels, "ridge")["beat_prior"]
+    assert score(x, labels, "logistic")["beat_prior"]
+    assert MlpProbe(name="p").check_labels([60, 40]) == []
 
 
 def test_divergence_is_an_error_and_not_a_number():

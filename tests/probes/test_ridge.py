@@ -1,5 +1,4 @@
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -7,10 +6,9 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 
-from probesweep.probes.cell import Draw
-from probesweep.probes.online_code import cut_points, shuffled_by_group
-from probesweep.probes.ridge import RidgeProbe, calibration
-from probesweep.probes.ridge.fitting import RidgeCoder, fit_path, score_ridge
+from probesweep.probes.cell import chunks
+from probesweep.probes.ridge import RidgeProbe, calibration, fitting
+from probesweep.probes.ridge.fitting import RidgePath, RidgePredictor
 from support.cells import make_cell
 
 PROBE = RidgeProbe(name="ridge")
@@ -30,16 +28,28 @@ def refit_without_each_group(x, targets, groups, penalty):
 def test_leaving_groups_out_equals_refitting(width, sizes):
     groups = np.random.RandomState(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
     cell = make_cell(len(groups), width, classes=3, shares=[0.6, 0.3, 0.1])
-    x, targets, penalties = cell.x.astype(float) + 3, np.eye(3)[cell.labels], np.array([0.01, 1, 100])
-    residuals, left_out = fit_path(x - x.mean(axis=0), targets, groups, penalties)
-    for index, penalty in enumerate(penalties):
-        np.testing.assert_allclose(left_out[index], refit_without_each_group(x, targets, groups, penalty), atol=1e-7)
-        np.testing.assert_allclose(residuals[index], targets - Ridge(penalty).fit(x, targets).predict(x), atol=1e-7)
+    cell = replace(cell, x=cell.x + 3, groups=groups)
+    x, targets, path = cell.standardized(), np.eye(3)[cell.labels], RidgePath(cell, np.arange(len(groups)))
+    left_out = path.left_out(len(groups))
+    for index in (0, 7, 14):
+        penalty = path.penalties[index]
+        np.testing.assert_allclose(left_out[index].T, refit_without_each_group(x, targets, groups, penalty), atol=1e-7)
+        np.testing.assert_allclose(path.weights(index).T, Ridge(penalty).fit(x, targets).coef_, atol=1e-7)
+
+
+def test_chunks_change_nothing_and_a_sample_for_calibration_little(monkeypatch):
+    cell = make_cell(1200, 12, classes=5, group_size=3)
+    whole = PROBE.score(cell).codelength
+    for module in (fitting, calibration):
+        monkeypatch.setattr(module, "chunks", lambda rows, *_: chunks(rows, 1, 97))
+    assert PROBE.score(cell).codelength == pytest.approx(whole, rel=1e-7)
+    monkeypatch.setattr(fitting, "CALIBRATION_ENTRIES", 1000)
+    assert 0 < abs(PROBE.score(cell).codelength / whole - 1) < 0.03
 
 
 def test_a_blocks_probabilities_equal_a_brute_force_search():
     cell = make_cell(80, 10, classes=3, shares=[0.6, 0.3, 0.1], group_size=4)
-    sent, block, coder = np.arange(60), np.arange(60, 80), RidgeCoder(cell)
+    sent, block, coder = np.arange(60), np.arange(60, 80), RidgePredictor(cell)
     x = (cell.x.astype(float) - cell.x.mean(axis=0, dtype=float)) / cell.x.std(axis=0, dtype=float)
     labels = cell.labels[sent]
     targets, frequencies = np.eye(3)[labels], np.log((np.bincount(labels) + 1) / 63)
@@ -58,42 +68,3 @@ def test_a_blocks_probabilities_equal_a_brute_force_search():
 
     expected = min(map(calibrated, 10 * np.logspace(-4, 3, 15)), key=lambda pair: pair[0])[1]
     np.testing.assert_allclose(coder(sent, block), expected, atol=1e-3)
-
-
-@pytest.mark.parametrize("classes", [2, 4])
-def test_a_receiver_without_the_later_labels_gets_the_same_probabilities(classes):
-    cell = make_cell(classes=classes, group_size=2)
-    order = shuffled_by_group(cell.groups, cell.rng(Draw.ORDER))
-    cuts, bits = cut_points(cell.groups[order], PROBE.portions), []
-    for start, end in pairwise(cuts):
-        sent, block = order[:start], order[start:end]
-        assert set(cell.groups[sent]).isdisjoint(cell.groups[block])
-        unknown = cell.labels.copy()
-        unknown[order[start:]] = np.random.RandomState(start).randint(classes, size=200 - start)
-        log_p = RidgeCoder(replace(cell, labels=unknown))(sent, block)
-        np.testing.assert_array_equal(log_p, RidgeCoder(cell)(sent, block))
-        np.testing.assert_allclose(np.exp(log_p).sum(axis=1), 1)
-        bits.append(-log_p[np.arange(len(block)), cell.labels[block]].sum() / np.log(2))
-    score = score_ridge(cell, PROBE)
-    assert score.n == 200
-    assert score.codelength == pytest.approx(cuts[0] * np.log2(classes) + sum(bits))
-    assert score.compression > 2
-
-
-@pytest.mark.parametrize(("shares", "chance"), [([0.5, 0.5], 1), ([0.9, 0.1], 2.13), ([0.7, 0.2, 0.1], 1.37)])
-def test_noise_compresses_as_label_frequencies_do(shares, chance):
-    labels = np.repeat(np.arange(len(shares)), [round(3000 * share) for share in shares])
-    score = score_ridge(replace(make_cell(3000, classes=len(shares), signal=0), labels=labels), PROBE)
-    assert score.compression_prior == pytest.approx(chance, abs=0.005)
-    assert 0.96 < score.compression / score.compression_prior < 1.005
-
-
-def test_constant_vectors_give_chance():
-    cell = make_cell()
-    assert score_ridge(replace(cell, x=np.full_like(cell.x, 0.1)), PROBE).compression == pytest.approx(1, abs=0.03)
-
-
-def test_accuracy_is_on_the_test_rows_of_a_given_split():
-    cell = make_cell(signal=5, splits=np.array(["train"] * 180 + ["test"] * 20))
-    cell.labels[180:] ^= 1
-    assert score_ridge(cell, PROBE).accuracy == 0

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,16 +48,38 @@ class Cell:
         """Hewitt and Liang's control task: each word type gets one label, drawn by the labels' frequencies."""
         return replace(self, labels=self.rng(Draw.CONTROL_TASK).choice(self.labels, types.max() + 1)[types])
 
-    def standardized(self) -> Floats:
-        """Over all rows: both ends of the code know the inputs, and only labels are sent."""
-        x = self.x.astype(np.float64)
-        if not self.prescaled:
-            mean = x.mean(axis=0)
-            x -= mean
-            spread = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
-            # What varies by float32 rounding alone is constant.
-            x /= np.where(spread > 1e-6 * np.abs(mean), spread, np.inf)
+    @cached_property
+    def _mean(self) -> Floats:
+        mean: Floats = self.x.mean(axis=0, dtype=np.float64)
+        return mean
+
+    @cached_property
+    def _spread(self) -> Floats:
+        centred = (self.x[part] - self._mean for part in chunks(*self.x.shape))
+        spread = np.sqrt(sum(np.einsum("ij,ij->j", part, part) for part in centred) / len(self.x))
+        # What varies by float32 rounding alone is constant.
+        return np.where(spread > 1e-6 * np.abs(self._mean), spread, np.inf)
+
+    def standardized(self, rows: Indices | slice = slice(None), dtype: type[np.floating[Any]] = np.float64) -> Floats:
+        """By the mean and spread of all rows: both ends of the code know the inputs, and only labels are sent."""
+        if self.prescaled:
+            return self.x[rows].astype(dtype)
+        x: Floats = self.x[rows] - self._mean.astype(dtype)
+        x /= self._spread.astype(dtype)
         return x
+
+    def centered(self) -> Floats:
+        return self.x - self._mean.astype(np.float32)
+
+    def mean_squared_length(self) -> float:
+        """Of a standardised row."""
+        return float(self.x.shape[1] if self.prescaled else np.isfinite(self._spread).sum()) or 1.0
+
+
+def chunks(rows: int, width: int, entries: int = 2**20) -> list[slice]:
+    """Stretches of rows, so that a step's temporary arrays stay small."""
+    step = max(entries // width, 1)
+    return [slice(start, start + step) for start in range(0, rows, step)]
 
 
 def log_softmax(logits: Floats, axis: int = -1) -> Floats:

@@ -1,5 +1,6 @@
 """One way of scoring a layer: all that planning and the `probe` jobs need to know of a probe."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -12,6 +13,7 @@ from probesweep.probes.score import Score
 from probesweep.tasks.task import Task
 
 if TYPE_CHECKING:
+    from probesweep.probes.cell import Cell
     from probesweep.probes.source import Source
 
 LabelControl = Literal["none", "shuffled_labels", "control_task"]
@@ -32,13 +34,13 @@ class Measure(BaseModel):
     @property
     def needs_model(self) -> bool:
         """Otherwise it scores the bag of words too. Controls are not crossed."""
-        return self.control != "none"
+        return self.control != "none" or self.probe.given is not None
 
     def applies_to(self, task: Task) -> bool:
         return self.control != "control_task" or task.has_spans
 
     def _size(self, task: Task, width: int) -> Size:
-        return Size(task.n_rows, width * task.vectors_per_row, task.n_classes)
+        return Size(task.n_rows, width * task.vectors_per_row * (2 if self.probe.given else 1), task.n_classes)
 
     def seconds(self, task: Task, width: int) -> float:
         """Of one core, for one layer. `width` is that of one vector."""
@@ -47,11 +49,21 @@ class Measure(BaseModel):
     def memory_bytes(self, task: Task, width: int) -> int:
         """For each thread, with the layer that it reads."""
         size = self._size(task, width)
-        joined = size.rows * size.width if task.has_spans else 0
+        joined = size.rows * size.width * (2 if self.probe.given else task.has_spans)
         return 4 * (task.n_vectors * width + joined) + self.probe.memory_bytes(size)
 
     def compute(self, source: "Source", layer: int) -> Score:
-        cell = source.cell(layer, self.seed)
+        if not self.probe.given:
+            return self._score(source, source.cell(layer, self.seed))
+        alone = source.once(self.fingerprint, lambda: self._score(source, source.cell_given_embedding(0, self.seed)))
+        score = self._score(source, source.cell_given_embedding(layer, self.seed)) if layer else alone
+        if score.codelength is None or alone.codelength is None:
+            return score
+        return replace(
+            score, compression_given=alone.compression, bits_saved=(alone.codelength - score.codelength) / score.n
+        )
+
+    def _score(self, source: "Source", cell: "Cell") -> Score:
         if self.control == "shuffled_labels":
             cell = cell.with_shuffled_labels()
         elif self.control == "control_task":

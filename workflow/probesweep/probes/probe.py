@@ -1,9 +1,10 @@
 """What every kind of probe declares. Planning imports these, so a kind imports NumPy only when it scores."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator
 
@@ -13,7 +14,7 @@ from probesweep.study.base import Name, Section
 from probesweep.tasks.task import Task
 
 if TYPE_CHECKING:
-    from probesweep.probes.cell import Cell
+    from probesweep.probes.cell import Cell, Floats
 
 
 def _rising_percentages(portions: tuple[float, ...]) -> tuple[float, ...]:
@@ -58,6 +59,7 @@ class Probe(Section):
 
     name: Name
     kind: str
+    given: Literal["embedding"] | None = None  # the probe sees layer 0 too, and is set beside layer 0 alone
 
     def full_version(self) -> int | str:
         return self.version
@@ -74,6 +76,10 @@ class Probe(Section):
 
     def check(self, task: Task) -> list[str]:
         """What the user may not have meant. It raises if the probe cannot score the task."""
+        return self.check_labels(list((task.label_counts or {}).values()))
+
+    def check_labels(self, counts: Sequence[int]) -> list[str]:
+        """The same, from the rows of each label alone."""
         return []
 
     @abstractmethod
@@ -86,3 +92,13 @@ class Probe(Section):
 
     @abstractmethod
     def score(self, cell: "Cell") -> Score: ...
+
+
+class RawProbe(Probe):
+    """A probe that takes the vectors as they are, unless it is told otherwise."""
+
+    standardize: bool = False
+    center: bool = False  # subtract the mean vector of all rows
+
+    def inputs(self, cell: "Cell") -> "Floats":
+        return cell.standardized() if self.standardize else cell.centered() if self.center else cell.x

@@ -38,5 +38,13 @@ class Score:
     f1_weighted: float
     qwk: float | None
     accuracy_prior: float
+    beat_prior: bool | None = None  # whether compression passes compression_prior by more than rounding
+    compression_given: float | None = None  # with `given`: of layer 0 alone
+    bits_saved: float | None = None  # with `given`: a label, beyond layer 0
+    compression_low: float | None = None
+    compression_high: float | None = None
+    # What intervals and paired comparisons are made from: see deviations.py.
+    deviations: list[float] = field(default_factory=list)
+    prior_deviations: list[float] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     folds: list[Fold] = field(default_factory=list)

@@ -1,13 +1,16 @@
 """A task's rows with the vectors of one checkpoint, as the cells that probes and analyses take."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
+from threading import Lock
 
 import numpy as np
 
 from probesweep.errors import ProbesweepError
 from probesweep.probes.bag_of_words import bag_of_words
 from probesweep.probes.cell import Cell, Floats, Indices
+from probesweep.probes.score import Score
 from probesweep.tasks.files.limits import MIN_GROUPS
 from probesweep.tasks.rows import TaskRows
 
@@ -18,6 +21,15 @@ class Source:
     def __init__(self, rows: TaskRows, read_layer: Callable[[int], Floats] | None) -> None:
         """`read_layer` gives a vector for each example. Without it, the bag of words stands for every layer."""
         self.rows, self._read_layer = rows, read_layer
+        self._scores: dict[str, Score] = {}
+        self._lock = Lock()
+
+    def once(self, key: str, compute: Callable[[], Score]) -> Score:
+        """A score that the cells of every layer need."""
+        with self._lock:
+            if key not in self._scores:
+                self._scores[key] = compute()
+            return self._scores[key]
 
     @cached_property
     def _picks(self) -> Indices:
@@ -29,7 +41,9 @@ class Source:
         if self._read_layer is None or self.rows.spans is None:
             return np.arange(len(self._picks))
         kept = np.flatnonzero(~np.isnan(self._read_layer(0)[:, 0])[self._picks].any(axis=1))
-        if len(kept) < len(self._picks) and len({self.rows.groups[row] for row in kept}) < MIN_GROUPS:
+        splits = self.rows.splits or []
+        lost_a_split = splits and {splits[row] for row in kept} != set(splits)
+        if len(kept) < len(self._picks) and (lost_a_split or len({self.rows.groups[row] for row in kept}) < MIN_GROUPS):
             raise ProbesweepError(
                 f"Only {len(kept):,} of the task's {len(self._picks):,} rows have a vector, which is too few to probe. "
                 "The other spans are empty, or lie beyond their text or the model's context."
@@ -69,3 +83,8 @@ class Source:
             prescaled=self._read_layer is None,
             of_spans=rows.spans is not None,
         )
+
+    def cell_given_embedding(self, layer: int, seed: int) -> Cell:
+        """Layer 0 beside a layer, or beside zeros in place of itself, so that both probes have one size."""
+        cell = self.cell(0, seed)
+        return replace(cell, x=np.hstack([cell.x, self.vectors(layer) if layer else np.zeros_like(cell.x)]))

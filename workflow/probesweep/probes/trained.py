@@ -4,19 +4,18 @@ from itertools import pairwise
 
 from pydantic import Field
 
-from probesweep.probes.probe import Probe, Size
+from probesweep.probes.probe import RawProbe, Size
 from probesweep.study.base import Natural, Positive
 
 FLOPS = 5e10
 
 
-class TrainedProbe(Probe):
+class TrainedProbe(RawProbe):
     width: Positive | None = None  # a quarter of the vector's width
     depth: Natural
     learning_rate: float = Field(default=1e-3, gt=0)
     batch: Positive
     epochs: Positive
-    standardize: bool = False
 
     def layer_sizes(self, inputs: int, classes: int) -> list[int]:
         return [inputs, *[self.width or max(inputs // 4, 1)] * self.depth, classes]

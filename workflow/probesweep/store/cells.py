@@ -80,7 +80,7 @@ def write_cells(folder: Path, task: str, measure: str, scores: Mapping[int, "Sco
     table = pyarrow.json.read_json(
         io.BytesIO(lines.encode()),
         read_options=pyarrow.json.ReadOptions(use_threads=False),
-        parse_options=pyarrow.json.ParseOptions(explicit_schema=cell_schema()),
+        parse_options=pyarrow.json.ParseOptions(explicit_schema=cell_schema(), unexpected_field_behavior="ignore"),
     )
     table = table.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION), "record": json.dumps(record)})
     mask = sum(1 << layer for layer in scores)

@@ -30,7 +30,7 @@ def stratified_folds(cell: Cell, count: int) -> list[tuple[Indices, Indices]]:
 
 
 def score_cv(cell: Cell, probe: CvProbe) -> Score:
-    x = cell.standardized() if probe.standardize else cell.x
+    x = probe.inputs(cell)
     sizes = probe.layer_sizes(x.shape[1], cell.n_classes)
     network = Network(initial_layers(sizes, cell.rng(Draw.WEIGHTS)), x, cell.labels, probe.batch)
     folds, priors = [], []

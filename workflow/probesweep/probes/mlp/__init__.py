@@ -1,5 +1,6 @@
 """The first paper's probe: an online code with a small MLP, stopped early on development rows."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from probesweep.probes.probe import PAPER_PORTIONS, Portions, Size, Tolerance
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from probesweep.probes.cell import Cell
 
 USUAL_EPOCHS = 15  # before early stopping, weighted by the size of the portions
+FEW_ROWS, RARE_SHARE = 200, 0.1
 
 
 class MlpProbe(TrainedProbe):
@@ -34,14 +36,25 @@ class MlpProbe(TrainedProbe):
         return not self.keep_groups
 
     def check(self, task: Task) -> list[str]:
+        warnings = super().check(task)
         # The paper itself splits the minimal pairs that are built in.
         grouped = task.rows and task.sources and len(set(task.rows.groups)) < task.n_rows
         if self.splits_groups and grouped and not task.has_spans:
-            return [
+            warnings.append(
                 f"the probe '{self.name}' splits rows at random, as the paper does, and so separates the rows of a "
                 "pair or `group`. Set `keep_groups: true` on it to keep them together."
-            ]
-        return []
+            )
+        return warnings
+
+    def check_labels(self, counts: Sequence[int]) -> list[str]:
+        rare = sum(counts) - max(counts, default=0)
+        if rare >= min(FEW_ROWS, RARE_SHARE * sum(counts)):
+            return []
+        return [
+            f"only {rare} of {sum(counts):,} rows lie outside the commonest label. The probe '{self.name}' stops "
+            "training by a tenth of them, and can stay at chance where the vectors hold the labels. "
+            "Use `ridge` or `logistic` too."
+        ]
 
     def seconds(self, size: Size) -> float:
         return self._training_seconds(size, 0.8 * size.rows * sum(self.portions) / 100 * min(self.epochs, USUAL_EPOCHS))

@@ -7,7 +7,7 @@ from probesweep.probes.cell import Cell, Draw, Floats, Indices
 from probesweep.probes.metrics import held_out_metrics
 from probesweep.probes.mlp import MlpProbe
 from probesweep.probes.network import Network, initial_layers
-from probesweep.probes.online_code import code_blocks, coded_score, cut_points, shuffled_by_group
+from probesweep.probes.online_code import Coder, coded_score, cut_points, shuffled_by_group
 from probesweep.probes.score import Score
 
 MIN_GAIN = 1e-3  # in the mean loss on the development rows, in nats
@@ -31,7 +31,7 @@ def split_rows(cell: Cell, groups: Indices) -> tuple[Indices, Indices, Indices]:
 
 
 def score_mlp(cell: Cell, probe: MlpProbe) -> Score:
-    x = cell.standardized() if probe.standardize else cell.x
+    x = probe.inputs(cell)
     groups = cell.groups if probe.keep_groups or cell.of_spans else np.arange(len(x))
     train, dev, test = split_rows(cell, groups)
     sizes = probe.layer_sizes(x.shape[1], cell.n_classes)
@@ -52,6 +52,8 @@ def score_mlp(cell: Cell, probe: MlpProbe) -> Score:
         network.weights[:] = best_weights
         return network.log_probabilities(block)
 
-    blocks = code_blocks(cell, train, cut_points(groups[train], probe.portions), fit_and_predict)
+    # The recipe has no fallback: a probe that fails to train shows as one.
+    coder = Coder(cell, fit_and_predict, fallback=False)
     predicted = fit_and_predict(train, test).argmax(axis=1)
-    return coded_score(cell, train, blocks, held_out_metrics(cell, test, predicted))
+    cuts = cut_points(groups[train], probe.portions)
+    return coded_score(cell, train, cuts, coder(train, cuts), held_out_metrics(cell, test, predicted))

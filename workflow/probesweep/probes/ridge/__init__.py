@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from probesweep.probes.cell import Cell
 
 FLOPS = 3e10
+PENALTIES = 15
+# Rows times classes, beyond which a sample of the groups settles the calibration's three numbers.
+CALIBRATION_ENTRIES = 2_000_000
 
 
 class RidgeProbe(Probe):
@@ -23,12 +26,17 @@ class RidgeProbe(Probe):
     def seconds(self, size: Size) -> float:
         sent = [size.rows * portion / 100 for portion in self.portions[:-1]]
         work = sum((3 * max(n, size.width) + 8 * min(n, size.width)) * min(n, size.width) ** 2 for n in sent)
-        return work / FLOPS + 1e-5 * size.rows * size.classes
+        return work / FLOPS + sum(
+            5e-6 * min(n * size.classes, CALIBRATION_ENTRIES) + 4e-8 * n * size.classes for n in sent
+        )
 
     def memory_bytes(self, size: Size) -> int:
-        return 28 * size.rows * size.width + 32 * min(size.rows, size.width) ** 2 + 1000 * size.rows * size.classes
+        entries = size.rows * size.classes
+        eigenvectors = 48 * min(size.rows, size.width) * size.width
+        return 10**8 + eigenvectors + 8 * PENALTIES * min(entries, CALIBRATION_ENTRIES) + 16 * entries
 
     def score(self, cell: "Cell") -> Score:
-        from probesweep.probes.ridge.fitting import score_ridge
+        from probesweep.probes.online_code import decodable_score
+        from probesweep.probes.ridge.fitting import RidgePredictor
 
-        return score_ridge(cell, self)
+        return decodable_score(cell, self.portions, RidgePredictor(cell), fallback=False)

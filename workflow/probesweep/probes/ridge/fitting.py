@@ -1,25 +1,14 @@
 """Ridge regression at every penalty at once, with each group left out in turn."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from probesweep.probes.cell import Cell, Draw, Floats, Indices, log_softmax
-from probesweep.probes.metrics import held_out_metrics
-from probesweep.probes.online_code import code_blocks, coded_score, cut_points, shuffled_by_group
-from probesweep.probes.ridge import RidgeProbe
-from probesweep.probes.ridge.calibration import calibrate
-from probesweep.probes.score import Score
+from probesweep.probes.cell import Cell, Floats, Indices, chunks, log_softmax
+from probesweep.probes.ridge import CALIBRATION_ENTRIES, PENALTIES
+from probesweep.probes.ridge.calibration import Calibration, calibrate
 
-RELATIVE_PENALTIES = np.logspace(-4, 3, 15)  # times the mean squared length of a row
-
-
-def principal_scores(centred: Floats) -> tuple[Floats, Floats]:
-    """Orthogonal columns with the same row products as `centred`, and their squared lengths."""
-    if len(centred) <= centred.shape[1]:
-        values, vectors = np.linalg.eigh(centred @ centred.T)
-        values = values.clip(min=0)
-        return vectors * np.sqrt(values), values
-    values, vectors = np.linalg.eigh(centred.T @ centred)
-    return centred @ vectors, values.clip(min=0)
+RELATIVE_PENALTIES = np.logspace(-4, 3, PENALTIES)  # times the mean squared length of a row
 
 
 def _left_out_residuals(scores: Floats, shrink: Floats, residuals: Floats) -> Floats:
@@ -47,61 +36,101 @@ def _left_out_residuals(scores: Floats, shrink: Floats, residuals: Floats) -> Fl
     return result
 
 
-def fit_path(centred: Floats, targets: Floats, groups: Indices, penalties: Floats) -> tuple[Floats, Floats]:
-    """Ridge regression with a free intercept at every penalty, from one eigendecomposition.
+class RidgePath:
+    """Ridge regression of one-hot labels on standardised rows, with a free intercept, from one eigendecomposition.
 
-    Returns the residuals, and what a fit without each row's group predicts for it beyond that fit's mean
-    target. Both are penalties x rows x classes.
+    It decomposes the rows' products or the columns', whichever are fewer, and takes many rows a chunk at a time.
     """
-    n, classes = targets.shape
-    scores, lengths = principal_scores(centred)
-    scores = np.column_stack([scores, np.full(n, n**-0.5)])
-    shrink = np.column_stack([1 / (lengths + penalties[:, None]), np.ones(len(penalties))])
-    coefficients = shrink.T[:, :, None] * (scores.T @ targets)[:, None, :]
-    fitted = (scores @ coefficients.reshape(len(coefficients), -1)).reshape(n, -1, classes)
-    residuals = targets - fitted.transpose(1, 0, 2)
 
-    by_group = np.argsort(groups, kind="stable")
-    _, starts, sizes = np.unique(groups[by_group], return_index=True, return_counts=True)
-    left_out = np.empty_like(residuals)
-    for size in np.unique(sizes):
-        rows = by_group[starts[sizes == size, None] + np.arange(size)]
-        others_mean = (targets.sum(axis=0) - targets[rows].sum(axis=1, keepdims=True)) / (n - size)
-        errors = _left_out_residuals(scores[rows], shrink, residuals[:, rows])
-        left_out[:, rows] = targets[rows] - errors - others_mean
-    return residuals, left_out
+    _scores: Callable[[Indices], Floats]  # of some places in `rows`, on the principal axes
+    _along_axes: Callable[[Floats], Floats]  # from those axes back to the columns
+
+    def __init__(self, cell: Cell, rows: Indices) -> None:
+        self.cell, self.rows = cell, rows
+        self.penalties = RELATIVE_PENALTIES * cell.mean_squared_length()
+        self.counts = np.bincount(cell.labels[rows], minlength=cell.n_classes)
+        width = cell.x.shape[1]
+        if len(rows) <= width:
+            x = cell.standardized(rows)
+            self.mean = x.mean(axis=0)
+            x -= self.mean
+            lengths, vectors = np.linalg.eigh(x @ x.T)
+            real = lengths > 1e-12 * lengths[-1]
+            self.lengths = lengths[real]
+            scores = vectors[:, real] * np.sqrt(self.lengths)
+            self.products = scores.T @ self._targets(rows)
+            self._scores = lambda places: scores[places]
+            self._along_axes = lambda values: x.T @ (scores @ (values / lengths[real, None]))
+        else:
+            gram, products = np.zeros((width, width)), np.zeros((width, cell.n_classes))
+            for part in chunks(len(rows), width, 2**22):
+                x = cell.standardized(rows[part])
+                gram += x.T @ x
+                products += x.T @ self._targets(rows[part])
+            self.mean = mean = products.sum(axis=1) / len(rows)
+            products -= np.outer(self.mean, self.counts)
+            lengths, axes = np.linalg.eigh(gram - len(rows) * np.outer(self.mean, self.mean))
+            self.lengths = lengths.clip(min=0)
+            self.products = axes.T @ products
+            self._scores = lambda places: (cell.standardized(rows[places]) - mean) @ axes
+            self._along_axes = lambda values: axes @ values
+
+    def _targets(self, rows: Indices) -> Floats:
+        return np.asarray(self.cell.labels[rows][..., None] == np.arange(self.cell.n_classes), np.float64)
+
+    def weights(self, penalty: int) -> Floats:
+        weights: Floats = self._along_axes(self.products / (self.lengths + self.penalties[penalty])[:, None])
+        return weights
+
+    def left_out(self, count: int) -> Floats:
+        """What a fit without each row's group predicts for it, beyond that fit's mean target.
+
+        It is penalties x classes x the first `count` rows, which must be whole groups.
+        """
+        n, classes = len(self.rows), self.cell.n_classes
+        shrink = np.column_stack([1 / (self.lengths + self.penalties[:, None]), np.ones(PENALTIES)])
+        # The intercept is one more column, of unit length and with no penalty.
+        products = np.vstack([self.products, self.counts / np.sqrt(n)])
+        coefficients = (shrink.T[:, :, None] * products[:, None]).reshape(len(products), -1)
+
+        groups = self.cell.groups[self.rows[:count]]
+        by_group = np.argsort(groups, kind="stable")
+        _, starts, sizes = np.unique(groups[by_group], return_index=True, return_counts=True)
+        result = np.empty((PENALTIES, classes, count))
+        for size in np.unique(sizes):
+            members = by_group[starts[sizes == size, None] + np.arange(size)]
+            for part in chunks(len(members), size * (self.cell.x.shape[1] + PENALTIES * classes)):
+                rows = self.rows[members[part]]
+                scores = np.column_stack([self._scores(members[part].ravel()), np.full(rows.size, n**-0.5)])
+                targets = self._targets(rows)
+                fitted = (scores @ coefficients).reshape(*rows.shape, PENALTIES, classes).transpose(2, 0, 1, 3)
+                errors = _left_out_residuals(scores.reshape(*rows.shape, -1), shrink, targets - fitted)
+                others_mean = (self.counts - targets.sum(axis=1, keepdims=True)) / (n - size)
+                result[:, :, members[part]] = (targets - errors - others_mean).transpose(0, 3, 1, 2)
+        return result
+
+    def calibrated(self) -> Calibration:
+        """The rows come in a random order of groups, so the first groups are a sample."""
+        groups = self.cell.groups[self.rows]
+        ends = np.append(np.flatnonzero(np.diff(groups)) + 1, len(groups))
+        count = ends[np.searchsorted(ends[:-1], CALIBRATION_ENTRIES // self.cell.n_classes)]
+        return calibrate(self.left_out(count), self.cell.labels[self.rows[:count]], self.counts)
 
 
-class RidgeCoder:
+class RidgePredictor:
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
-        self.x = cell.standardized()
-        self.penalties = RELATIVE_PENALTIES * (np.vdot(self.x, self.x) / len(self.x) or 1)
-        self.latest: tuple[Indices, Floats] | None = None
 
     def __call__(self, sent: Indices, block: Indices) -> Floats:
         """Log-probabilities for `block`. Of the labels, only those of `sent` are read."""
-        labels, groups, classes = self.cell.labels[sent], self.cell.groups[sent], self.cell.n_classes
-        logits = np.zeros((len(block), classes))
-        if groups.min() != groups.max():
-            centred = self.x[sent]
-            mean = centred.mean(axis=0)
-            centred -= mean
-            residuals, left_out = fit_path(centred, np.eye(classes)[labels], groups, self.penalties)
-            chosen = calibrate(left_out, labels)
-            weights = centred.T @ residuals[chosen.penalty] / self.penalties[chosen.penalty]
-            logits = chosen.scale * (self.x[block] @ weights - mean @ weights) + chosen.bias
-        self.latest = block, logits
-        return log_softmax(logits)
-
-
-def score_ridge(cell: Cell, probe: RidgeProbe) -> Score:
-    order = shuffled_by_group(cell.groups, cell.rng(Draw.ORDER))
-    coder = RidgeCoder(cell)
-    blocks = code_blocks(cell, order, cut_points(cell.groups[order], probe.portions), coder)
-    if cell.splits is not None:
-        coder(np.flatnonzero(cell.splits != "test"), np.flatnonzero(cell.splits == "test"))
-    if coder.latest is None:
-        raise ValueError("The ridge probe needs at least two groups.")
-    held_out, logits = coder.latest
-    return coded_score(cell, order, blocks, held_out_metrics(cell, held_out, logits.argmax(axis=1)))
+        cell = self.cell
+        if np.ptp(cell.groups[sent]) == 0:
+            return log_softmax(np.zeros((len(block), cell.n_classes)))
+        path = RidgePath(cell, sent)
+        chosen = path.calibrated()
+        weights = chosen.scale * path.weights(chosen.penalty)
+        bias = chosen.bias - path.mean @ weights
+        log_p = np.empty((len(block), cell.n_classes))
+        for part in chunks(len(block), sum(weights.shape)):
+            log_p[part] = log_softmax(cell.standardized(block[part]) @ weights + bias)
+        return log_p

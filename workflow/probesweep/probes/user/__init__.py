@@ -1,0 +1,99 @@
+"""A user's own classifier, named as `package:Class`, in the same online code as the built-in probes."""
+
+import importlib
+import inspect
+import re
+import sys
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import JsonValue, PrivateAttr
+
+from probesweep.errors import ProbesweepError
+from probesweep.fingerprint import file_sha256, fingerprint
+from probesweep.probes.probe import PAPER_PORTIONS, Portions, RawProbe, Size, Tolerance
+from probesweep.probes.score import Score
+from probesweep.tasks.task import Task
+
+if TYPE_CHECKING:
+    from probesweep.probes.cell import Cell
+
+CLASS_NAME = re.compile(r"\w+(\.\w+)*:\w+")
+OUTPUTS = ("predict_proba", "decision_function", "predict")
+
+
+@cache
+def _imported(kind: str) -> tuple[type, str]:
+    """The class, and its version as it was when this process imported it."""
+    module, name = kind.split(":")
+    # `python -m` looks in the working folder, and an installed command does not.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = getattr(importlib.import_module(module), name)
+    except Exception as error:
+        raise ProbesweepError(
+            f"The probe kind '{kind}' cannot be imported ({type(error).__name__}: {error}). Its module must be "
+            "installed or lie in the working folder, on every node."
+        ) from error
+    if not inspect.isclass(found):
+        raise ProbesweepError(f"The probe kind '{kind}' is not a class.")
+    package = sys.modules.get(found.__module__.partition(".")[0])
+    # The files too, so that an edit without a new version leaves no stale score.
+    files = [getattr(sys.modules.get(base.__module__), "__file__", None) for base in found.__mro__]
+    source = fingerprint([file_sha256(Path(file)) for file in files if file and file.endswith(".py")])
+    declared = [getattr(found, "version", None), getattr(package, "__version__", None)]
+    return found, " ".join([*(str(v) for v in declared if isinstance(v, str | int | float | tuple)), source[:12]])
+
+
+class UserProbe(RawProbe):
+    version = 1  # of the code around the class
+    # Nothing is known of its noise, so it has that of a trained network.
+    tolerance = Tolerance(code=0.15, metric=0.26, shift=1e-3)
+
+    options: dict[str, JsonValue] = {}  # for the class's constructor
+    portions: Portions = PAPER_PORTIONS
+    _instance: Any = PrivateAttr(None)
+
+    @classmethod
+    def of(cls, classifier: Any) -> "UserProbe":
+        """For `score`, which stores nothing and so needs no name to import it by."""
+        name = (classifier if inspect.isclass(classifier) else type(classifier)).__name__
+        probe = cls(name=name, kind=name)
+        probe._instance = classifier
+        return probe
+
+    def full_version(self) -> str:
+        return f"{self.version}: {_imported(self.kind)[1]}"
+
+    def classifier(self) -> Any:
+        """Each fit takes a copy of it."""
+        found = _imported(self.kind)[0] if self._instance is None else self._instance
+        try:
+            model = found(**self.options) if inspect.isclass(found) else found
+        except Exception as error:
+            raise ProbesweepError(f"The probe '{self.name}' cannot be made from its `options`: {error}") from error
+        if not hasattr(model, "fit") or not any(hasattr(model, method) for method in OUTPUTS):
+            raise ProbesweepError(
+                f"The probe '{self.name}' is no classifier: it needs `fit`, and one of {', '.join(OUTPUTS)}."
+            )
+        return model
+
+    def check(self, task: Task) -> list[str]:
+        self.classifier()
+        return []
+
+    def seconds(self, size: Size) -> float:
+        """A guess: ten times scikit-learn's logistic regression."""
+        return 1 + 2e-7 * size.rows * size.width * size.classes
+
+    def memory_bytes(self, size: Size) -> int:
+        return 2 * 10**8 + 24 * size.rows * (size.width + size.classes)
+
+    def score(self, cell: "Cell") -> Score:
+        from probesweep.probes.online_code import decodable_score
+        from probesweep.probes.user.fitting import ClassifierPredictor
+
+        # Its fits may be slow, so the opening is not sent again, and its interval comes from several seeds.
+        return decodable_score(cell, self.portions, ClassifierPredictor(cell, self), repeats=False)
