@@ -135,7 +135,6 @@ file_tasks:
     keys: {text: text, label: label, span: span, span_unit: words}
     warnings:
       - 4 rows whose span lies outside the text are left out (lines 881, 967, 1484 and 1491).
-      - 417 spans list words that are not neighbours. Each runs from its first word to its last.
     whole: {rows: 1580, classes: 2, vectors: 1580, tokens: 39000}
   pleonasm:
     source: figurative

@@ -41,13 +41,22 @@ def write(tmp_path, monkeypatch):
         ("tasks: []", "tasks: List should have at least 1 item"),
         ("tasks: [{name: t, file: nowhere.csv}]", "nowhere.csv"),
         ("seeds: [1, 1]", "the seed 1 is given 2 times"),
-        ("seeds: [yes]", "expected a number"),
+        ("seeds: [true]", "expected a number"),
+        ("seeds: [1:5]", "seeds[0]: expected a valid integer"),
+        ("seeds: [512, 143,500]", "line 4: not valid YAML: 143,500 is two numbers"),
+        ("models: [{name: m, source: a/b, checkpoints: [1,000]}]", "1,000 is two numbers"),
+        ("tasks: [{name: t, dataset: x}]", "dataset: unknown key. Choose from: bad, bins"),
+        ("tasks: [{name: t, task: sick, part: all}]", "expected 'train', 'dev' or 'test'"),
+        ("tasks: [{name: humor, part: dev}]", "'humor' has no parts"),
+        ("tasks: [{name: t, file: $NOT_SET_HERE/t.csv}]", "uses $NOT_SET_HERE, which is not set"),
+        ("tasks: [{name: t, file: ~no-such-user/t.csv}]", "Cannot follow the path"),
+        ("tasks: [{name: t, file: 'hf://owner/model/t.csv'}]", "Write hf://datasets/"),
         ("seeds: [0]\nseeds: [1]", "line 5: not valid YAML: the key 'seeds' is given twice"),
         ("layers: [7]", "the model has layers 0 to 6"),
         ("layers: [-1]", "such as [1, 6, last]"),
         ("layers_per_job: 0", "a number above 0"),
         ("pooling: cls", "causal model"),
-        ("pooling: max", "expected 'mean', 'cls' or 'last'"),
+        ("pooling: max", "expected 'mean', 'cls', "),
         ("name: ../x", "a folder in results/"),
         ("name: store", "reserved"),
         ("models: [./missing]", "There is no folder"),
@@ -72,10 +81,44 @@ def test_a_mistake_names_its_place_and_cure(line, message, write):
     assert "s.yaml" in str(caught.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_what_yaml_would_misread_stays_as_written(encoding, write):
+@pytest.mark.parametrize(
+    ("line", "encoding"),
+    [
+        ("", "utf-16"),
+        ("name: é", "cp1252"),
+        ("name: 2024-13-45", "utf-8"),
+        ("tasks: [{name: a?b, task: mix}]", "utf-8"),
+    ],
+)
+def test_what_snakemake_cannot_load_is_refused(line, encoding, write):
+    from snakemake.common.configfile import load_configfile
+
+    with pytest.raises(Exception, match=r"decode|month|not valid JSON or YAML"):
+        load_configfile(write(line, encoding))
+    with pytest.raises(ProbesweepError, match=r"s\.yaml.*(not UTF-8|not valid YAML)"):
+        load_study(write(line, encoding))
+
+
+def test_what_a_released_study_could_say_keeps_its_meaning(write):
+    study = load_study(write("keep_weights: yes\nkeep_embeddings: off\nseeds: [0,256,512]\nbatch_tokens: 2_048"))
+    assert (study.keep_weights, study.keep_embeddings, study.seeds) == (True, False, [0, 256, 512])
+    assert study.batch_tokens == 2048
+    merged = load_study(write("models: [&m {name: a, source: a/b, max_length: 9}, {<<: *m, name: b}]"))
+    assert [(model.name, model.max_length) for model in merged.models] == [("a", 9), ("b", 9)]
+
+
+@pytest.mark.parametrize("written", ["$FOLDER/t.csv", "${FOLDER}/t.csv", "~/data/t.csv", "data/cost$US.csv"])
+def test_variables_and_the_home_folder_work_in_paths(written, write, tmp_path, monkeypatch):
+    monkeypatch.setenv("FOLDER", str(tmp_path / "data"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "data").mkdir()
+    tiny.save_task(tmp_path / "data" / written.rpartition("/")[2], seed=0)
+    assert plan_study(write(f"tasks: [{{name: t, file: '{written}'}}]")).tasks[0].n_rows == 60
+
+
+def test_what_yaml_would_misread_stays_as_written(write):
     line = "models: [{name: 007, source: a/b, checkpoints: [0100, {revision: 1.10}]}, {name: no, source: é}]"
-    first, second = load_study(write(line, encoding)).models
+    first, second = load_study(write(line, "utf-8-sig")).models
     assert (first.name, second.name, second.source) == ("007", "no", "é")
     assert [(entry.step, entry.revision) for entry in first.checkpoints.steps] == [
         (100, None),
@@ -115,7 +158,9 @@ def test_every_key_is_documented():
     def sections(parent):
         return [section for child in parent.__subclasses__() for section in (child, *sections(child))]
 
-    manual = "".join((assets.ROOT / "docs" / page).read_text() for page in ("study-file.md", "task-files.md"))
+    manual = "".join(
+        (assets.ROOT / "docs" / page).read_text() for page in ("study-file.md", "task-files.md", "tasks.md")
+    )
     assert {key for section in sections(Section) for key in section.model_fields if f"`{key}`" not in manual} == set()
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import os
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -54,7 +53,7 @@ def test_a_missing_set_lists_those_found(tmp_path):
 
 def test_the_unscored_file_is_refused(tmp_path):
     path = write(tmp_path / "public.tsv", [[*row[:2], row[4]] for row in table()])
-    with pytest.raises(ProbesweepError, match=r"lacks 'Score1'.*train_rel_2\.tsv"):
+    with pytest.raises(ProbesweepError, match=r"no column 'Score1'.*train_rel_2\.tsv"):
         read_asap(path, 3)
 
 
@@ -66,7 +65,7 @@ def test_a_missing_file_says_where_to_get_it(tmp_path):
 def test_the_file_is_parsed_once_until_it_changes(tmp_path):
     path = write(tmp_path / "train.tsv", table())
     with mock.patch.object(asap, "read_table", wraps=asap.read_table) as parse:
-        assert "line 63: 30 duplicate texts" in read_asap(path, 10).warnings[0]
+        assert "line 63: 30 duplicate" in read_asap(path, 10).warnings[0]
         assert read_asap(path, 3).warnings == []
         assert parse.call_count == 1
         modified = path.stat().st_mtime_ns
@@ -75,10 +74,8 @@ def test_the_file_is_parsed_once_until_it_changes(tmp_path):
         assert read_asap(path, 3).texts == ANSWERS[::-1]
 
 
-def test_the_real_sets_with_standard_and_bare_quotes(tmp_path):
-    path = Path(os.environ.get("PROBESWEEP_DATA", ""), "asap", "train_rel_2.tsv")
-    if "PROBESWEEP_DATA" not in os.environ or not path.is_file():
-        pytest.skip("needs asap/train_rel_2.tsv under PROBESWEEP_DATA")
+def test_the_real_sets_with_standard_and_bare_quotes(real_data, tmp_path):
+    path = real_data / "asap/train_rel_2.tsv"
     with path.open(newline="", encoding="utf-8") as stream:
         bare = write(tmp_path / "bare.tsv", csv.reader(stream, delimiter="\t"), standard=False)
     counts = {3: [435, 1010, 363], 7: [932, 448, 419], 8: [549, 473, 777], 9: [434, 742, 622]}

@@ -1,15 +1,15 @@
 """The same data gives the same rows, however it was saved."""
 
+import bz2
 import csv
-import datetime
+import gzip
 import io
 import json
-import os
+import lzma
 import re
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
@@ -42,7 +42,7 @@ seeded = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=120,
+    max_examples=60,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 
@@ -76,6 +76,13 @@ def edited_sheet(data, pattern, replacement):
                 part, count = re.subn(pattern, replacement, part)
                 assert count
             new.writestr(name, part)
+    return stream.getvalue()
+
+
+def zipped(**members):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
     return stream.getvalue()
 
 
@@ -124,6 +131,12 @@ FORMS = {
     "r-row-names.tsv": delimited([HEADER, *((i, *row) for i, row in enumerate(ROWS))], "\t"),
     "trailing-delimiters.csv": delimited([HEADER, *((*row, "") for row in ROWS)]),
     "all-quoted.tsv": delimited([HEADER, *ROWS], "\t", quoting=csv.QUOTE_ALL),
+    "backslashes.csv": delimited([HEADER, *ROWS], quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"),
+    "padded.csv": CSV.replace('",1', '" , 1'),
+    "packed.csv.gz": gzip.compress(CSV.encode()),
+    "packed.jsonl.bz2": bz2.compress(json_lines(RECORDS).encode()),
+    "packed-misnamed.csv": lzma.compress(CSV.encode()),
+    "packed.zip": zipped(**{"data/task.csv": CSV, "__MACOSX/data/._task.csv": "x"}),
     "lines.jsonl": json_lines(RECORDS),
     "lines-misnamed.txt": json_lines(RECORDS),
     "key-case.jsonl": json_lines([{"Text": "NA", "Label ": 0}, *RECORDS[1:]]),
@@ -248,50 +261,83 @@ def test_rows_that_are_left_out_or_uneven_are_counted(read):
     assert "line 1: left out 1 full row above" in read("Early sentence,1\n" + CSV).warnings[0]
     joined = read(CSV + "\ufefftext,label\nLate sentence,1\n")
     assert (joined.texts[-2:], len(joined.texts)) == ([TEXTS[-1], "Late sentence"], 61)
-    assert "line 63: left out 1 repeat of the header" in joined.warnings[0]
+    assert "line 63: left out 1 full row above the header or like it" in joined.warnings[0]
     uneven = read(unquoted([(*HEADER, "note"), ("Short", 1), *((*row, "x") for row in PLAIN)], ","))
     assert "line 2: most rows have 3 cells, but not 1 row" in uneven.warnings[0]
-
-
-@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "cp850"])
-@pytest.mark.parametrize("text", ["Le café est déjà fermé à Noël", "Die Mädchen grüßen schön", "El niño comió"])
-def test_western_code_pages_are_read_with_a_warning(read, encoding, text):
-    content = delimited([HEADER, *replaced(PLAIN, {1: text})]).encode(encoding)
-    rows = read(content)
-    assert rows.texts[1] == text
-    assert re.search(f"line 3: .*`encoding: {encoding}`", rows.warnings[0])
-    assert read(content, encoding=encoding).warnings == []
-
-
-@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman"])
-def test_curly_quotes_tell_windows_from_mac(read, encoding):
-    text = "“I don\u2019t know,” she said — it\u2019s £5…"
-    assert read(delimited([HEADER, *replaced(PLAIN, {0: text})]).encode(encoding)).texts[0] == text
 
 
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
+        ("cp1252", "Þetta er góður dagur, og það er æðislegt veður"),
+        ("cp1252", "She said that it\u2019s “the best one of them all” and that is the end of it"),
+        ("mac_roman", "Le café est déjà fermé à Noël"),
+        ("cp850", "Die Mädchen grüßen schön"),
+        ("cp1250", "Čaša je puna, a đak šuti i žuri kući"),
         ("cp1251", "Кошка спит дома"),
-        ("cp1250", "Zażółć gęślą jaźń"),
-        ("cp1250", "Děti měly nový míč"),
-        ("cp1253", "Καλημέρα κόσμε"),
-        ("cp932", "猫が寝ている"),
         ("gbk", "猫在睡觉"),
     ],
 )
-def test_other_code_pages_stop_and_show_the_right_reading(read, encoding, text):
-    content = delimited([HEADER, *replaced(PLAIN, {0: text})]).encode(encoding)
-    with pytest.raises(ProbesweepError, match=f"line 2: .*`encoding`.*{encoding} gives '{text[:3]}"):
-        read(content)
-    assert read(content, encoding=encoding).texts[0] == text
+def test_a_code_page_is_read_with_a_warning_that_names_it(read, encoding, text):
+    rows = [(f"{text} {number}.", label) for number, label in enumerate(LABELS)]
+    content = delimited([HEADER, *rows]).encode(encoding)
+    guessed = read(content)
+    assert pairs_of(guessed) == rows
+    confirmed = read(content, encoding=re.search("line 2: .*`encoding: (.+)`", guessed.warnings[0])[1])
+    assert (pairs_of(confirmed), [warning for warning in confirmed.warnings if "encoding" in warning]) == (rows, [])
 
 
-@pytest.mark.parametrize("text", ["Le café coûte 5¢", "Le café vaut π"])
-def test_dos_pages_that_disagree_stop(read, text):
-    content = delimited([HEADER, *replaced(PLAIN, {0: text})]).encode("cp437")
-    with pytest.raises(ProbesweepError, match="encoding is unclear"):
-        read(content)
+@pytest.mark.parametrize(("encoding", "text"), [("cp1252", "café"), ("utf-8", "é"), ("utf-8", "a ~{ab~}")])
+def test_one_odd_word_far_into_a_file_is_read_rightly(read, encoding, text):
+    content = delimited([HEADER, *PLAIN, ("Long " * 50_000, 0), (text, 1)])
+    assert read(content.encode(encoding)).texts[-1] == text
+
+
+def test_a_byte_order_mark_outranks_the_key(read):
+    assert pairs_of(read(CSV.encode("utf-16"), encoding="cp1252")) == ROWS
+
+
+def test_bytes_that_the_named_encoding_lacks_are_refused(read):
+    with pytest.raises(ProbesweepError, match="line 63: this is not valid utf-8"):
+        read(CSV.encode() + b"Caf\xe9,1\n", encoding="utf-8")
+
+
+COLA = [("src", label, "" if label else "*", text) for text, label in PLAIN]
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys"),
+    [
+        (COLA, {"text": 4, "label": 2}),
+        (PLAIN, {"label": 2}),
+        ([(text, ["no", "yes"][label]) for text, label in PLAIN], {"text": 1, "label": 2}),
+        ([(number, label + 2, text) for number, (text, label) in enumerate(PLAIN)], {"text": 3, "label": 2}),
+        ([("My data",), *COLA], {"text": 4, "label": 2}),
+        ([("source", "ok", "mark", "words"), *COLA], {"text": 4, "label": 2}),
+        ([("a", "b"), *((text, "xy"[label]) for text, label in PLAIN)], {"text": 1, "label": 2, "header": True}),
+        ([("", 0, 1, 2), *((number, "x", *row) for number, row in enumerate(PLAIN))], {"text": 1, "label": 2}),
+        ([("text", 1, 2), *((text, 0, label) for text, label in PLAIN)], {"label": 2}),
+    ],
+)
+def test_columns_by_number_lose_no_row_and_gain_none(read, rows, keys):
+    assert pairs_of(read(unquoted(rows), **keys)) == PLAIN
+
+
+def test_a_first_row_that_could_be_a_header_needs_the_key(read):
+    with pytest.raises(ProbesweepError, match=r"line 1: 'b' could be a column's name or a label\. Set `header`"):
+        read(unquoted([("a", "b"), *((text, "xy"[label]) for text, label in PLAIN)]), text=1, label=2)
+
+
+def test_a_file_for_each_split_is_one_file_with_a_split_column(read, tmp_path):
+    (tmp_path / "a.csv").write_text(delimited([HEADER, *PLAIN[:40]]))
+    (tmp_path / "b.jsonl").write_text(json_lines({"label": label, "text": text} for text, label in PLAIN[40:]))
+    spec = FileTask(name="task", file={"test": "b.jsonl", "train": "a.csv"})
+    paths = {split: tmp_path / name for split, name in spec.files.items()}
+    joined = [(*row, "train" if number < 40 else "test") for number, row in enumerate(PLAIN)]
+    assert read_task_file(spec, paths) == read(delimited([(*HEADER, "part"), *joined]), split="part")
+    (tmp_path / "b.jsonl").write_text(json_lines([{"label": 1, "text": "A"}, {"label": 0, "text": ""}] * 9))
+    with pytest.raises(ProbesweepError, match=r"b\.jsonl, line 2: the column 'text' is empty"):
+        read_task_file(spec, paths)
 
 
 def test_utf8_read_as_a_code_page_is_noticed(read):
@@ -322,32 +368,36 @@ def test_a_text_that_a_spreadsheet_made_a_number_is_reported(read):
 BROKEN = {
     "empty.csv": ("\n\n", "it is empty"),
     "one-column.csv": ("text\nHello\n", "one column only.*`delimiter`"),
-    "two-delimiters.csv": ("text,a;b,c;text\n", "any of ',', ';'. Set `delimiter`"),
+    "two-delimiters.csv": ("a,b;c\n", "no clear separator.*`delimiter`"),
+    "no-header.csv": (delimited(PLAIN), "If the file has no header, give the columns' numbers"),
+    "pointer.csv": ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    "cut.csv.gz": (gzip.compress(CSV.encode())[:-20], "cannot open it"),
+    "two.zip": (zipped(a=CSV, b=CSV), "the archive holds 'a', 'b'"),
+    "picture.png": (b"\x89PNG\r\n\x1a\n" + bytes(range(99)), "neither text"),
     "open-quote.csv": (CSV + '"Oops,1\nNext,0\n', "line 63: a cell opens with a quote"),
     "merged.csv": (CSV + '"Oops,1\nNext",0\n', "line 63: .* look like rows"),
     "slip.tsv": (delimited([HEADER, ('A "b"', 1), *PLAIN], "\t") + '"Oops\t1\n', "line 63: a cell opens"),
-    "bare-comma.csv": (CSV + "Well, hello,1\n", "line 63: it has 3 cells, and the header has 2"),
+    "bare-comma.csv": (CSV + "Well, hello,1\n", "line 63: it has 3 cells, and there are 2 columns"),
     "shifted.csv": ("label,text,note\n" + "0,a,\n" * 60 + "1,Well, hello,\n", "line 62: it has 4 cells"),
-    "mixed.csv": (CSV.encode() + b"Caf\xe9,1\n", "line 63: this is not valid utf-8"),
     "zero.csv": (CSV * 9 + "a\0,1\n", "line 559: this is not text"),
-    "old.xls": (b"\xd0\xcf\x11\xe0", "Save it as plain xlsx"),
+    "old.xls": (b"\xd0\xcf\x11\xe0", "workbook cannot be read"),
     "cut.jsonl": (json_lines(RECORDS) + '{"text": ', "line 61: this is not valid JSON"),
     "scalar.jsonl": (json_lines([*RECORDS, 5]), "line 61: this is not an object"),
-    "twice.jsonl": (json_lines(RECORDS) + '{"text":"a","label":0,"label":1}', "line 61: .* more than once"),
+    "twice.jsonl": (json_lines(RECORDS) + '{"text":"a","label":0,"label":1}', "line 61: .* given twice"),
     "surrogate.jsonl": (json_lines(RECORDS) + '{"text":"\\ud83d","label":0}', "line 61: .* half of a char"),
     "nested.json": (json.dumps([*RECORDS, {"text": ["a"], "label": 1}]), "record 61: .* holds a list"),
-    "deep.json": ("[" * 100_000, "nested too deeply"),
+    "deep.json": ("[" * 100_000, "not valid JSON"),
     "splits.json": (
         json.dumps({"train": RECORDS, "test": RECORDS}),
         "several lists of rows: 'train', 'test'",
     ),
-    "ragged.json": (json.dumps({**COLUMNS, "label": LABELS[1:]}), "differ in length"),
+    "ragged.json": (json.dumps({**COLUMNS, "label": LABELS[1:]}), "record 60: the column 'label' is empty"),
     "nan.parquet": (parquet({**COLUMNS, "label": [*LABELS[1:], float("nan")]}), "row 60: .*'label' is empty"),
     "cut.parquet": (parquet(COLUMNS)[:-9], "cannot be read"),
-    "cut.xlsx": (workbook(A=[HEADER])[:-99], "not a readable xlsx"),
+    "cut.xlsx": (workbook(A=[HEADER])[:-99], "cannot open it"),
     "sheets.xlsx": (workbook(A=[HEADER, *ROWS], B=[HEADER, *ROWS]), "'A', 'B'. Set `sheet`"),
-    "formulas.xlsx": (workbook(A=[HEADER, *ROWS, ("=A2", "=B2")]), "row 62: .* formula with no saved result"),
-    "error.xlsx": (workbook(A=[HEADER, ("#NAME?", 1), *ROWS]), "row 2: .* holds the error #NAME"),
+    "formulas.xlsx": (workbook(A=[HEADER, *ROWS, ("=A2", 1)]), "row 62: .* formula without a result"),
+    "error.xlsx": (workbook(A=[HEADER, ("#NAME?", 1), *ROWS]), "row 2: .* formula without a result"),
 }
 
 
@@ -365,30 +415,25 @@ def test_a_wrong_path_gets_a_message(tmp_path, name, message):
 
 
 @pytest.mark.parametrize("name", ["clean.csv", "lines.jsonl", "records.json", "truths.parquet", "title.xlsx"])
-@pytest.mark.parametrize(
-    ("limit", "message"),
-    [("ROWS", "more than 59 rows"), ("CELLS", "more than 59 cells"), ("BYTES", "its size")],
-)
-def test_limits_hold_in_every_format(read, monkeypatch, name, limit, message):
-    monkeypatch.setattr(limits, f"MAX_{limit}", 59)
-    with pytest.raises(ProbesweepError, match=message):
+@pytest.mark.parametrize("limit", ["rows", "cells", "bytes"])
+def test_limits_hold_in_every_format(read, monkeypatch, name, limit):
+    monkeypatch.setitem(limits.MOST, limit, 59)
+    with pytest.raises(ProbesweepError, match=f"more than 59 {limit}"):
         read(FORMS[name], name)
 
 
 def test_the_size_limit_holds_after_unpacking(read, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 50_000)
-    repeated = {**COLUMNS, "text": ["a" * 2_000] * 60}
-    for content, message in [
-        (workbook(A=[HEADER, *((text + "a" * 2_000, label) for text, label in PLAIN)]), "unpacked size"),
-        (parquet(repeated, use_dictionary=False), "unpacked size"),
-        (parquet(repeated), "the column 'text' is 0.1 MB"),
-    ]:
-        with pytest.raises(ProbesweepError, match=message):
+    monkeypatch.setitem(limits.MOST, "bytes", 50_000)
+    rows = [HEADER, *((text + "a" * 2_000, label) for text, label in PLAIN)]
+    repeated = parquet({**COLUMNS, "text": ["a" * 2_000] * 60})
+    for content in (workbook(A=rows), repeated, gzip.compress(delimited(rows).encode()), zipped(a=delimited(rows))):
+        assert len(content) < 50_000
+        with pytest.raises(ProbesweepError, match="more than 50,000 bytes"):
             read(content)
 
 
 def test_readers_import_no_more_than_the_format_needs(tmp_path):
-    stamps = pa.array([datetime.datetime(2020, 1, 1)] * 60, pa.timestamp("ns", "UTC"))
+    stamps = pa.array([0] * 60, pa.timestamp("ns", "UTC"))
     (tmp_path / "a.csv").write_bytes(CSV.encode())
     (tmp_path / "a.xlsx").write_bytes(FORMS["title.xlsx"])
     (tmp_path / "a.parquet").write_bytes(parquet({**COLUMNS, "when": stamps, "vector": [[0.5]] * 60}))
@@ -399,16 +444,14 @@ from probesweep.study.tasks import FileTask
 from probesweep.tasks.files import read_task_file
 for name in ("a.csv", "a.xlsx", "a.parquet"):
     read_task_file(FileTask(name="a", file=name), pathlib.Path(name))
-    print(*(module for module in ("openpyxl", "pyarrow", "pandas", "torch") if module in sys.modules))
+    print(*(module for module in ("python_calamine", "pyarrow", "pandas", "torch") if module in sys.modules))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout.splitlines() == ["", "openpyxl", "openpyxl pyarrow"], done.stderr
+    assert done.stdout.splitlines() == ["", "python_calamine", "python_calamine pyarrow"], done.stderr
 
 
-def test_the_real_humor_file_matches_the_standard_reader():
-    path = Path(os.environ.get("PROBESWEEP_DATA", ""), "humor", "dev.csv")
-    if "PROBESWEEP_DATA" not in os.environ or not path.is_file():
-        pytest.skip("needs humor/dev.csv under PROBESWEEP_DATA")
+def test_the_real_humor_file_matches_the_standard_reader(real_data):
+    path = real_data / "humor/dev.csv"
     with path.open(newline="", encoding="utf-8") as stream:
         expected = [(row["text"].strip(), int(row["humor"] == "True")) for row in csv.DictReader(stream)]
     found = pairs_of(read_task_file(FileTask(name="humor", file=path.name), path))

@@ -66,7 +66,9 @@ def test_numbers_sort_as_numbers(read, numbers, form, mark):
 @pytest.mark.parametrize(
     ("labels", "keys", "indices", "classes"),
     [
-        (["Pos", "neg", "pos ", "neg", "Pos", "NEG"], {}, [1, 0, 1, 0, 1, 0], ["neg", "Pos"]),
+        (["Pos", "neg", "Pos ", " neg"], {}, [1, 0, 1, 0], ["neg", "Pos"]),
+        (["-1", "1"], {}, [0, 1], ["-1", "1"]),
+        (["-1", "0", "1"], {"ordered": True}, [0, 1, 2], ["-1", "0", "1"]),
         (["t", "f", "n"], {}, [2, 0, 1], ["f", "n", "t"]),
         (["none", "spam"], {}, [0, 1], ["none", "spam"]),
         (["High", "low", "mid"], {"ordered": ["low", "mid", "high"]}, [2, 0, 1], ["low", "mid", "High"]),
@@ -133,11 +135,40 @@ def test_rows_per_class_takes_the_fixed_sample_with_its_splits(read):
     assert rows.groups == list(range(52))
 
 
+def test_unlabelled_rows_are_left_out_or_confirmed_as_a_class(read):
+    columns = {"text": [*BAD[:3], *TEXTS], "label": ["-1", "-1.0", "", *BINARY]}
+    assert read(columns, unlabelled=[-1, ""]) == read(BASE)
+    rows = read(labelled(0, 1, -1), unlabelled=[])
+    assert (rows.classes, rows.warnings) == (["-1", "0", "1"], [])
+
+
+@pytest.mark.parametrize("first", ["sentence", "sentence1"])
+def test_a_second_sentence_is_found_and_can_be_refused(read, first):
+    columns = {first: TEXTS, "sentence2": BAD, "label": BINARY}
+    assert (read(columns).texts, read(columns).text_pairs) == (TEXTS, BAD)
+    assert read(columns, text=first, text_pair="sentence2").warnings == []
+    assert read(columns, text=first, text_pair=None) == read(BASE)
+    assert read(columns).digest() != read(BASE).digest()
+
+
+@seeded
+@given(numbers=st.lists(st.integers(-999, 999), min_size=60, max_size=60, unique=True), bins=st.sampled_from([2, 5, 6]))
+def test_bins_are_equal_shares_of_the_ranks(read, numbers, bins):
+    rows = read(labelled(*(number / 10 for number in numbers)), bins=bins)
+    assert rows.labels == [sorted(numbers).index(number) // (60 // bins) for number in numbers]
+    assert rows.ordered
+
+
+def test_bins_keep_equal_numbers_together_and_name_their_ranges(read):
+    rows = read(labelled("1", "1,5", "2", "2.0", "2", "9"), bins=2)
+    assert (rows.labels[:6], rows.classes) == ([0, 0, 1, 1, 1, 1], ["1 to 1.5", "2 to 9"])
+
+
 def test_duplicates_and_conflicts_are_counted_and_kept(read):
     texts = ["Same", "Same", "Same", "Twin", "Other", "Twin", *TEXTS[6:]]
     rows = read({"text": texts, "label": BINARY})
     assert rows.texts == texts
-    assert "line 3: 3 duplicate texts" in rows.warnings[0]
+    assert "line 3: 3 duplicate or near-duplicate texts" in rows.warnings[0]
     assert "line 3: 1 text with conflicting labels" in rows.warnings[1]
 
 
@@ -156,7 +187,13 @@ def test_duplicates_and_conflicts_are_counted_and_kept(read):
         ({"text": TEXTS, "category": BINARY, "ok": BINARY}, {}, "the label is taken from 'category'"),
         ({"item": TEXTS, "label": BINARY}, {}, "the text is taken from 'item'"),
         ({**BASE, "text": ["cafÃ©", *TEXTS[1:]]}, {}, "line 2: 'cafÃ©' looks damaged"),
-        ({**BASE, "text": ["a\xa0b", *TEXTS[1:]]}, {}, "U+00A0, are kept in 1 text"),
+        ({**BASE, "text": ["a\xa0b", *TEXTS[1:]]}, {}, "line 2: 'a\\xa0b' holds no-break spaces"),
+        (labelled("S", "s", "NP"), {}, "the labels 'S', 's' are read as one class"),
+        (labelled(0, 1, 2, -1), {}, "line 5: the label '-1' (15 rows) is read as a class"),
+        (labelled(*(1 + n / 4 for n in range(12))), {}, "12 classes without an order. For measurements, set `bins`"),
+        (labelled(1, 1, 1, 1, 2, 3), {"bins": 4}, "leaves 2 of the 4 `bins`"),
+        ({**BASE, "g": ["cat", "Cat", *range(58)]}, {"group": "g"}, "line 3: groups such as 'cat', 'Cat' differ"),
+        ({**BASE, "sentence2": BAD}, {"text": "text"}, "the column 'sentence2' is not read"),
         ({**BASE, "s": ["test"] + ["train"] * 59}, {"split": "s"}, "no test row has the label '1'"),
     ],
 )
@@ -171,7 +208,9 @@ def test_doubts_are_reported(read, columns, keys, warning):
         (BASE, {"label": "ok"}, "no column 'ok'. The columns are 'text', 'label'. Set `label`"),
         ({"a": TEXTS, "b": BAD}, {}, "The columns are 'a', 'b'. Set `text` and `label`"),
         ({**BASE, "sentence": BAD}, {}, "any of 'text', 'sentence'. Set `text`"),
-        ({**BASE, "Label": BINARY}, {"label": "LABEL"}, "2 columns are called 'LABEL'"),
+        ({**BASE, "Label": BINARY}, {"label": "LABEL"}, "any of 'label', 'Label'"),
+        (labelled(0, 1, -100), {}, r"line 4: the label '-100' .* missing value.*`unlabelled: \['-100'\]`"),
+        (labelled(1, 2, "high"), {"bins": 2}, "line 4: `bins` needs numbers"),
         (BASE, {"good": "text", "bad": "Text"}, "`good` and `bad` both name"),
         ({**BASE, "text": [*TEXTS[1:], " "]}, {}, "line 61: the column 'text' is empty"),
         (labelled(0, 1, ""), {}, r"line 4: the column 'label' is empty here \(20 rows"),
@@ -193,10 +232,10 @@ def test_doubts_are_reported(read, columns, keys, warning):
         (
             {**BASE, "g": [n // 2 for n in range(60)], "s": ["train"] * 41 + ["test"] * 19},
             {"group": "g", "split": "s"},
-            "line 43: this row is in test, but line 42 of the same group is in train",
+            "line 43: this row is in test, but .*line 42 of the same group is in train",
         ),
         (labelled(0, 0, 1), {"rows_per_class": 25}, "the label '1' has only 20 rows"),
-        (BASE, {"rows_per_class": 24}, "leaves 48 rows"),
+        (BASE, {"rows_per_class": 24}, "gives 48 rows"),
     ],
 )
 def test_faults_get_the_place_and_the_cause(read, columns, keys, message):
@@ -205,9 +244,9 @@ def test_faults_get_the_place_and_the_cause(read, columns, keys, message):
 
 
 def test_the_class_limit(read, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_CLASSES", 3)
+    monkeypatch.setitem(limits.MOST, "classes", 3)
     assert read(labelled(*"abc")).classes == ["a", "b", "c"]
-    with pytest.raises(ProbesweepError, match="the limit is 3 classes"):
+    with pytest.raises(ProbesweepError, match="more than 3 classes"):
         read(labelled(*"abcd"))
 
 
@@ -221,11 +260,16 @@ def test_the_class_limit(read, monkeypatch):
         ({"encoding": "base64"}, "unknown encoding"),
         ({"delimiter": "::"}, "one character"),
         ({"label": True}, "in quotes"),
+        ({"span": "s"}, "`span` and `span_unit`"),
+        ({"target": "w", "text_pair": "b"}, "do not go together"),
+        ({"bins": 3, "ordered": [1, 2]}, "`bins` makes the grades"),
+        ({"file": {"train": "a.csv"}}, "expected one path, or"),
+        ({"file": {"train": "a.csv", "test": "b.csv"}, "split": "s"}, "the files are the splits"),
     ],
 )
 def test_keys_that_cannot_work_are_refused(keys, message):
     with pytest.raises(ValidationError, match=message):
-        FileTask(name="task", file="task.csv", **keys)
+        FileTask(**{"name": "task", "file": "task.csv"} | keys)
 
 
 @pytest.mark.parametrize("spelling", ["tab", "\\t", "\t"])

@@ -15,6 +15,6 @@ class MachineError(ProbesweepError):
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Name the nearest known word, or all of them when none is near."""
     options = sorted(known)
-    if nearest := difflib.get_close_matches(word, options, n=1, cutoff=0.5):
+    if nearest := difflib.get_close_matches(word, options, n=1, cutoff=0.7):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(options)}."

@@ -1,9 +1,11 @@
 """From the study's tasks to their fingerprints. A user's own files are read and checked here."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, file_sha256, fingerprint
+from probesweep.planning.datasets import SCHEME, fetch_dataset_file
 from probesweep.planning.paths import locate
 from probesweep.store.layout import Store
 from probesweep.study.tasks import BlimpTask, CatalogueTask, FileTask, GrammarTask, TaskSpec
@@ -56,12 +58,17 @@ def _from_rows(name: str, rows: TaskRows, sources: dict[str, str], pairs: bool =
     )
 
 
-def _unpooled(spec: TaskSpec, store: Store, study_folder: Path) -> Task:
+def _unpooled(spec: TaskSpec, store: Store, study_folder: Path, pinned: Sequence[str]) -> Task:
     match spec:
         case FileTask():
-            paths = {split: locate(written, study_folder) for split, written in spec.files.items()}
-            rows = read_task_file(spec, paths)
-            sources = {spec.files[split]: file_sha256(path) for split, path in paths.items()}
+            files = {
+                split: fetch_dataset_file(written, spec, store, pinned)
+                if written.startswith(SCHEME)
+                else (written, locate(written, study_folder))
+                for split, written in spec.files.items()
+            }
+            rows = read_task_file(spec, {split: path for split, (_, path) in files.items()})
+            sources = {address: file_sha256(path) for address, path in files.values()}
             return _from_rows(spec.name, rows, sources, pairs=spec.good is not None)
         case GrammarTask():
             return _from_rows(spec.name, from_pairs(minimal_pairs(spec.grammar, spec.pairs)), {}, pairs=True)
@@ -74,9 +81,10 @@ def _unpooled(spec: TaskSpec, store: Store, study_folder: Path) -> Task:
             return _from_rows(spec.name, read_asap(path, ASAP_SETS[name]), {f"asap/{path.name}": file_sha256(path)})
 
 
-def resolve_task(spec: TaskSpec, store: Store, study_folder: Path) -> Task:
+def resolve_task(spec: TaskSpec, store: Store, study_folder: Path, pinned: Sequence[str] = ()) -> Task:
+    """`pinned` has the task's sources in an earlier run, whose commits it then keeps to."""
     try:
-        task = _unpooled(spec, store, study_folder)
+        task = _unpooled(spec, store, study_folder, pinned)
     except ProbesweepError as error:
         raise ProbesweepError(f"task '{spec.name}': {error}") from error
     if spec.pooling is None:

@@ -22,15 +22,16 @@ class TaskRows:
     warnings: list[str] = field(default_factory=list)
     text_pairs: list[str] | None = None
     spans: list[Span] | None = None
+    gaps: list[Span] | None = None
     picks: list[list[int]] | None = None  # the examples whose vectors each row joins; None: row n is example n
 
     @property
     def examples(self) -> Examples:
-        return Examples(self.texts, self.text_pairs, self.spans)
+        return Examples(self.texts, self.text_pairs, self.spans, self.gaps)
 
     def digest(self) -> str:
         """Covers all that a score depends on, so the spelling of labels is left out."""
-        beyond_texts = [self.text_pairs, self.spans, self.picks]
+        beyond_texts = [self.text_pairs, self.spans, self.picks, *([self.gaps] if self.gaps else ())]
         parts = [self.texts, self.labels, self.groups, self.splits, self.ordered]
         return fingerprint(*parts, *(beyond_texts if any(beyond_texts) else ()))
 

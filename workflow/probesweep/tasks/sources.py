@@ -1,7 +1,9 @@
 """Getting the catalogue's files: from PROBESWEEP_DATA, from the store, or from their owners."""
 
 import os
+import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from probesweep.atomic import replacing
 from probesweep.errors import ProbesweepError
@@ -9,6 +11,7 @@ from probesweep.fingerprint import file_sha256
 from probesweep.tasks.catalogue import PinnedFile, catalogue
 
 DATA_VARIABLE = "PROBESWEEP_DATA"
+RETRIES = 2
 
 
 def _users_folder() -> Path | None:
@@ -37,23 +40,22 @@ def obtain(file: PinnedFile, downloads: Path) -> Path:
 
 
 def _download(file: PinnedFile, path: Path, downloads: Path) -> None:
-    import requests
-    from requests.adapters import HTTPAdapter
-    from urllib3.util import Retry
+    import pooch
 
     cure = f"Get {file.url} and {_where_to_put(file.path, downloads)}."
-    retry = Retry(total=4, connect=1, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504))
+    pooch.get_logger().setLevel("WARNING")
     try:
-        with requests.Session() as session:
-            session.mount(file.url, HTTPAdapter(max_retries=retry))
-            response = session.get(file.url, timeout=60)
-            response.raise_for_status()
-    except requests.RequestException as error:
-        raise ProbesweepError(f"Cannot download {file.path} ({type(error).__name__}). {cure}") from error
-    with replacing(path) as scratch:
-        scratch.write_bytes(response.content)
-        if file_sha256(scratch) != file.sha256:
-            raise ProbesweepError(f"The download of {file.path} does not have SHA-256 {file.sha256}. {cure}")
+        # Through a copy, since pooch's own files are readable by their owner alone.
+        with replacing(path) as scratch, TemporaryDirectory() as folder:
+            fetcher = pooch.create(
+                folder, "", registry={path.name: file.sha256}, urls={path.name: file.url}, retry_if_failed=RETRIES
+            )
+            shutil.copyfile(fetcher.fetch(path.name), scratch)
+    except ValueError as error:
+        raise ProbesweepError(f"The download of {file.path} does not have SHA-256 {file.sha256}. {cure}") from error
+    except OSError as error:
+        cause = error.strerror or type(error).__name__
+        raise ProbesweepError(f"Cannot download {file.path} ({cause}). {cure}") from error
 
 
 def find_asap(downloads: Path) -> Path:

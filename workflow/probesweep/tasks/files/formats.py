@@ -17,6 +17,7 @@ from probesweep.tasks.files.treebank import is_treebank, read_treebank
 from probesweep.tasks.files.workbook import read_workbook
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_LIKE_ASCII = ("hz", "utf-7")
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
@@ -67,7 +68,9 @@ def _unpacked(source: Source) -> bytes:
 def _decoded(source: Source, data: bytes) -> str:
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, compat_names=False, prefer_superset=True)["encoding"]
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, compat_names=False, prefer_superset=True, exclude_encodings=_LIKE_ASCII
+    )["encoding"]
     # These three names stand for a byte-order mark, which outranks the key.
     encoding = found if found in ("utf-8-sig", "utf-16", "utf-32") else source.spec.encoding or found
     if encoding is None:

@@ -20,20 +20,17 @@ class _LostError(Exception):
 
 
 def with_stretches(table: Table) -> Table:
-    """The rows that have one, with the column `stretch`. The others are counted and named."""
+    """The rows that have one, with its edges in the column `stretch`. The others are counted and named."""
     texts = table.values("text")
     targets = table.values("target") if "target" in table.cells else None
-    stretches: dict[int, Stretch] = {}
+    stretches: dict[int, tuple[int, ...]] = {}
     lost = defaultdict(list)
-    gapped = []
     for index, text in enumerate(texts):
         try:
             if targets:
                 stretches[index] = _of_target(text, targets[index])
             elif table.source.spec.span_unit == "words":
-                numbers = _numbers(table, index)
-                stretches[index] = _of_words(text, numbers)
-                gapped += [index] if len(set(numbers)) <= max(numbers) - min(numbers) else []
+                stretches[index] = _of_words(text, _numbers(table, index))
             else:
                 stretches[index] = _of_characters(table.cells["text"][index], _numbers(table, index))
         except _LostError as reason:
@@ -44,10 +41,10 @@ def with_stretches(table: Table) -> Table:
         if not stretches:
             raise table.source.error(f"{message} None is left.", places[0])
         table.source.warn(message, places[0])
-    if gapped:
+    if gapped := [index for index, edges in stretches.items() if len(edges) > 2]:
         table.source.warn(
             f"the words that `span` lists are not neighbours in {counted(len(gapped), 'row')}, of which this is the "
-            "first. Such a span runs from its first word to its last, both included.",
+            "first. Those between them are no part of it. For a start and an end, give `span` two columns.",
             table.places[gapped[0]],
         )
     kept = table.take(list(stretches))
@@ -59,10 +56,17 @@ def on_spans(table: Table, rows: TaskRows) -> TaskRows:
     numbers: dict[tuple[str, str], int] = {}
     splits = table.values("split") if "split" in table.cells else [""] * len(table)
     groups = [numbers.setdefault(key, len(numbers)) for key in zip(rows.texts, splits, strict=True)]
-    wanted = [(text, start, end) for text, (start, end) in zip(groups, table.cells["stretch"], strict=True)]
-    spans = {span: index for index, span in enumerate(sorted(set(wanted)))}
-    picks = None if wanted == list(spans) else [[spans[span]] for span in wanted]
-    return replace(rows, texts=[text for text, _ in numbers], groups=groups, spans=list(spans), picks=picks)
+    wanted = [(text, *edges) for text, edges in zip(groups, table.cells["stretch"], strict=True)]
+    examples = {example: index for index, example in enumerate(sorted(set(wanted)))}
+    gaps = [(index, one[n], one[n + 1]) for one, index in examples.items() for n in range(2, len(one) - 1, 2)]
+    return replace(
+        rows,
+        texts=[text for text, _ in numbers],
+        groups=groups,
+        spans=[(example[0], example[1], example[-1]) for example in examples],
+        gaps=gaps or None,
+        picks=None if wanted == list(examples) else [[examples[example]] for example in wanted],
+    )
 
 
 def _numbers(table: Table, index: int) -> list[int]:
@@ -80,11 +84,13 @@ def _numbers(table: Table, index: int) -> list[int]:
     return numbers
 
 
-def _of_words(text: str, numbers: list[int]) -> Stretch:
+def _of_words(text: str, numbers: list[int]) -> tuple[int, ...]:
     words = list(re.finditer(r"\S+", text))
     if min(numbers) < 0 or max(numbers) >= len(words):
         raise _LostError("span lies outside the text")
-    return words[min(numbers)].start(), words[max(numbers)].end()
+    starts = [words[number].start() for number in set(numbers) if number - 1 not in numbers]
+    ends = [words[number].end() for number in set(numbers) if number + 1 not in numbers]
+    return tuple(sorted(starts + ends))
 
 
 def _of_characters(written: str, ends: list[int]) -> Stretch:
