@@ -7,14 +7,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from probesweep.formats import write_record
 from probesweep.layers import layer_group
-from probesweep.results import schema
+from probesweep.probes.deviations import BUCKETS, REPEATS
+from probesweep.results import samples, schema
+from probesweep.results.folder import LATER_COLUMNS
+from probesweep.results.intervals import with_intervals_across_seeds
 
 PYTHIA_STEPS = [0, *(2**power for power in range(10)), *range(1000, 143001, 1000)]
 ALL_CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")
 KEYS = [name for name, _ in schema.CELL_KEYS]
+LATER = [("family", schema.TEXT), *((name, schema.REAL) for name in LATER_COLUMNS[1:])]
+SCORES = pa.schema([*schema.SCORES, *(field for field in LATER if field[0] not in schema.SCORES.names)])
+DEVIATIONS = pa.schema([*schema.CELL_KEYS, *((name, pa.list_(pa.float32())) for name in samples.DEVIATIONS)])
 TRAIN_ROWS = [0, 4, 8, 16, 32, 64, 128, 250, 500, 1000, 2000, 4000]
 
 
@@ -25,6 +32,8 @@ class Model:
     steps: list = field(default_factory=lambda: [0, 10, 100])  # [None] is one checkpoint, `main`
     tokens_per_step: int | None = 1000
     layers: list | None = None
+    family: str | None = None
+    pace: float = 1  # the greater, the sooner it learns
 
 
 @dataclass
@@ -33,6 +42,7 @@ class Task:
     gain: float = 6.0  # over chance, at the best layer after training
     bag_of_words: float = 0.02  # likewise
     labels: tuple = (2000, 2000)
+    pace: float = 1
 
 
 def make_scores(models=None, tasks=None, probes=None, seeds=(0,), controls=(), noise=0.03) -> pd.DataFrame:
@@ -43,6 +53,7 @@ def make_scores(models=None, tasks=None, probes=None, seeds=(0,), controls=(), n
         for layer in model.layers or range(model.n_layers + 1):
             place = {
                 "model": model.name,
+                "family": model.family,
                 "layer": layer,
                 "n_layers": model.n_layers,
                 "layer_group": layer_group(layer, model.n_layers),
@@ -52,7 +63,7 @@ def make_scores(models=None, tasks=None, probes=None, seeds=(0,), controls=(), n
             }
             height = task.gain * (0.05 + 0.95 * math.sin(2.6 * layer / model.n_layers))
             for step in model.steps:
-                progress = 1 if step is None else step / (step + max(model.steps) / 50 + 1)
+                progress = 1 if step is None else step / (step + (max(model.steps) / 50 + 1) / model.pace / task.pace)
                 when = {
                     "checkpoint": "main" if step is None else f"step{step}",
                     "step": step,
@@ -60,6 +71,7 @@ def make_scores(models=None, tasks=None, probes=None, seeds=(0,), controls=(), n
                 }
                 rows.append({**place, **when, "control": "none", "lead": height * progress})
                 rows.append({**place, **when, "control": "shuffled_labels", "lead": -0.004})
+                rows.append({**place, **when, "control": "control_task", "lead": 0.3})
             rows.append({**place, "checkpoint": "untrained", "control": "untrained", "lead": 0.08 * height})
     rows += [{"task": task.name, "control": "bag_of_words", "lead": task.bag_of_words} for task in tasks]
     runs = pd.DataFrame(
@@ -97,7 +109,7 @@ def _with_scores(cells: pd.DataFrame, tasks: list[Task], noise: float) -> pd.Dat
         beat_prior=(lead > 0).astype("boolean").where(coded),
     )
     whole = dict.fromkeys(["step", "tokens", "layer", "n_layers"], "Int64")
-    return scores[schema.SCORES.names].astype(whole)
+    return scores.reindex(columns=SCORES.names).astype(whole | {"family": object})
 
 
 def make_blocks(scores: pd.DataFrame) -> pd.DataFrame:
@@ -116,7 +128,32 @@ def make_folds(scores: pd.DataFrame) -> pd.DataFrame:
     return folds.assign(rows=1333)[schema.FOLDS.names]
 
 
-def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, **provenance) -> Path:
+def make_deviations(scores: pd.DataFrame, error: float) -> pd.DataFrame:
+    """Each log compression has about this standard error, and shares none of it with another."""
+    coded = scores[scores["compression"].notna() & (error > 0)]
+    draws = np.random.default_rng(1).normal(0, error / math.sqrt(BUCKETS + REPEATS), (len(coded), BUCKETS + REPEATS))
+    own = [row[:BUCKETS] if kind == "mlp" else row for row, kind in zip(draws, coded["probe_kind"], strict=True)]
+    return coded[KEYS].assign(
+        deviations=pd.Series(own, coded.index, object),
+        prior_deviations=pd.Series([0 * row for row in own], coded.index, object),
+    )
+
+
+def _with_intervals(scores: pd.DataFrame, deviations: pd.DataFrame, error: float) -> pa.Table:
+    margin = np.exp(2 * error) if error else math.nan
+    alone = scores["compression"].where(scores["probe_kind"] != "mlp")
+    scores = scores.reindex(columns=SCORES.names).assign(
+        compression_low=alone / margin, compression_high=alone * margin
+    )
+    tables = (
+        pa.Table.from_pandas(*table, preserve_index=False) for table in [(scores, SCORES), (deviations, DEVIATIONS)]
+    )
+    return with_intervals_across_seeds(*tables)
+
+
+def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, error=0.02, **provenance) -> Path:
+    """With an `error` of 0 there are no intervals, as in format 1."""
+    deviations = make_deviations(scores, error)
     counts = {task.name: task.labels for task in tasks or ()}
     labels = [
         ("synthetic", task, str(label), rows, None)
@@ -129,7 +166,8 @@ def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, **provenance) -
         for row in checkpoints.drop_duplicates("model").itertuples()
     ]
     for name, table, columns in [
-        ("scores", scores, schema.SCORES),
+        ("scores", _with_intervals(scores, deviations, error), SCORES),
+        ("deviations", deviations, DEVIATIONS),
         ("blocks", make_blocks(scores), schema.BLOCKS),
         ("folds", make_folds(scores), schema.FOLDS),
         ("labels", pd.DataFrame(labels, columns=schema.LABELS.names), schema.LABELS),

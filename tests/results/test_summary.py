@@ -7,7 +7,6 @@ import pytest
 
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.metrics import blind_weighted_f1
-from probesweep.results.trend import curve_noise, trend
 from probesweep.study.figures import FigureOptions
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 
@@ -15,8 +14,8 @@ ONSET = [f"{unit}_to_{percent}" for unit in ("checkpoint", "step", "tokens") for
 PEAK = ["peak_checkpoint", "peak_step", "peak_tokens", "fall_from_peak"]
 
 
-def summarise(folder, scores, metric="compression"):
-    write_derived_tables(write_folder(folder, scores), FigureOptions(metric=metric))
+def summarise(folder, scores, metric="compression", error=0.02):
+    write_derived_tables(write_folder(folder, scores, error=error), FigureOptions(metric=metric))
     return pq.read_table(folder / "summary.parquet").to_pylist()
 
 
@@ -99,12 +98,12 @@ def test_tokens_order_checkpoints_when_steps_restart(tmp_path):
         ([3, 3, 3], "flat"),
         ([1, 1.02, 1.04, 1.06], "flat"),
         ([0.4, 0.7, 0.99], "flat"),
-        ([2, 2, 2, 2, 9, 2, 2, 2], "flat"),
-        ([4, 6, 4.2, 5.8, 3.9, 6.1, 4, 6], "flat"),
+        ([2] * 150 + [9] + [2] * 3, "flat"),
+        ([4, 6, 4.2, 5.8, 3.9, 6.1, 4, 6] * 3, "flat"),
     ],
 )
-def test_no_onset_is_invented(tmp_path, values, shape):
-    (row,) = summarise(tmp_path, one_curve(values))
+def test_no_onset_is_invented_without_intervals(tmp_path, values, shape):
+    (row,) = summarise(tmp_path, one_curve(values), error=0)
     assert (row["trend"], row["final"], row["peak"]) == (shape, values[-1], max(values))
     assert [name for name in [*ONSET, *PEAK, "gain"] if row[name] is not None] == []
 
@@ -115,22 +114,22 @@ def test_a_falling_curve_has_a_peak_but_no_onset(tmp_path):
     assert [name for name in ONSET if row[name] is not None] == []
 
 
-def test_a_rise_within_the_spread_of_seeds_is_flat(tmp_path):
-    scores = make_scores([Model(steps=[0, 1], layers=[4])], seeds=(0, 1))
-    assert summarise(tmp_path, scores.assign(compression=[3.9, 4.1, 4.9, 5.1]))[0]["trend"] == "rises"
-    assert summarise(tmp_path, scores.assign(compression=[3.0, 5.0, 6.0, 4.0]))[0]["trend"] == "flat"
+def test_a_rise_within_the_intervals_is_flat(tmp_path):
+    (row,) = summarise(tmp_path, one_curve([4, 4.5, 5]), error=0.02)
+    assert (row["trend"], row["noise"]) == ("rises", pytest.approx(0.02, rel=0.2))
+    assert summarise(tmp_path, one_curve([4, 4.5, 5]), error=0.15)[0]["trend"] == "flat"
 
 
-@pytest.mark.parametrize("points", [12, 154])
-def test_noise_alone_seldom_gives_an_onset_and_seldom_hides_one(points):
-    def rising_share(signal):
-        curves = signal * np.random.default_rng(0).normal(1, 0.06, (300, points))
-        one_seed = np.full(points, np.nan)
-        trends = [trend(c, "compression", 1, curve_noise(c, one_seed, "compression")) for c in curves]
-        return np.mean([shape.startswith("rises") for shape in trends])
+def test_a_short_curve_without_intervals_is_described_but_not_called_rising(tmp_path):
+    (row,) = summarise(tmp_path, one_curve([1, 4, 5]), error=0)
+    assert (row["trend"], row["step_to_50"], row["gain"]) == ("untested", 1, 4)
+    (row,) = summarise(tmp_path, one_curve([5, 4, 1]), error=0)
+    assert (row["trend"], row["step_to_50"], row["fall_from_peak"]) == ("untested", None, 4)
 
-    assert rising_share(np.full(points, 5.0)) < 0.03
-    assert rising_share(np.minimum(np.linspace(1, 12, points), 5)) > 0.97
+
+def test_a_long_curve_without_intervals_is_judged_by_its_scatter(tmp_path):
+    values = np.interp(range(40), [0, 8, 30, 39], [1, 6, 6, 2]) * np.random.default_rng(0).normal(1, 0.06, 40)
+    assert summarise(tmp_path, one_curve(values), error=0)[0]["trend"] == "rises_then_falls"
 
 
 def test_a_checkpoint_that_lacks_some_of_a_groups_layers_is_left_out(tmp_path):

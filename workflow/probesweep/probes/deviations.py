@@ -50,9 +50,8 @@ def deviations(
 
 def _by_bucket(groups: Indices, order: Indices, edges: Sequence[int], costs: Floats) -> Floats:
     """What the rows between the edges cost beyond the mean of their block, summed over each bucket of groups."""
-    _, numbered = np.unique(groups, return_inverse=True)
     # The same for every seed and probe, and out of step with any pattern in the task's rows.
-    buckets = (np.random.default_rng(BUCKETS).permutation(numbered.max() + 1) % BUCKETS)[numbered[order]]
+    buckets = np.random.default_rng(BUCKETS).integers(BUCKETS, size=groups.max() + 1)[groups[order]]
     sums = np.zeros((len(costs), BUCKETS))
     for start, end in pairwise(edges):
         block, count = costs[:, start:end], len(np.unique(groups[order[start:end]]))

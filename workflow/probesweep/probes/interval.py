@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from probesweep.probes.cell import Floats
 from probesweep.probes.deviations import BUCKETS, REPEATS
 
-TAIL = 0.025
+LEVEL = 0.05  # of every test, and what every interval leaves out
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,18 @@ class Variance:
         doubt = self.value**2 / self.freedom + other.value**2 / other.freedom
         return Variance(total, np.divide(total**2, doubt, out=np.ones_like(total), where=doubt > 0))
 
-    def quantile(self, tail: float = TAIL) -> Floats:
-        return np.asarray(-stdtrit(self.freedom, tail))
+    def quantile(self) -> Floats:
+        return np.asarray(-stdtrit(self.freedom, LEVEL / 2))
 
-    def margin(self, tail: float = TAIL) -> Floats:
-        """What an estimate passes its true value by with probability `tail`."""
-        return self.quantile(tail) * np.sqrt(self.value)
+    def margin(self) -> Floats:
+        """Half the width of Student's interval."""
+        return self.quantile() * np.sqrt(self.value)
+
+    def p_value(self, estimate: Floats) -> Floats:
+        """Two-sided, against a true value of 0."""
+        return np.asarray(
+            2 * stdtr(self.freedom, -np.abs(estimate) / np.sqrt(self.value).clip(min=np.finfo(float).eps))
+        )
 
 
 def own_variance(deviations: Floats) -> Variance:
@@ -62,11 +68,3 @@ def compression_interval(
         return None, None
     low, high = compression_bounds(np.array(compression), own_variance(np.array(deviations)), np.array(chance_bits))
     return float(low), float(high)
-
-
-def shared_variance(deviations: Floats) -> Variance:
-    """What replicates (the last axis but one) have in common, since they code the same rows: their mean covariance."""
-    buckets, count = deviations[..., :BUCKETS], deviations.shape[-2]
-    total = Variance.of(buckets.sum(axis=-2))
-    covariance = (total.value - (buckets**2).sum(axis=(-2, -1))) / (count * (count - 1))
-    return Variance(covariance.clip(min=0), total.freedom)

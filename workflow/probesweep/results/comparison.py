@@ -3,7 +3,7 @@
 import pandas as pd
 import pyarrow as pa
 
-from probesweep.results.metrics import HELD_OUT_METRICS
+from probesweep.results.metrics import HELD_OUT_METRICS, makes_code
 from probesweep.results.schema import REAL, TEXT, WHOLE
 from probesweep.results.timeline import timelines
 
@@ -32,7 +32,7 @@ def comparison_table(scores: pd.DataFrame, folds: pd.DataFrame) -> pd.DataFrame:
     # Chosen per model, so that an unfinished cell is a gap and never another checkpoint's score.
     final = real["model"].map({model: line.final for model, line in timelines(scores).items()})
     deepest = real.groupby("model")["layer"].transform("max")
-    cells = real[(real["probe_kind"] == "cv") & (real["checkpoint"] == final) & (real["layer"] == deepest)]
+    cells = real[~makes_code(real) & (real["checkpoint"] == final) & (real["layer"] == deepest)]
     if cells.empty:
         return pd.DataFrame(columns=COMPARISON_SCHEMA.names)
 

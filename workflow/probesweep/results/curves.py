@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from probesweep.layers import LAYER_GROUPS
+from probesweep.probes.kinds import probe_class
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.layer_groups import quartiles_over_layers
-from probesweep.results.metrics import chance, metric_for
+from probesweep.results.metrics import HELD_OUT_METRICS, chance, metric_for
 from probesweep.results.timeline import Timeline, timelines
 
 GROUP_KEYS = ["model", "task", "control", "layer_group", "checkpoint"]
@@ -21,8 +22,15 @@ class ProbeCurves:
         self.study, self.probe, self.kind = (str(scores[k].iloc[0]) for k in ("study", "probe", "probe_kind"))
         self.metric = metric_for(self.kind, wanted_metric)
         self.timelines = timelines
+        self.makes_code = probe_class(self.kind).makes_code
+        # The paper's scale is a multiple of the compression, but for the first block.
+        scale = math.nan if self.metric in HELD_OUT_METRICS else scores[self.metric] / scores["compression"]
         self.cells = scores.assign(
-            value=scores[self.metric], chance=chance(scores, self.metric, labels), failed=_failed(scores)
+            value=scores[self.metric],
+            low=scores["mean_low"] * scale,
+            high=scores["mean_high"] * scale,
+            chance=chance(scores, self.metric, labels),
+            failed=_failed(scores),
         )
         real = self.cells[self.cells["control"] == "none"]
         bag_of_words = self.cells[self.cells["control"] == "bag_of_words"]
@@ -40,10 +48,15 @@ class ProbeCurves:
         groups["time"] = [times.get(point, math.nan) for point in points]
         self._layers = _split(layers.sort_values("layer", kind="stable"), ["model", "task", "control"])
         self._groups = _split(groups.sort_values("time", kind="stable"), GROUP_KEYS[:-1])
+        self._cells = _split(self.cells, [self.cells["model"].fillna(""), "task", "control"])
         self._no_layers, self._no_groups = layers.iloc[:0], groups.iloc[:0]
 
+    def rows(self, model: str, task: str, control: str = "none") -> pd.DataFrame:
+        """The cells of every seed, indexed as in the scores. The bag of words is the same for every model."""
+        return self._cells.get(("" if control == "bag_of_words" else model, task, control), self.cells.iloc[:0])
+
     def layers(self, model: str, task: str, control: str = "none") -> pd.DataFrame:
-        """A row per checkpoint and layer: `value`, the mean over seeds, and `seed_low` and `seed_high`."""
+        """By checkpoint and layer: `value` (the mean over seeds), its interval `low` to `high`, the seeds' range."""
         return self._layers.get((model, task, control), self._no_layers)
 
     def curve(self, model: str, task: str, group: str, control: str = "none") -> pd.DataFrame:
@@ -87,14 +100,16 @@ def _mean_by_task(cells: pd.DataFrame, column: str) -> dict[str, float]:
 def _average_seeds(cells: pd.DataFrame) -> pd.DataFrame:
     grouped = cells.groupby([*GROUP_KEYS, "layer"], sort=False)
     table = grouped["value"].agg(value="mean", seed_low="min", seed_high="max")
-    layers: pd.DataFrame = table.assign(failed=grouped["failed"].any()).reset_index()
+    layers: pd.DataFrame = (
+        table.join(grouped[["low", "high"]].mean()).assign(failed=grouped["failed"].any()).reset_index()
+    )
     return layers
 
 
 def _complete_groups(cells: pd.DataFrame, layers: pd.DataFrame) -> pd.DataFrame:
     groups = quartiles_over_layers(layers, GROUP_KEYS, "value")
     medians = cells.groupby([*GROUP_KEYS, "seed"], sort=False)["value"].median()
-    spread = medians.groupby(GROUP_KEYS, sort=False).agg(seed_low="min", seed_high="max", seed_error="sem")
+    spread = medians.groupby(GROUP_KEYS, sort=False).agg(seed_low="min", seed_high="max")
     groups = groups.join(spread, on=GROUP_KEYS)
     # A median over some of a group's layers would show as a jump in its curve.
     probed = layers.groupby(["model", "layer_group"])["layer"].nunique().rename("layers_probed")
@@ -104,5 +119,5 @@ def _complete_groups(cells: pd.DataFrame, layers: pd.DataFrame) -> pd.DataFrame:
     return groups.merge(times, on=["model", "checkpoint"], how="left")
 
 
-def _split(frame: pd.DataFrame, keys: list[str]) -> dict[Any, pd.DataFrame]:
+def _split(frame: pd.DataFrame, keys: list[Any]) -> dict[Any, pd.DataFrame]:
     return dict(iter(frame.groupby(keys, sort=False)))

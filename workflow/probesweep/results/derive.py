@@ -10,6 +10,8 @@ from probesweep.results.file_names import COMPARISON_FILES
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.layer_groups import LAYER_GROUPS_SCHEMA, layer_group_table
 from probesweep.results.markup import to_latex, to_markdown
+from probesweep.results.metrics import JUDGED_METRIC
+from probesweep.results.onsets import family_onset_table, onset_table
 from probesweep.results.schema import write_table
 from probesweep.results.summary import summary_table
 from probesweep.study.figures import FigureOptions
@@ -19,8 +21,15 @@ def write_derived_tables(folder: Path, options: FigureOptions) -> None:
     results = ResultsFolder(folder)
     layer_groups = layer_group_table(results.scores)
     write_table(folder / "layer_groups.parquet", layer_groups, LAYER_GROUPS_SCHEMA, results.partial)
-    summary = summary_table(probe_curves(results, options.metric))
-    write_table(folder / "summary.parquet", summary, partial=results.partial)
+    judged = probe_curves(results, JUDGED_METRIC)
+    shown = judged if options.metric == JUDGED_METRIC else probe_curves(results, options.metric)
+    tables = {
+        "summary": summary_table(shown, results.samples),
+        "onsets": onset_table(judged, results.samples),
+        "family_onsets": family_onset_table(judged, results.samples, results.families),
+    }
+    for name, table in tables.items():
+        write_table(folder / f"{name}.parquet", table, partial=results.partial)
     _write_comparison(results, options.metric)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from probesweep.results.markup import MISSING, TextTable
-from probesweep.results.metrics import HELD_OUT_METRICS, METRIC_NAMES, metric_for
+from probesweep.results.metrics import HELD_OUT_METRICS, METRIC_NAMES, held_out_metric
 
 PARTIAL = "PARTIAL RESULTS. "
 
@@ -16,7 +16,7 @@ def number(value: Any, pattern: str) -> str:
 
 def comparison_texts(comparison: pd.DataFrame, wanted_metric: str, partial: bool) -> list[TextTable]:
     """One table per metric, the figures' metric first."""
-    metrics = dict.fromkeys([metric_for("cv", wanted_metric), *HELD_OUT_METRICS])
+    metrics = dict.fromkeys([held_out_metric(wanted_metric), *HELD_OUT_METRICS])
     return [_comparison_text(comparison, m, partial) for m in metrics if comparison[m].notna().any()]
 
 

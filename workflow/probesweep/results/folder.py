@@ -12,9 +12,15 @@ import pyarrow.parquet as pq
 
 from probesweep.errors import ProbesweepError
 from probesweep.formats import read_record
+from probesweep.results.intervals import seed_mean_bounds
+from probesweep.results.onset_columns import FAMILY_ONSETS, ONSETS
+from probesweep.results.replicates import FEWEST_REPLICATES
+from probesweep.results.samples import CELL, DEVIATIONS, Samples
 from probesweep.results.schema import BLOCKS, read_table
 
-CELL = ["model", "checkpoint", "layer", "task", "probe", "control", "seed"]
+LATER_COLUMNS = ["family", "compression_low", "compression_high", "compression_given", "bits_saved"]  # than format 1
+ANALYSIS_KEYS = ["study", "model", "family", "checkpoint", "step", "tokens", "task"]
+LAYER_KEYS = [*ANALYSIS_KEYS, "layer", "n_layers", "layer_group"]
 
 
 class ResultsFolder:
@@ -27,7 +33,7 @@ class ResultsFolder:
         self.partial = bool(provenance["partial"])
 
     @cached_property
-    def scores(self) -> pd.DataFrame:
+    def _stored_scores(self) -> pd.DataFrame:
         path = self.path / "scores.parquet"
         scores = read_table(path)
         if repeats := scores.duplicated(CELL).sum():
@@ -35,7 +41,49 @@ class ResultsFolder:
                 f"{path} repeats {repeats} cell(s), which would be averaged as if they were seeds. "
                 "Delete it and run the study again."
             )
-        return scores
+        return scores.reindex(columns=scores.columns.union(LATER_COLUMNS, sort=False))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """With `mean_low` and `mean_high`, the interval of the mean compression over the cell's seeds."""
+        return self._stored_scores.assign(**seed_mean_bounds(self._stored_scores, self.samples))
+
+    @cached_property
+    def samples(self) -> Samples:
+        return Samples(self._stored_scores, self._optional("deviations", [*CELL, *DEVIATIONS]))
+
+    @cached_property
+    def families(self) -> dict[str, list[str]]:
+        """The runs of each family that has enough of them to show their spread."""
+        runs = self.scores.drop_duplicates("model").groupby("family", sort=False)["model"].agg(list)
+        return {str(family): models for family, models in runs.items() if len(models) >= FEWEST_REPLICATES}
+
+    @cached_property
+    def pair_accuracy(self) -> pd.DataFrame:
+        return self._optional(
+            "pair_accuracy", [*ANALYSIS_KEYS, "scoring", "accuracy", "accuracy_low", "accuracy_high", "pairs"]
+        )
+
+    @cached_property
+    def geometry(self) -> pd.DataFrame:
+        return self._optional("geometry", [*LAYER_KEYS, "offset", "effective_rank", "mean_cosine"])
+
+    @cached_property
+    def drift(self) -> pd.DataFrame:
+        return self._optional("drift", [*LAYER_KEYS, "cka_previous", "cka_final", "angle_previous", "angle_final"])
+
+    @cached_property
+    def onsets(self) -> pd.DataFrame:
+        return self._optional("onsets", ONSETS.names)
+
+    @cached_property
+    def family_onsets(self) -> pd.DataFrame:
+        return self._optional("family_onsets", FAMILY_ONSETS.names)
+
+    def _optional(self, name: str, columns: list[str]) -> pd.DataFrame:
+        """A table that results in format 1 lack."""
+        path = self.path / f"{name}.parquet"
+        return read_table(path) if path.exists() else pd.DataFrame(columns=columns)
 
     @cached_property
     def folds(self) -> pd.DataFrame:

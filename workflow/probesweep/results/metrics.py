@@ -6,23 +6,36 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from probesweep.probes.kinds import probe_class
+
 HELD_OUT_METRICS = ("accuracy", "f1_macro", "f1_weighted", "qwk")
 METRICS = ("codelength", "compression", "compression_nats", *HELD_OUT_METRICS)
 METRIC_NAMES = {
-    "compression": "compression (in bits)",
-    "compression_nats": "compression (in nats)",
+    "compression": "compression",
+    "compression_nats": "compression (paper's scale)",
     "accuracy": "accuracy",
     "f1_macro": "macro F1",
     "f1_weighted": "weighted F1",
     "qwk": "quadratic weighted kappa",
 }
+# Onsets and verdicts rest on this whatever the figures show, so that a plotting option cannot change a claim.
+JUDGED_METRIC = "compression"
 SMALLEST_RELATIVE_CHANGE = 0.1
 SMALLEST_HELD_OUT_CHANGE = 0.05
 
 
 def metric_for(probe_kind: str, wanted: str) -> str:
     """Cross-validated probes send no code, so they have no compression."""
-    return "f1_weighted" if probe_kind == "cv" and wanted not in HELD_OUT_METRICS else wanted
+    return wanted if probe_class(probe_kind).makes_code else held_out_metric(wanted)
+
+
+def held_out_metric(wanted: str) -> str:
+    return wanted if wanted in HELD_OUT_METRICS else "f1_weighted"
+
+
+def makes_code(scores: pd.DataFrame) -> "pd.Series[bool]":
+    kinds = scores["probe_kind"]
+    return kinds.isin([kind for kind in kinds.unique() if probe_class(kind).makes_code])
 
 
 def smallest_change(metric: str, level: float) -> float:
@@ -50,7 +63,7 @@ def chance(scores: pd.DataFrame, metric: str, labels: pd.DataFrame) -> "pd.Serie
 
     # Cross-validation makes its own folds of all rows.
     tested = labels["test_rows"].fillna(labels["rows"])
-    return of_rows(labels["rows"]).where(scores["probe_kind"] == "cv", of_rows(tested))
+    return of_rows(tested).where(makes_code(scores), of_rows(labels["rows"]))
 
 
 def blind_macro_f1(label_counts: ArrayLike) -> float:

@@ -8,8 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from probesweep.results.curves import ProbeCurves
+from probesweep.results.metrics import is_above
+from probesweep.results.samples import Samples, positions
 from probesweep.results.schema import REAL, TEXT, WHOLE
-from probesweep.results.trend import curve_noise, trend
+from probesweep.results.trend import Curve
 
 SUMMARY_SCHEMA = pa.schema(
     [
@@ -45,11 +47,11 @@ SUMMARY_SCHEMA = pa.schema(
 WHEN = ("checkpoint", "step", "tokens")
 
 
-def summary_table(probes: list[ProbeCurves]) -> pa.Table:
+def summary_table(probes: list[ProbeCurves], samples: Samples) -> pa.Table:
     models = dict.fromkeys(model for curves in probes for model in curves.timelines)
     tasks = dict.fromkeys(task for curves in probes for task in curves.tasks)
     rows = [
-        _summarise(curves, model, task, group)
+        _summarise(curves, samples, model, task, group)
         for model in models
         for task in tasks
         for curves in probes
@@ -60,12 +62,15 @@ def summary_table(probes: list[ProbeCurves]) -> pa.Table:
     return pa.Table.from_pylist(known, SUMMARY_SCHEMA)
 
 
-def _summarise(curves: ProbeCurves, model: str, task: str, group: str) -> dict[str, Any]:
+def _summarise(curves: ProbeCurves, samples: Samples, model: str, task: str, group: str) -> dict[str, Any]:
     curve = curves.curve(model, task, group)
     checkpoint, final = curve["checkpoint"].iloc[-1], curve["median"].iloc[-1]
     layers = curves.layers(model, task)
     layers = layers[(layers["checkpoint"] == checkpoint) & (layers["layer_group"] == group)]
     best = layers.iloc[int(layers["value"].argmax())]
+    cells = curves.rows(model, task)
+    rows = positions(cells[cells["layer_group"] == group], layer=None, checkpoint=curve["checkpoint"], seed=None)
+    tested = Curve(samples.take(rows, curves.metric).averaged(), curves.metric, curves.chance[task])
     shuffled = curves.curve(model, task, group, "shuffled_labels")
     return {
         "study": curves.study,
@@ -75,7 +80,7 @@ def _summarise(curves: ProbeCurves, model: str, task: str, group: str) -> dict[s
         "probe_kind": curves.kind,
         "layer_group": group,
         "metric": curves.metric,
-        **_course(curve, curves.metric, curves.chance[task]),
+        **_course(curve, tested),
         "final": final,
         "final_checkpoint": checkpoint,
         "best_layer": best["layer"],
@@ -88,15 +93,14 @@ def _summarise(curves: ProbeCurves, model: str, task: str, group: str) -> dict[s
     }
 
 
-def _course(curve: pd.DataFrame, metric: str, chance: float) -> dict[str, Any]:
-    """How the curve moves. A time is given only for a movement that stands out from the noise."""
+def _course(curve: pd.DataFrame, tested: Curve) -> dict[str, Any]:
+    """How the curve moves. A flat curve gets no times."""
     values = curve["median"].to_numpy(dtype=float)
-    noise = curve_noise(values, curve["seed_error"].to_numpy(dtype=float), metric)
-    shape = trend(values, metric, chance, noise)
+    shape = tested.trend(values)
     row: dict[str, Any] = {
         "checkpoints": len(values),
         "trend": shape,
-        "noise": None if shape == "single" else noise,
+        "noise": None if shape == "single" else tested.noise,
         "first": values[0],
         "first_checkpoint": curve["checkpoint"].iloc[0],
         "peak": values.max(),
@@ -105,7 +109,7 @@ def _course(curve: pd.DataFrame, metric: str, chance: float) -> dict[str, Any]:
         return row
     row |= {f"peak_{name}": curve[name].iloc[int(values.argmax())] for name in WHEN}
     row["fall_from_peak"] = values.max() - values[-1]
-    if shape != "falls":
+    if shape != "falls" and is_above(tested.metric, values.max(), np.fmax(values[0], tested.chance)):
         row["gain"] = values.max() - values[0]
         for percent in (50, 90):
             # Rounded, so that a point exactly on the mark is not missed by its last bit.
