@@ -121,4 +121,7 @@ class Curve:
 
 
 def _half_way(start: Replicates, top: Replicates) -> Replicates:
-    return Replicates(np.stack([start.values, top.values]), np.stack([start.deviations, top.deviations])).averaged()
+    """A replicate that lacks either end has no such mark."""
+    total = start.values + top.values
+    weighted = sum(end.deviations * end.values[:, None] for end in (start, top))
+    return Replicates(total / 2, weighted / total[:, None])
