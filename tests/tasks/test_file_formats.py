@@ -232,6 +232,7 @@ def test_a_damaged_file_is_read_or_gets_a_message_that_names_it(read, name, star
         {3: '"Opens here', 4: 'and closes here"'},
         {3: '"A whole quotation."', 9: 'He said "no".'},
         {3: '"A whole quotation."'},
+        {3: '"Well, a quotation."', 9: "Well, none."},
     ],
 )
 def test_bare_quotes_in_a_tsv_stay_text(read, texts):
@@ -258,10 +259,10 @@ def test_quotes_that_swallow_a_whole_class_are_noticed(read):
 
 
 def test_rows_that_are_left_out_or_uneven_are_counted(read):
-    assert "line 1: left out 1 full row above" in read("Early sentence,1\n" + CSV).warnings[0]
+    assert "line 1: left out 1 full row" in read("Early sentence,1\n" + CSV).warnings[0]
     joined = read(CSV + "\ufefftext,label\nLate sentence,1\n")
     assert (joined.texts[-2:], len(joined.texts)) == ([TEXTS[-1], "Late sentence"], 61)
-    assert "line 63: left out 1 full row above the header or like it" in joined.warnings[0]
+    assert "line 63: left out 1 full row as titles or headers" in joined.warnings[0]
     uneven = read(unquoted([(*HEADER, "note"), ("Short", 1), *((*row, "x") for row in PLAIN)], ","))
     assert "line 2: most rows have 3 cells, but not 1 row" in uneven.warnings[0]
 
@@ -326,6 +327,10 @@ def test_columns_by_number_lose_no_row_and_gain_none(read, rows, keys):
 def test_a_first_row_that_could_be_a_header_needs_the_key(read):
     with pytest.raises(ProbesweepError, match=r"line 1: 'b' could be a column's name or a label\. Set `header`"):
         read(unquoted([("a", "b"), *((text, "xy"[label]) for text, label in PLAIN)]), text=1, label=2)
+
+
+def test_a_first_row_without_a_label_is_not_lost_silently(read):
+    assert "line 1: this row is taken as the header" in read(unquoted([("A", "n/a"), *PLAIN]), label=2).warnings[0]
 
 
 def test_a_file_for_each_split_is_one_file_with_a_split_column(read, tmp_path):

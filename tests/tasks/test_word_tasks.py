@@ -180,6 +180,17 @@ def test_tags_that_do_not_fit_are_refused(read, last, message):
         read("a.jsonl", [{"tokens": tokens, "tags": tags} for tokens, tags in [*SENTENCES, last]])
 
 
+def test_a_first_tag_that_occurs_once_is_no_header(read):
+    assert spelt(read("a.conll", "Oslo\tB-LOC\n" + token_lines())) == [("Oslo", "LOC"), *ENTITIES]
+
+
+def test_word_numbers_are_not_taken_for_words(read):
+    content = "".join(f"1\t{line}" if line.strip() else line for line in token_lines().splitlines(keepends=True))
+    with pytest.raises(ProbesweepError, match="holds only numbers"):
+        read("a.iob2", content, label=3)
+    assert spelt(read("a.iob2", content, text=2, label=3)) == ENTITIES
+
+
 def test_running_words_are_not_silently_read_as_texts(read):
     content = "word;tag\n" + token_lines(";", gap="").replace('"', "x")
     assert "set `format: tokens`" in read("a.csv", content).warnings[0]

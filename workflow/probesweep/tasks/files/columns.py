@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from probesweep.study.tasks import FileTask
 from probesweep.tasks.files import limits
 from probesweep.tasks.files.source import Source, counted, listed, shown
-from probesweep.tasks.files.spellings import as_number
+from probesweep.tasks.files.spellings import as_number, fold
 from probesweep.tasks.files.table import HEAD_ROWS, Grid, Row, Table, filled, tidy
 
 # A name of an earlier rank wins.
@@ -68,7 +68,7 @@ def _header_and_body(grid: Grid, tokens: bool) -> tuple[list[str], list[Row]]:
     usual = Counter(filled(row.cells) for row in head).most_common(1)[0][0]
     # Titles are less full than the rows, and the header of an index column is often blank.
     start = next(n for n, row in enumerate(head) if filled(row.cells) >= max(usual - 1, min(usual, 2)))
-    if _has_header(grid, start, tokens):
+    if has_header := _has_header(grid, start, tokens):
         merits = [(header_likeness(source.spec, row.cells), filled(row.cells) >= usual) for row in head]
         start = merits.index(max(merits)) if max(merits)[0] else start
         names = [tidy(cell) for cell in head[start].cells]
@@ -77,8 +77,9 @@ def _header_and_body(grid: Grid, tokens: bool) -> tuple[list[str], list[Row]]:
         body = grid.rows[start:]
         names = [str(n + 1) for n in range(Counter(len(row.cells) for row in body).most_common(1)[0][0])]
     kept = {head[start].number, *(row.number for row in body)}
-    if lost := [row for row in grid.rows if row.number not in kept and filled(row.cells) >= min(usual, len(names))]:
-        source.warn(f"left out {counted(len(lost), 'full row')} above the header or like it.", grid.place(lost[0]))
+    full = min(usual, len(names)) if has_header else 2
+    if lost := [row for row in grid.rows if row.number not in kept and filled(row.cells) >= full]:
+        source.warn(f"left out {counted(len(lost), 'full row')} as titles or headers.", grid.place(lost[0]))
     # R's write.table numbers the rows, and gives that column no cell in the header.
     numbers = {row.cells[0] for row in body if len(row.cells) == len(names) + 1 and str(row.cells[0]).isdigit()}
     if len(numbers) == len(body) and any(filled(row.cells[-1:]) for row in body):
@@ -100,14 +101,17 @@ def _has_header(grid: Grid, start: int, tokens: bool) -> bool:
     if named or not 0 <= column < len(top) or all(cell.isdecimal() for cell in top if cell):
         return True
     label, below = top[column], {tidy(cell) for row in grid.rows[start + 1 :] for cell in row.cells[column:][:1]}
-    if label in below or as_number(label) is not None or (spec.good and " " in label):
+    if label in below or as_number(fold(label)) is not None or (spec.good and " " in label):
         return False
-    if spec.good or name_key(label) in set.union(*_USUAL_NAMES["label"]) or None not in map(as_number, below):
-        return True
-    raise grid.source.error(
-        f"{shown(label)} could be a column's name or a label. Set `header` to true or false.",
-        grid.place(grid.rows[start]),
-    )
+    usual = {part: set.union(*ranks) for part, ranks in _USUAL_NAMES.items()}
+    if tokens:  # A tag that occurs once is normal.
+        return name_key(top[0]) in usual["text"] or name_key(label) in usual["label"]
+    if name_key(label) not in usual["label"]:
+        doubt, place = "Set `header` to true or false.", grid.place(grid.rows[start])
+        if not spec.good and None in map(as_number, below):
+            raise grid.source.error(f"{shown(label)} could be a column's name or a label. {doubt}", place)
+        grid.source.warn(f"this row is taken as the header. {doubt}", place)
+    return True
 
 
 def _check_widths(grid: Grid, width: int, body: list[Row]) -> None:

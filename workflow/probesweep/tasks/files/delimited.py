@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from operator import itemgetter
 from typing import Any
 
 from probesweep.tasks.files import limits
@@ -33,7 +32,7 @@ def read_delimited(source: Source, text: str) -> Grid:
             source.place(stray.string.count("\n", 0, stray.start()) + 1),
         )
     grid = Grid(source, _rows(text, delimiter, quotes), "line")
-    if not source.spec.quotes:
+    if not source.spec.quotes and len(grid.rows) < text.rstrip().count("\n") + 1:
         _check_for_swallowed_rows(grid, text.split("\n"), delimiter)
     return grid
 
@@ -78,16 +77,18 @@ def _unwrapped(text: str, delimiter: str, quotes: str) -> str:
 
 def _quotes(source: Source, text: str, delimiter: str) -> str:
     """The convention that leaves the fewest quotes loose. Only tab-separated files are often written without one."""
-    loose, quotes = min(
-        ((_unwrapped(text, delimiter, name).count('"'), name) for name in _INSIDE_QUOTES), key=itemgetter(0)
-    )
+    rests = {name: _unwrapped(text, delimiter, name) for name in _INSIDE_QUOTES if name == "csv" or '\\"' in text}
+    quotes = min(rests, key=lambda name: rests[name].count('"'))
+    loose = rests[quotes].count('"')
     if delimiter != "\t":
         return quotes
     cells = list(_wrapped(delimiter, quotes).finditer(text))
-    # A writer wraps every text, or those that need it; Excel also those with a comma. A real tab makes lines uneven.
+    # A writer wraps every text, or those that need it. A tab within a text makes the lines uneven.
     even = len({line.count("\t") for line in text.split("\n") if "\t" in line}) == 1
     needed = sum(bool(re.search('["\t\n]', cell[1])) and not (even and "\t" in cell[1]) for cell in cells)
-    as_excel = not loose and all(re.fullmatch("[^\t]*[,;][^\t]*", cell[1]) for cell in cells)
+    # Excel also wraps each text that holds the locale's list separator.
+    marks = {mark for mark in ",;" if not re.search(rf"{mark}(?!\d)", rests[quotes])}
+    as_excel = not loose and all(marks.intersection(cell[1]) and "\t" not in cell[1] for cell in cells)
     wraps = len(cells) > text.count("\n") / 2 or 2 * needed >= max(loose, 1) or as_excel
     if cells and (loose if wraps else loose <= 4 * len(cells)):
         source.warn(

@@ -34,10 +34,13 @@ def _cells(column: Any, feature: Any) -> list[Any]:
     try:
         values = column.cast(pa.large_string()).to_pylist()
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        if "float" in str(column.type) or "double" in str(column.type):
+            return [()] * len(column)  # Vectors are of no use to a task, and large.
         # The Hub's data sets number their tags, and keep the names beside them.
         tags = feature.get("feature") if isinstance(feature, dict) else None
         names = dict(enumerate(tags.get("names", ()))) if isinstance(tags, dict) else {}
-        return [[names.get(tag, tag) for tag in cell] if names and cell else cell or "" for cell in column.to_pylist()]
+        cells = ["" if cell is None else cell for cell in column.to_pylist()]
+        return [[names.get(tag, tag) for tag in cell] for cell in cells] if names else cells
     if "string" in str(column.type) or "binary" in str(column.type):
         return [value or "" for value in values]
     return ["" if value in (None, "nan") else Typed(value) for value in values]

@@ -74,6 +74,8 @@ def _sentences(table: Table) -> list[Sentence]:
         if not (isinstance(tokens, list) and isinstance(tags, list) and len(tokens) == len(tags)):
             raise table.source.error("the tokens and their tags must be two lists of one length.", place)
         pairs.append([["" if cell is None else tidy(cell) for cell in cells] for cells in (tokens, tags)])
+    if all(token.isdecimal() for tokens, _ in pairs for token in tokens):
+        raise table.source.error(f"{table.column('text')} holds only numbers. Set `text` to the column of words.")
     kinds = {tag for _, tags in pairs for tag in tags} - {"O", *_NO_TAG}
     marked = set(filter(_ENTITY_TAG.fullmatch, kinds))
     entities = any(tag[0] in "BIbi" for tag in marked) and len(marked) > len(kinds) / 2

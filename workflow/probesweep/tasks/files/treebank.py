@@ -14,6 +14,7 @@ from probesweep.tasks.files.tagged import Sentence, Stretch
 _TAGS = ("upos", "xpos", "deprel")
 # The library leaves alone the fields that it does not know by name.
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "raw_deps", "raw_misc")
+_NAME = re.compile(r"\.conllu(\.\w+)?$", re.IGNORECASE)
 _START = re.compile(r"\s*(#.*\n\s*)*+1(-\d+)?(\t[^\t\n]+){5}\t(\d+|_)(\t[^\t\n]+){3}\n")
 
 
@@ -34,8 +35,7 @@ class _Tree:
 def is_treebank(source: Source, text: str) -> bool:
     if source.spec.format:
         return source.spec.format == "conllu"
-    label = source.spec.label or ""
-    return not label.isdecimal() and (".conllu" in source.path.lower()[-12:] or bool(_START.match(text)))
+    return bool(_NAME.search(source.path) or _START.match(text))
 
 
 def read_treebank(source: Source, text: str) -> Table:

@@ -2,6 +2,7 @@
 
 import io
 
+from probesweep.tasks.files import limits
 from probesweep.tasks.files.columns import header_likeness, name_key
 from probesweep.tasks.files.source import Source, listed, shown
 from probesweep.tasks.files.table import HEAD_ROWS, Grid, Row, Typed
@@ -11,8 +12,10 @@ def read_workbook(source: Source, data: bytes) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook
 
     def grid(title: str) -> Grid:
-        sheet = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
-        rows = (Row(number, [_cell(value) for value in row]) for number, row in enumerate(sheet, start=1))
+        sheet = book.get_sheet_by_name(title)
+        limits.check(source, cells=sheet.height * sheet.width)
+        values = enumerate(sheet.to_python(skip_empty_area=False), start=1)
+        rows = (Row(number, [_cell(value) for value in row]) for number, row in values)
         return Grid(source, rows, f"sheet {shown(title)}, row")
 
     try:
