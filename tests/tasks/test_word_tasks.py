@@ -247,6 +247,31 @@ def test_what_is_no_span_is_refused(read, written):
         read("a.jsonl", table({"text": "a b", "label": 1, "at": written}, at=[0]), span="at", span_unit="words")
 
 
+DAMAGEABLE = {
+    "a.conllu": (GERMAN + FILLER, {"label": "deprel"}),
+    "a.conll": (token_lines(), {}),
+    "a.jsonl": ("".join(json.dumps({"tokens": tokens, "tags": tags}) + "\n" for tokens, tags in SENTENCES), {}),
+    "a.csv": (
+        "text,label,at\n" + "".join(f"A b {n},{n % 2},0 1\n" for n in range(60)),
+        {"span": 3, "span_unit": "words"},
+    ),
+}
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck))
+@given(
+    name=st.sampled_from(sorted(DAMAGEABLE)), start=st.integers(0, 450), junk=st.text('\t\n -._#019"[],', max_size=3)
+)
+def test_a_damaged_file_gives_sound_spans_or_a_message_that_names_it(read, name, start, junk):
+    content, keys = DAMAGEABLE[name]
+    try:
+        rows = read(name, content[:start] + junk + content[start + 2 :], **keys)
+        outcome = all(0 <= start < end <= len(rows.texts[text]) for text, start, end in rows.spans or ())
+    except ProbesweepError as error:
+        outcome = name in str(error)
+    assert outcome
+
+
 def test_a_target_is_a_whole_word_and_rows_on_one_sentence_are_a_group(read):
     cases = [
         ("Banks bank on the riverbank", "on"),

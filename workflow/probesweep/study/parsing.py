@@ -75,7 +75,7 @@ def parse(path: Path) -> tuple[Any, Any]:
         if "\u00a0" in text:
             cure += " The file has no-break spaces, as copied text may: replace them with ordinary ones."
         raise ProbesweepError(f"{path}, line {line}: not valid YAML: {error.problem}.{cure}") from error
-    except (YAMLError, yaml.YAMLError, ValueError, LookupError, RecursionError) as error:
+    except (YAMLError, yaml.YAMLError, ValueError, LookupError, AssertionError, RecursionError) as error:
         raise ProbesweepError(f"{path} is not valid YAML: {error}. Put quotes around odd values.") from error
     return content, root
 

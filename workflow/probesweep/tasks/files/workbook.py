@@ -28,7 +28,7 @@ def read_workbook(source: Source, data: bytes) -> Grid:
             return grid(found[0])
         grids = {title: found_grid for title in titles if (found_grid := grid(title)).rows}
     except (CalamineError, OSError) as error:
-        raise source.error(f"this workbook cannot be read ({error}). Save it again, without a password.") from None
+        raise source.error(f"this workbook cannot be read ({error}). Save its table anew, with no password.") from None
     if len(grids) <= 1:
         return next(iter(grids.values()), Grid(source, [], "row"))
     fit = [t for t in grids if any(header_likeness(source.spec, row.cells) for row in grids[t].rows[:HEAD_ROWS])]
