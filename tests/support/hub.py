@@ -14,6 +14,7 @@ class StandInHub:
         self.commits = {}  # (repo, commit): files
         self.branches = {}  # (repo, branch): commit
         self.busy = Counter()  # answers of 429 still to give, by "api" or a file's name
+        self.busy_headers = {"Retry-After": 0}
         self.cut_short = Counter()  # transfers still to break off, by a file's name
         self.garbled = Counter()
         self.sent = []  # (repo, commit, name) of each file sent to its end
@@ -65,7 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.answer(404, headers={"X-Error-Code": "RepoNotFound"})
         repo, revision, name = match.groups()
         if self.command == "GET" and _use_up(self.hub.busy, name or "api"):
-            return self.answer(429, headers={"Retry-After": 0})
+            return self.answer(429, headers=self.hub.busy_headers)
         commit = self.hub.branches.get((repo, revision), revision)
         if (files := self.hub.commits.get((repo, commit))) is None:
             return self.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
@@ -78,6 +79,10 @@ class _Handler(BaseHTTPRequestHandler):
                 for n, b in files.items()
             ]
             return self.answer(200, json.dumps({"id": repo, "sha": commit, "siblings": siblings}).encode())
+        if name not in files:
+            return self.answer(404, headers={"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
+        if part := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            return self.answer(206, files[name][int(part[1]) : int(part[2]) + 1])
         return self.send_file(repo, commit, name, files[name])
 
     do_HEAD = do_GET

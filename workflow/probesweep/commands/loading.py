@@ -8,40 +8,53 @@ from probesweep.models.files import TOKENIZER, local_hashes, matching, read_arch
 from probesweep.models.loading import LoadedModel, load_model
 from probesweep.store.checkpoints import Encoder
 from probesweep.store.layout import Store
-from probesweep.store.locks import read_lock
+from probesweep.store.locks import Lock, read_lock
 
 
 def identify(encoder: Encoder, store: Store) -> dict[str, Any]:
     """What the files really are, as against what the plan calls them."""
-    hashes, commits = [], []
+    found = {}
     for origin in encoder.origins:
         lock = read_lock(store.lock(origin.key)) if origin.kind == "hub" else None
         if origin.kind == "hub" and not lock:
             raise ProbesweepError(f"{store.lock(origin.key)} is missing or damaged. Run again to remake it.")
-        hashes.append(
-            lock.hashes if lock else local_hashes(origin.folder, origin.part, encoder.remote_code, store.hashes)
-        )
-        commits.append(lock.commit if lock else None)
-        if origin.kind == "local" and fingerprint(hashes[-1]) != origin.key:
+        hashes = lock.hashes if lock else local_hashes(origin.folder, origin.part, encoder.remote_code, store.hashes)
+        if origin.kind == "local" and fingerprint(hashes) != origin.key:
             raise ProbesweepError(
                 f"{origin.folder} changed after this run was launched. Run again to use it as it is now."
             )
-    content = fingerprint(hashes)
+        found[origin.key] = Lock(origin.source, lock.commit if lock else None, hashes)
+    weights, tokenizer = found[encoder.weights.key], found[(encoder.tokenizer or encoder.weights).key]
+    content = fingerprint([found[origin.key].hashes for origin in encoder.origins if origin.part != "code"])
     if encoder.untrained:
-        tokenizer = {name: hashes[-1][name] for name in matching(hashes[-1], TOKENIZER)}
-        content = fingerprint("untrained", read_architecture(encoder.weights.folder), tokenizer)
+        words = {name: tokenizer.hashes[name] for name in matching(tokenizer.hashes, TOKENIZER)}
+        content = fingerprint("untrained", read_architecture(encoder.weights.folder), words)
+    others = [
+        {
+            "part": "base" if origin.part == "model" else origin.part,
+            "source": origin.source,
+            "revision": origin.revision,
+            "commit": found[origin.key].commit,
+            "weights_sha256": weights_sha256(found[origin.key].hashes),
+        }
+        for origin in (encoder.base, encoder.code)
+        if origin
+    ]
     return {
         "content": content,
-        "weights_sha256": None if encoder.untrained else weights_sha256(hashes[0]),
-        "commit": commits[0],
-        "tokenizer_commit": commits[-1],
+        "weights_sha256": None if encoder.untrained else weights_sha256(weights.hashes),
+        "commit": weights.commit,
+        "tokenizer_commit": tokenizer.commit,
+        "other_files": others,
     }
 
 
 def load(encoder: Encoder, with_head: bool = False) -> LoadedModel:
     loaded = load_model(
-        encoder.weights.folder,
+        (encoder.base or encoder.weights).folder,
         encoder.tokenizer.folder if encoder.tokenizer else None,
+        adapter=encoder.weights.folder if encoder.base else None,
+        code=encoder.code.folder if encoder.code else None,
         dtype=encoder.dtype,
         untrained=encoder.untrained,
         max_length=encoder.max_length,

@@ -1,6 +1,6 @@
 """Building a network from a folder, and showing that it holds the tensors that were saved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -9,14 +9,18 @@ import torch
 import transformers
 
 from probesweep.errors import ProbesweepError
+from probesweep.models.adapters import apply_adapter
+from probesweep.models.files import GATHER
+from probesweep.models.tensors import CONSTANT
 
 HeadKind = Literal["causal", "masked"]
 
 UNTRAINED_SEED = 0
 # T5 has a class for its encoder alone, which also opens checkpoints saved without a decoder.
 ENCODER_ONLY = ("t5", "mt5", "umt5")
-# Files of older releases of transformers hold these constants, which it now computes.
-CONSTANTS = (".position_ids", ".inv_freq", ".masked_bias", ".attn.bias", ".attention.bias", ".causal_mask")
+SPARSE_ATTENTION = ("big_bird", "bigbird_pegasus")
+# What data parallelism, torch.compile and FSDP put into the tensors' names.
+WRAPPERS = {r"^(_orig_mod\.)?module\.": "", r"_orig_mod\.": "", r"_(fsdp|checkpoint)_wrapped_module\.": ""}
 
 
 @dataclass(frozen=True)
@@ -28,22 +32,37 @@ class Network:
 
 
 def read_config(folder: Path, remote_code: bool) -> Any:
-    return transformers.AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=remote_code)
-
-
-def _set_for_probing(config: Any) -> None:
+    config = transformers.AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=remote_code)
     config.use_cache = False
-    if config.model_type == "big_bird":
+    if config.model_type in SPARSE_ATTENTION:
         # It would switch to this for good at its first short batch, so that a vector depended on the order of batches.
         config.attention_type = "original_full"
+    return config
 
 
 def body_of(model: Any) -> Any:
     """The part that turns tokens into hidden states."""
     body = model.base_model
     if hasattr(body, "encoder") and hasattr(body, "decoder"):
-        return body.get_encoder().base_model
-    return getattr(body, "text_model", body).base_model
+        body = body.encoder
+    elif hasattr(body, "text_projection") or hasattr(body, "logit_scale"):
+        body = getattr(body, "text_model", body)
+    return getattr(body, "base_model", body)
+
+
+def in_body(model: Any, keys: Iterable[str]) -> list[str]:
+    """Those of a file's names of tensors that lie in the body, whether or not the model has such a tensor."""
+    base, body, prefix = model.base_model, body_of(model), f"{model.base_model_prefix}."
+    place = next(f"{name}." if name else "" for name, module in base.named_modules() if module is body)
+    children = dict(base.named_children()) | dict(base.named_parameters(recurse=False))
+    return sorted(
+        key
+        for key in keys
+        if (key.startswith(prefix) or key.partition(".")[0] in children)
+        and (key.startswith(place) or key.removeprefix(prefix).startswith(place))
+        and "pooler" not in key
+        and not CONSTANT.search(key)
+    )
 
 
 def head_kind(model: Any) -> HeadKind | None:
@@ -57,82 +76,24 @@ def head_kind(model: Any) -> HeadKind | None:
     return "causal" if name.endswith(("ForCausalLM", "LMHeadModel")) and config.model_type != "xlnet" else None
 
 
-def _head_class(config: Any) -> Any:
+def _classes(config: Any, head_first: bool = False) -> list[Any]:
+    """The classes to try in turn: one without a head is the lightest, but some files fit only one with."""
+    remote = getattr(config, "auto_map", {})
+
+    def builds(*autos: tuple[str, Any]) -> list[Any]:
+        return [getattr(transformers, name) for name, known in autos if type(config) in known or name in remote]
+
+    masked = builds(("AutoModelForMaskedLM", transformers.MODEL_FOR_MASKED_LM_MAPPING))
+    causal = builds(("AutoModelForCausalLM", transformers.MODEL_FOR_CAUSAL_LM_MAPPING))
+    heads = (causal + masked if getattr(config, "is_decoder", False) else masked + causal)[:1]
+    bare = builds(("AutoModel", transformers.MODEL_MAPPING))
     if config.is_encoder_decoder:
-        return None
-    remote = getattr(config, "auto_map", {})
-    masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING or "AutoModelForMaskedLM" in remote
-    if masked and not getattr(config, "is_decoder", False):
-        return transformers.AutoModelForMaskedLM
-    causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in remote
-    return transformers.AutoModelForCausalLM if causal else None
-
-
-def _classes(config: Any) -> Iterator[Any]:
-    """The class without a head, which is the lightest; then those that the folder says it was saved from."""
-    remote = getattr(config, "auto_map", {})
+        heads = builds(("AutoModelForSeq2SeqLM", transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING))
     if config.model_type in ENCODER_ONLY:
-        yield transformers.AutoModelForTextEncoding
-    elif type(config) in transformers.MODEL_MAPPING or "AutoModel" in remote:
-        yield transformers.AutoModel
-    names = [*(config.architectures or ()), *(name for name in remote if name.startswith("AutoModelFor"))]
-    yield from (getattr(transformers, name) for name in names if hasattr(transformers, name))
-
-
-@dataclass(frozen=True)
-class _Opened:
-    model: Any
-    report: dict[str, Any]
-
-    def _in_body(self, key: str) -> bool:
-        body = body_of(self.model)
-        return "pooler" not in key and id(self.model.get_parameter_or_buffer(key)) in set(
-            map(id, [*body.parameters(), *body.buffers()])
-        )
-
-    def lacking(self, in_body: bool) -> list[str]:
-        """transformers fills these with random numbers, and only warns."""
-        keys = self.report["missing_keys"] | {key for key, *_ in self.report["mismatched_keys"]}
-        return sorted(key for key in keys if "pooler" not in key and self._in_body(key) == in_body)
-
-    def fault(self, folder: Path) -> str | None:
-        lacking = self.lacking(in_body=True)
-        for key, saved, built in sorted(self.report["mismatched_keys"]):
-            if key in lacking:
-                return (
-                    f"The tensor {key} in {folder} has the size {list(saved)}, but the config asks for {list(built)}."
-                )
-        if not lacking:
-            return None
-        others = sorted(self.report["unexpected_keys"])
-        instead = f" They hold {len(others)} of other names, such as {others[0]}." if others else ""
-        return f"The weights in {folder} lack {len(lacking)} tensors, such as {lacking[0]}.{instead}"
-
-
-def _open(auto: Any, folder: Path, config: Any, dtype: torch.dtype, remote_code: bool) -> _Opened:
-    return _Opened(
-        *auto.from_pretrained(
-            folder,
-            config=config,
-            dtype=dtype,
-            weights_only=True,
-            local_files_only=True,
-            trust_remote_code=remote_code,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,
-        )
-    )
-
-
-def _first_whole(classes: list[Any], folder: Path, config: Any, dtype: torch.dtype, remote_code: bool) -> _Opened:
-    faults = []
-    for auto in classes:
-        opened = _open(auto, folder, config, dtype, remote_code)
-        if not (fault := opened.fault(folder)):
-            return opened
-        faults.append(fault)
-        del opened
-    raise ProbesweepError(faults[0])
+        bare = [transformers.AutoModelForTextEncoding]
+    saved = [getattr(transformers, name) for name in config.architectures or () if hasattr(transformers, name)]
+    first = [*heads, *bare] if head_first and not config.is_encoder_decoder else [*bare, *heads]
+    return [*first, *saved] or [transformers.AutoModel]
 
 
 def read_at_full_width(body: Any, language_model: Any) -> None:
@@ -143,29 +104,78 @@ def read_at_full_width(body: Any, language_model: Any) -> None:
         body.decoder.project_out = None
 
 
+def from_config(config: Any, dtype: torch.dtype, remote_code: bool) -> Any:
+    return _classes(config)[0].from_config(config, dtype=dtype, trust_remote_code=remote_code)
+
+
 def build_untrained(folder: Path, dtype: torch.dtype, remote_code: bool) -> Network:
     config = read_config(folder, remote_code)
-    _set_for_probing(config)
-    auto = next(_classes(config), transformers.AutoModel)
     torch.manual_seed(UNTRAINED_SEED)
-    if hasattr(auto, "from_config"):
-        model = auto.from_config(config, dtype=dtype, trust_remote_code=remote_code)
-    else:
-        model = auto(config).to(dtype)
-    return Network(body_of(model), no_head="the untrained control has no saved head")
+    return Network(body_of(from_config(config, dtype, remote_code)), no_head="the untrained control has no saved head")
 
 
-def build(folder: Path, dtype: torch.dtype, remote_code: bool, with_head: bool) -> Network:
-    config = read_config(folder, remote_code)
-    _set_for_probing(config)
-    head_class = _head_class(config)
-    classes = [head_class] * bool(with_head and head_class) + (list(_classes(config)) or [transformers.AutoModel])
-    opened = _first_whole(classes, folder, config, dtype, remote_code)
-    body = body_of(opened.model)
+def _open(auto: Any, folder: Path, origin: Path, **options: Any) -> tuple[Any, set[str], set[str]]:
+    """The model, the tensors of its head that transformers left random, and the saved tensors that it did not use."""
+    options |= {"weights_only": True, "local_files_only": True, "output_loading_info": True}
+    model, report = auto.from_pretrained(folder, ignore_mismatched_sizes=True, **options)
+    if "key_mapping" not in options and any("module." in k or "_orig_mod." in k for k in report["unexpected_keys"]):
+        del model
+        return _open(auto, folder, origin, key_mapping=WRAPPERS, **options)
+    mismatched = {key: (list(saved), list(built)) for key, saved, built in report["mismatched_keys"]}
+    for key in in_body(model, mismatched):
+        saved, built = mismatched[key]
+        cure = f" {GATHER}" if len(saved) < len(built) or saved == [0] else ""
+        raise ProbesweepError(
+            f"The tensor {key} in {origin} has the size {saved}, but the config asks for {built}.{cure}"
+        )
+    if lacking := in_body(model, report["missing_keys"]):
+        others = sorted(report["unexpected_keys"])
+        instead = f" They hold {len(others)} of other names, such as {others[0]}." if others else ""
+        raise ProbesweepError(f"The weights in {origin} lack {len(lacking)} tensors, such as {lacking[0]}.{instead}")
+    return model, report["missing_keys"] | mismatched.keys(), report["unexpected_keys"]
+
+
+def _network(model: Any, random: set[str], unused: set[str], with_head: bool) -> Network:
+    body, warnings = body_of(model), []
+    if dropped := in_body(model, unused):
+        warnings.append(
+            f"{len(dropped)} of its saved tensors, such as {dropped[0]}, have no place in the model that its config "
+            "describes, and are left out. Unless that is meant, the vectors are not the saved model's."
+        )
     if not with_head:
-        return Network(body)
-    if not head_kind(opened.model):
-        return Network(body, no_head=f"a {config.model_type} model is neither a causal nor a masked language model")
-    if lacking := opened.lacking(in_body=False):
-        return Network(body, no_head=f"its weights lack the head's {lacking[0]}")
-    return Network(body, opened.model, None)
+        return Network(body, warnings=warnings)
+    if not head_kind(model):
+        return Network(body, None, f"a {model.config.model_type} model has no causal or masked head", warnings)
+    if lacking := sorted(key for key in random if "pooler" not in key):
+        return Network(body, None, f"its weights lack the head's {lacking[0]}", warnings)
+    return Network(body, model, None, warnings)
+
+
+def _adapt(model: Any, adapter: Path) -> set[str]:
+    random, unused = apply_adapter(model, adapter)
+    if lacking := in_body(model, random):
+        raise ProbesweepError(f"The adapter in {adapter} lacks {len(lacking)} tensors, such as {lacking[0]}.")
+    if extra := in_body(model, unused):
+        raise ProbesweepError(f"The adapter in {adapter} does not fit its base model, which has no {extra[0]}.")
+    return random
+
+
+def build(
+    folder: Path, origin: Path, adapter: Path | None, dtype: torch.dtype, remote_code: bool, with_head: bool
+) -> Network:
+    """`origin` is the folder as the user knows it."""
+    faults = []
+    # An adapter's names fit only a class like the one that it was trained on, which mostly has a head.
+    for auto in _classes(read_config(folder, remote_code), head_first=with_head or bool(adapter)):
+        try:
+            config = read_config(folder, remote_code)
+            model, random, unused = _open(
+                auto, folder, origin, config=config, dtype=dtype, trust_remote_code=remote_code
+            )
+            if adapter:
+                random |= _adapt(model, adapter)
+            return _network(model, random, unused, with_head)
+        except ProbesweepError as error:
+            faults.append(str(error))
+            model = None
+    raise ProbesweepError(faults[0])

@@ -11,11 +11,13 @@ from typing import Any, Literal
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import file_sha256, fingerprint
 from probesweep.formats import read_record, write_record
-from probesweep.models.shape import Shape
 
-Part = Literal["model", "tokenizer"]
+Part = Literal["model", "adapter", "tokenizer", "chat_tokenizer", "code"]
 
 CONFIG = "config.json"
+ADAPTER_CONFIG = "adapter_config.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+CHAT_TEMPLATE = "chat_template.jinja"
 # In the order in which transformers looks for them.
 WEIGHTS = (
     "model.safetensors",
@@ -23,6 +25,7 @@ WEIGHTS = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 VOCABULARIES = (
     "tokenizer.json",
     "vocab*.json",
@@ -30,7 +33,7 @@ VOCABULARIES = (
     "*.model",
     "*.spm",
     "*.tiktoken",
-    "tokenizer_config.json",
+    TOKENIZER_CONFIG,
 )
 TOKENIZER = (
     *VOCABULARIES,
@@ -40,6 +43,14 @@ TOKENIZER = (
     "bpe.codes",
     "dict.txt",
 )
+# These split text into bytes or characters.
+WITHOUT_VOCABULARY = ("ByT5Tokenizer", "CanineTokenizer", "DiaTokenizer", "PerceiverTokenizer")
+# What FSDP and DeepSpeed leave when each process saves its own share.
+SHARES = ("*.distcp", "pytorch_model_fsdp*", "*zero_pp_rank*", "*mp_rank_*", "zero_to_fp32.py", "model_world_size_*")
+GATHER = (
+    "FSDP and DeepSpeed ZeRO-3 save a model in shares. Gather them first, with `accelerate merge-weights` or the "
+    "run's zero_to_fp32.py."
+)
 # File times tick coarsely: a file that changed this recently could change again and look the same.
 SETTLED_NS = 2 * 10**9
 
@@ -48,8 +59,30 @@ def matching(names: Collection[str], patterns: Collection[str]) -> list[str]:
     return sorted(name for name in names if "/" not in name and any(fnmatchcase(name, p) for p in patterns))
 
 
+def file_names(folder: Path) -> list[str]:
+    try:
+        return [path.name for path in folder.iterdir()] if folder.is_dir() else []
+    except OSError as error:
+        raise ProbesweepError(f"Cannot read {folder}: {error.strerror}.") from error
+
+
 def has_tokenizer(folder: Path) -> bool:
-    return bool(matching([path.name for path in folder.iterdir()], VOCABULARIES))
+    return bool(matching(file_names(folder), VOCABULARIES))
+
+
+def require_vocabulary(folder: Path) -> None:
+    """Refuses a tokenizer of which only the settings are left."""
+    files = matching(file_names(folder), [*VOCABULARIES, "*vocab*", "*.tokenizer", "tekken.json", "byte_maps.json"])
+    if files == [TOKENIZER_CONFIG]:
+        config = read_json(folder / TOKENIZER_CONFIG)
+        if config.get("tokenizer_class") not in WITHOUT_VOCABULARY and "auto_map" not in config:
+            raise ProbesweepError(f"{folder} has {TOKENIZER_CONFIG} but no vocabulary. Set the model's `tokenizer`.")
+
+
+def require_chat_template(folder: Path) -> None:
+    config = read_json(folder / TOKENIZER_CONFIG) if (folder / TOKENIZER_CONFIG).exists() else {}
+    if not config.get("chat_template") and not (folder / CHAT_TEMPLATE).exists():
+        raise ProbesweepError(f"The tokenizer in {folder} has no chat template. Drop `chat_template`.")
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -62,18 +95,15 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def read_shape(folder: Path) -> Shape:
-    return Shape.from_config(read_json(folder / CONFIG), str(folder))
-
-
 def read_architecture(folder: Path) -> dict[str, Any]:
     """The config, without what differs between two saves of one model."""
     return {k: v for k, v in read_json(folder / CONFIG).items() if k not in ("_name_or_path", "transformers_version")}
 
 
-def weight_files(names: Collection[str], fetch: Callable[[str], Path], origin: str) -> list[str]:
+def weight_files(names: Collection[str], fetch: Callable[[str], Path], origin: str, part: Part = "model") -> list[str]:
     """The weights in one format, with the index if they are sharded."""
-    for name in WEIGHTS:
+    formats = ADAPTER_WEIGHTS if part == "adapter" else WEIGHTS
+    for name in formats:
         if name not in names:
             continue
         if not name.endswith(".json"):
@@ -82,22 +112,34 @@ def weight_files(names: Collection[str], fetch: Callable[[str], Path], origin: s
         if missing := [shard for shard in shards if shard not in names or "/" in shard]:
             raise ProbesweepError(f"{origin} lacks the shard {missing[0]}, which {name} lists.")
         return [name, *shards]
-    raise ProbesweepError(f"{origin} has no weights: none of {', '.join(WEIGHTS)}.")
+    cure = f" {GATHER}" if matching(names, SHARES) else ""
+    what = "adapter for `base`" if part == "adapter" else "weights"
+    raise ProbesweepError(f"{origin} has no {what}: none of {', '.join(formats)}.{cure}")
+
+
+def tokenizer_files(names: Collection[str], part: Part) -> list[str]:
+    # transformers chooses the tokenizer's class by a config beside it.
+    return matching(names, [CONFIG, *TOKENIZER, *([CHAT_TEMPLATE] if part == "chat_tokenizer" else [])])
+
+
+def weight_hashes(hashes: Mapping[str, str]) -> dict[str, str]:
+    return {name: hashes[name] for name in matching(hashes, ("*.safetensors", "*.bin"))}
 
 
 def weights_sha256(hashes: Mapping[str, str]) -> str | None:
     """The SHA-256 of the weights file; for shards, their SHA-256 values joined in order."""
-    return "+".join(hashes[name] for name in matching(hashes, ("*.safetensors", "*.bin"))) or None
+    return "+".join(weight_hashes(hashes).values()) or None
 
 
 def local_hashes(folder: Path, part: Part, code: bool, cache: Path) -> dict[str, str]:
     """The SHA-256 of each file that matters, cached by its size, times and inode."""
-    names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
+    names = file_names(folder)
     if part == "model":
         wanted = [CONFIG, *weight_files(names, folder.joinpath, str(folder)), *matching(names, ["adapter_*"])]
+    elif part == "adapter":
+        wanted = [ADAPTER_CONFIG, *weight_files(names, folder.joinpath, str(folder), part)]
     else:
-        # transformers chooses the tokenizer's class by a config beside it.
-        wanted = matching(names, [CONFIG, *TOKENIZER])
+        wanted = tokenizer_files(names, part)
     wanted += matching(names, ["*.py"]) if code else []
 
     record = cache / f"{fingerprint(str(folder.resolve()), part)}.json"

@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from probesweep.errors import ProbesweepError
+from probesweep.models.device import move, set_precision, working_gpu
 from probesweep.models.embedding import embed
 from probesweep.models.loading import LoadedModel, load_by_name
 from probesweep.tasks.grammar import minimal_pairs, task_names
@@ -25,22 +24,22 @@ class Trial:
 
 
 def trials(loaded: LoadedModel, texts: Sequence[str], device: torch.device) -> list[Trial]:
+    """The one copy of the model is moved and at last narrowed, so it is of no use afterwards."""
     threads, results, reference = torch.get_num_threads(), [], None
-    for name, place, dtype, precision in (
-        ("cpu float32", torch.device("cpu"), torch.float32, "highest"),
-        (f"{device.type} float32", device, torch.float32, "highest"),
-        (f"{device.type} tf32", device, torch.float32, "high"),
-        (f"{device.type} bfloat16", device, torch.bfloat16, "highest"),
+    for name, place, dtype, tf32 in (
+        ("cpu float32", torch.device("cpu"), torch.float32, False),
+        (f"{device.type} float32", device, torch.float32, False),
+        (f"{device.type} tf32", device, torch.float32, True),
+        (f"{device.type} bfloat16", device, torch.bfloat16, False),
     ):
-        torch.set_float32_matmul_precision(precision)
-        model = deepcopy(loaded.model).to(place)
+        set_precision(tf32)
+        move(loaded.model, place)
         # Parameters only: loading in a narrow type leaves buffers, such as rotary frequencies, in float32.
-        for parameter in model.parameters():
+        for parameter in loaded.model.parameters():
             parameter.data = parameter.data.to(dtype)
-        moved = replace(loaded, model=model)
-        embed(moved, texts[:32], "mean", threads)
+        embed(loaded, texts[:32], "mean", threads)
         started = time.perf_counter()
-        vectors = embed(moved, texts, "mean", threads).vectors
+        vectors = embed(loaded, texts, "mean", threads).vectors
         seconds = time.perf_counter() - started
         reference = vectors if reference is None else reference
         spread = np.linalg.norm(reference - reference.mean(axis=1, keepdims=True), axis=(1, 2))
@@ -49,11 +48,10 @@ def trials(loaded: LoadedModel, texts: Sequence[str], device: torch.device) -> l
 
 
 def check_gpu(model: str, count: int) -> bool:
-    if not torch.cuda.is_available():
-        raise ProbesweepError(f"torch {torch.__version__} sees no GPU. Run this on a GPU node, with a CUDA build.")
+    gpu = working_gpu()
     texts = [text for pair in minimal_pairs(task_names()[0], max(count // 2, 16)) for text in pair]
     print(f"{model}, {len(texts)} sentences; {torch.cuda.get_device_name()}, {torch.get_num_threads()} CPU threads")
-    results = trials(load_by_name(model), texts, torch.device("cuda"))
+    results = trials(load_by_name(model, device=torch.device("cpu")), texts, gpu)
     for trial in results:
         speed = results[0].seconds / trial.seconds
         print(f"{trial.name:15}{trial.seconds:8.2f} s{speed:8.1f} x   error {trial.error:.1e}")

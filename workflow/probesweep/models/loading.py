@@ -1,13 +1,15 @@
 """Loading a checkpoint from a folder, without the network."""
 
-import logging
-import os
+import re
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -15,14 +17,28 @@ import transformers
 from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
+from probesweep.fingerprint import fingerprint
 from probesweep.models.architectures import RECURRENT_ARCHITECTURES
-from probesweep.models.building import HeadKind, Network, body_of, build, build_untrained, head_kind, read_at_full_width
-from probesweep.models.files import Part, has_tokenizer
+from probesweep.models.building import (
+    SPARSE_ATTENTION,
+    HeadKind,
+    Network,
+    body_of,
+    build,
+    build_untrained,
+    head_kind,
+    read_at_full_width,
+)
+from probesweep.models.device import choose_device, move
+from probesweep.models.files import ADAPTER_CONFIG, CONFIG, TOKENIZER_CONFIG, Part, has_tokenizer
 from probesweep.models.hub import Hub
+from probesweep.models.outline import Outline, folder_outline, require_mergeable
 from probesweep.models.shape import Shape
+from probesweep.models.tensors import check_saved
+from probesweep.models.tokenizer import load_tokenizer, settle
 
-log = logging.getLogger(__name__)
-
+# As in "org/model--modeling.Model".
+CODE_REPOSITORY = re.compile(rb'"[\w./-]+--(?=\w+\.\w+")')
 # Tokenizers without a limit report a huge one.
 NO_LIMIT = 10**9
 
@@ -101,18 +117,6 @@ class LoadedModel:
         return self.is_blind(layer=-1, place=0, changed=slice(1, None))
 
 
-def choose_device() -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda")
-    if any(os.environ.get(name) for name in ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")):
-        log.warning(
-            "Slurm granted a GPU, but torch %s cannot see it, so this job runs on the CPU. "
-            "Install a CUDA build of torch that suits the node's driver.",
-            torch.__version__,
-        )
-    return torch.device("cpu")
-
-
 def _context(model: Any, tokenizer: Any, max_length: int | None) -> int | None:
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
@@ -123,14 +127,16 @@ def _context(model: Any, tokenizer: Any, max_length: int | None) -> int | None:
 
 
 def _checked(
-    network: Network, tokenizer: Any, name: str, max_length: int | None, remote_code: bool, chat_template: bool
+    network: Network,
+    tokenizer: Any,
+    warnings: list[str],
+    name: str,
+    max_length: int | None,
+    remote_code: bool,
+    chat_template: bool,
 ) -> LoadedModel:
-    # Without its files, transformers builds a tokenizer of special tokens only.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise ProbesweepError(f"The tokenizer of {name} has no vocabulary. Set the model's `tokenizer`.")
     if chat_template and not tokenizer.chat_template:
         raise ProbesweepError(f"The tokenizer of {name} has no chat template. Drop `chat_template`.")
-    tokenizer.truncation_side = "right"
     read_at_full_width(network.body, network.language_model)
     loaded = LoadedModel(
         network.body,
@@ -138,7 +144,7 @@ def _checked(
         _context(network.body, tokenizer, max_length),
         remote_code,
         chat_template,
-        network.warnings,
+        [*network.warnings, *warnings],
         network.language_model,
         network.no_head,
     )
@@ -150,13 +156,47 @@ def _checked(
         )
     if loaded.head_kind and (loaded.head_kind == "causal") != loaded.causal:
         return replace(loaded, language_model=None, no_head=f"its attention does not suit a {loaded.head_kind} head")
+    if loaded.head_kind == "masked" and tokenizer.mask_token_id is None:
+        return replace(loaded, language_model=None, no_head="its tokenizer has no mask token")
     return loaded
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ProbesweepError, MemoryError):
+        raise
+    except Exception as error:
+        cure = " Set `trust_remote_code: true` if you trust it." if "trust_remote_code" in str(error) else ""
+        raise ProbesweepError(f"Cannot load {name}: {error}{cure}") from error
+
+
+@contextmanager
+def _staged(folder: Path, code: Path | None) -> Iterator[Path]:
+    """A folder in which transformers finds all the code, and no adapter, which it would apply unasked."""
+    if not code and not (folder / ADAPTER_CONFIG).exists():
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        files = {path.name: path for path in (*folder.iterdir(), *(code.glob("*.py") if code else ()))}
+        files.pop(ADAPTER_CONFIG, None)
+        for name, path in files.items():
+            if code and name in (CONFIG, TOKENIZER_CONFIG):
+                Path(scratch, name).write_bytes(CODE_REPOSITORY.sub(b'"', path.read_bytes()))
+            elif path.suffix == ".py":
+                shutil.copyfile(path, Path(scratch, name))
+            else:
+                Path(scratch, name).symlink_to(path.absolute())
+        yield Path(scratch)
 
 
 def load_model(
     folder: Path,
     tokenizer_folder: Path | None = None,
     *,
+    adapter: Path | None = None,
+    code: Path | None = None,
     dtype: str = "float32",
     device: torch.device | None = None,
     untrained: bool = False,
@@ -165,23 +205,20 @@ def load_model(
     chat_template: bool = False,
     with_head: bool = False,
 ) -> LoadedModel:
+    """The full weights in `folder`, with `adapter` on them. `code` holds remote code from another repository."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    try:
+    device, name = device or choose_device(), f"the model in {adapter or folder}"
+    tokenizer_folder = tokenizer_folder or folder
+    with _explained(name), _staged(folder, code) as weights, _staged(tokenizer_folder, code) as words:
         if untrained:
-            network = build_untrained(folder, getattr(torch, dtype), remote_code)
+            network, doubts = build_untrained(weights, getattr(torch, dtype), remote_code), []
         else:
-            network = build(folder, getattr(torch, dtype), remote_code, with_head)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            tokenizer_folder or folder, local_files_only=True, trust_remote_code=remote_code
-        )
-    except (ProbesweepError, MemoryError):
-        raise
-    except Exception as error:
-        cure = " Set `trust_remote_code: true` if you trust it." if "trust_remote_code" in str(error) else ""
-        raise ProbesweepError(f"Cannot load the model in {folder}: {error}{cure}") from error
-    (network.language_model or network.body).eval().to(device or choose_device())
-    return _checked(network, tokenizer, f"the model in {folder}", max_length, remote_code, chat_template)
+            doubts = check_saved(folder)
+            network = build(weights, folder, adapter, getattr(torch, dtype), remote_code, with_head)
+        tokenizer, warnings = load_tokenizer(words, str(tokenizer_folder), remote_code)
+        move((network.language_model or network.body).eval(), device)
+        return _checked(network, tokenizer, doubts + warnings, name, max_length, remote_code, chat_template)
 
 
 def from_objects(
@@ -195,29 +232,67 @@ def from_objects(
         raise ProbesweepError(f"`model` is a Hub id, a folder or a transformers model, not a {type(model).__name__}.")
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
         raise ProbesweepError("A loaded model needs its loaded tokenizer: pass `tokenizer=`.")
-    own = deepcopy(inner, {id(tensor): tensor for tensor in (*inner.parameters(), *inner.buffers())}).eval()
-    own.config.use_cache = False
-    network = Network(body_of(own), own, None) if head_kind(own) else Network(body_of(own), no_head="it has no head")
-    remote_code = not type(network.body).__module__.startswith("transformers.")
-    return _checked(network, deepcopy(tokenizer), "the model", max_length, remote_code, chat_template)
+    for adapter in getattr(model, "peft_config", {}).values():
+        require_mergeable(adapter.to_dict(), "The model")
+    with _explained("the model"):
+        own = deepcopy(inner, {id(tensor): tensor for tensor in (*inner.parameters(), *inner.buffers())}).eval()
+        own.config.use_cache = False
+        body, tokenizer = body_of(own), deepcopy(tokenizer)
+        if body.config.model_type in SPARSE_ATTENTION:
+            body.set_attention_type("original_full")
+        network = Network(body, own, None) if head_kind(own) else Network(body, no_head="it has no head")
+        remote_code = not type(body).__module__.startswith("transformers.")
+        warnings = settle(tokenizer, "The tokenizer")
+        return _checked(network, tokenizer, warnings, "the model", max_length, remote_code, chat_template)
 
 
 def load_by_name(
-    model: str, revision: str = "main", tokenizer: str | None = None, dtype: str = "float32", **options: Any
+    model: str,
+    revision: str = "main",
+    tokenizer: str | None = None,
+    dtype: str = "float32",
+    *,
+    base: str | Path | Literal[False] | None = None,
+    remote_code: bool = False,
+    **options: Any,
 ) -> LoadedModel:
     """From a folder or the Hub, outside any store. A download is not kept."""
+    words: Part = "chat_tokenizer" if options.get("chat_template") else "tokenizer"
     with tempfile.TemporaryDirectory() as scratch:
+        hub = Hub(Path(scratch, "cache"))
+
+        def find(written: str, revision: str = "main") -> tuple[str, str]:
+            source, _, named = (written, "", "") if Path(written).is_dir() else written.partition("@")
+            return source, named or revision
 
         def folder(source: str, revision: str, part: Part) -> Path:
-            if Path(source).is_dir():
-                return Path(source, "" if revision == "main" else revision)
-            Hub(Path(scratch, "cache")).download(source, revision, part, False, Path(scratch, part))
-            return Path(scratch, part)
+            if not Path(source).is_dir():
+                target = Path(scratch, fingerprint(source, revision, part))
+                hub.download(source, hub.listing(source, revision), part, remote_code, target)
+                return target
+            if not (path := Path(source, "" if revision == "main" else revision)).is_dir():
+                raise ProbesweepError(f"There is no folder {path}.")
+            return path
 
-        weights = folder(model, revision, "model")
-        if not weights.is_dir():
-            raise ProbesweepError(f"There is no folder {weights}.")
-        beside = weights if has_tokenizer(weights) else weights.parent
-        return load_model(
-            weights, folder(tokenizer, "main", "tokenizer") if tokenizer else beside, dtype=dtype, **options
-        )
+        def outline(source: str, revision: str) -> Outline:
+            if Path(source).is_dir():
+                return folder_outline(folder(source, revision, "model"), remote_code)
+            return hub.outline(source, revision, remote_code)
+
+        given = full = find(model, revision)
+        own = whole = outline(*given)
+        origin = str(folder(*given, "model")) if Path(model).is_dir() else model
+        adapter = None
+        if named := own.base_to_use(str(base) if base else base, origin):
+            adapter, full = folder(*given, "adapter"), find(named)
+            whole = outline(*full)
+            whole.require_base(named, chosen=bool(base) or full == given)
+        weights = folder(*full, "model")
+        if tokenizer:
+            beside = folder(*find(tokenizer), words)
+        elif not own.has_tokenizer and Path(model).is_dir() and has_tokenizer(Path(origin).absolute().parent):
+            beside = Path(origin).absolute().parent
+        else:
+            beside = folder(*(given if own.has_tokenizer else full), words)
+        code = folder(whole.code, "main", "code") if whole.code else None
+        return load_model(weights, beside, adapter=adapter, code=code, dtype=dtype, remote_code=remote_code, **options)

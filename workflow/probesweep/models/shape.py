@@ -1,4 +1,4 @@
-"""A model's depth and width, read from its config without importing transformers."""
+"""A model's depth and width, read from its config, as a rule without importing transformers."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,13 @@ CAUSAL_TYPES = frozenset(
 )
 
 
+def _defaults(model_type: Any) -> dict[str, Any]:
+    """Some configs leave out the sizes that are their architecture's usual ones."""
+    from transformers import CONFIG_MAPPING
+
+    return CONFIG_MAPPING[model_type]().get_text_config().to_dict() if model_type in CONFIG_MAPPING else {}
+
+
 @dataclass(frozen=True)
 class Shape:
     n_layers: int
@@ -22,8 +29,12 @@ class Shape:
 
     @classmethod
     def from_config(cls, config: dict[str, Any], origin: str) -> "Shape":
-        # A model that also takes images keeps its language model's sizes one level down.
-        config = config | (config.get("text_config") or {})
+        # A pair of models, or one that also takes images, keeps its language model's sizes one level down.
+        for key in ("text_config", "encoder"):
+            if isinstance(config.get(key), dict):
+                config = config | config[key]
+        if not (config.keys() & DEPTH_KEYS and config.keys() & WIDTH_KEYS):
+            config = _defaults(config.get("model_type")) | config
 
         def first(keys: tuple[str, ...]) -> int:
             for key in keys:

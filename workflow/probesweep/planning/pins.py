@@ -13,6 +13,7 @@ class Pins:
     weights: dict[tuple[str, str], str] = field(default_factory=dict)  # by model and checkpoint
     tasks: dict[str, str] = field(default_factory=dict)
     local_files: dict[tuple[str, str], dict[str, str]] = field(default_factory=dict)  # a fingerprint for each part
+    task_files: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path, results: Path) -> "Pins":
@@ -24,10 +25,16 @@ class Pins:
             raise ProbesweepError(f"pin: {path} is missing, or is not the provenance.json of a run.")
         checkpoints = record["checkpoints"]
         # Backwards, so that a checkpoint's own commit wins over that of the untrained control beside it.
-        origins = [*(entry["tokenizer"] for entry in checkpoints if entry["tokenizer"]), *reversed(checkpoints)]
+        others = [origin for entry in checkpoints for origin in entry.get("other_files") or ()]
+        origins = [
+            *others,
+            *(entry["tokenizer"] for entry in checkpoints if entry["tokenizer"]),
+            *reversed(checkpoints),
+        ]
         return cls(
             {(origin["source"], origin["revision"]): origin["commit"] for origin in origins if origin["commit"]},
             {(entry["model"], entry["checkpoint"]): entry["weights_sha256"] for entry in checkpoints},
             {task["name"]: task["fingerprint"] for task in record["tasks"]},
             {(entry["model"], entry["checkpoint"]): entry.get("local_files", {}) for entry in checkpoints},
+            {task["name"]: list(task.get("sources") or ()) for task in record["tasks"]},
         )

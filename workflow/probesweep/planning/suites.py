@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 
 from probesweep.errors import ProbesweepError
-from probesweep.models.files import CONFIG, read_json
+from probesweep.models.files import ADAPTER_CONFIG, CONFIG, GATHER, SHARES, file_names, matching, read_json
 from probesweep.models.known import PYTHIA, PYTHIA_TOKENS_PER_STEP
 from probesweep.planning.paths import locate
 from probesweep.study.models import PYTHIA_STEPS, CheckpointEntry, Checkpoints, ModelSpec
@@ -74,12 +76,16 @@ def _tokens_in(name: str) -> int | None:
     return int(match[1]) * 10**9 if match else None
 
 
+def _is_saved_model(folder: Path) -> bool:
+    return (folder / CONFIG).is_file() or (folder / ADAPTER_CONFIG).is_file()
+
+
 def _local_member(source: str, folder: Path, step: int | None, tokens: int | None) -> Member:
-    if not (folder / CONFIG).is_file():
-        adapter = " Merge the adapter into its base model first." if (folder / "adapter_config.json").exists() else ""
+    if not _is_saved_model(folder):
+        cure = "An unfinished checkpoint can be left out with `checkpoints: {exclude: [...]}`."
         raise ProbesweepError(
             f"{folder} has no {CONFIG}, so it is neither a saved model nor a run with checkpoint-N or stepN "
-            f"folders.{adapter} An unfinished checkpoint can be left out with `checkpoints: {{exclude: [...]}}`."
+            f"folders. {GATHER if matching(file_names(folder), SHARES) else cure}"
         )
     if step is None and (match := STEP_FOLDER.fullmatch(folder.name)):
         step = int(match[1])
@@ -90,13 +96,15 @@ def _local_member(source: str, folder: Path, step: int | None, tokens: int | Non
     return Member(folder.name, step, tokens, source, None, folder, recorded)
 
 
-def _member(spec: ModelSpec, entry: CheckpointEntry, template: str | None, study_folder: Path) -> Member:
+def _member(
+    spec: ModelSpec, entry: CheckpointEntry, template: str | None, find: Callable[[str], Path | None]
+) -> Member:
     written = entry.source or spec.source or ""
     source = _fill(written, entry.step)
     own_source = entry.source is not None or source != written
     revision = entry.revision or (_fill(template, entry.step) if template else None)
     step = entry.step if entry.step is not None else _step_in(revision or "")
-    if folder := local_folder(source, study_folder):
+    if folder := find(source):
         if revision:
             folder /= revision
         elif not own_source:
@@ -121,17 +129,11 @@ def _discovered(spec: ModelSpec, checkpoints: Checkpoints, study_folder: Path) -
     source = _fill(spec.source or "", None)
     folder = local_folder(source, study_folder)
     if folder is None or checkpoints.revision:
-        return [
-            _member(
-                spec,
-                CheckpointEntry(revision=_fill(checkpoints.revision or "main", None)),
-                None,
-                study_folder,
-            )
-        ]
+        entry = CheckpointEntry(revision=_fill(checkpoints.revision or "main", None))
+        return [_member(spec, entry, None, lambda _: folder)]
     # The model that the Trainer leaves beside its checkpoints is usually a copy of one. The plan warns if it is not.
     steps = _step_folders(folder)
-    if not steps or ((folder / CONFIG).is_file() and STEP_FOLDER.fullmatch(folder.name)):
+    if not steps or (_is_saved_model(folder) and STEP_FOLDER.fullmatch(folder.name)):
         return [_local_member(source, folder, None, None)]
     wanted = {n: path for n, path in sorted(steps.items()) if not {n, path.name} & set(checkpoints.exclude)}
     return [_local_member(source, path, step, None) for step, path in wanted.items()]
@@ -157,7 +159,8 @@ def members(spec: ModelSpec, study_folder: Path, trained: Path | None = None) ->
         found = [Member(f"checkpoint-{n}", n, None, "trained", None, trained / f"checkpoint-{n}") for n in steps]
     elif checkpoints.steps:
         entries = [e for e in checkpoints.steps if not {e.step, e.revision} & set(checkpoints.exclude)]
-        found = [_member(spec, entry, checkpoints.revision, study_folder) for entry in entries]
+        find = cache(partial(local_folder, study_folder=study_folder))
+        found = [_member(spec, entry, checkpoints.revision, find) for entry in entries]
     else:
         found = _discovered(spec, checkpoints, study_folder)
 
@@ -178,7 +181,7 @@ def members(spec: ModelSpec, study_folder: Path, trained: Path | None = None) ->
 
 def idle_exclusions(spec: ModelSpec, study_folder: Path) -> list[int | str]:
     """Entries of `exclude` that leave nothing out, as a misspelt one would."""
-    if spec.train or not spec.checkpoints:
+    if spec.train or not spec.checkpoints or not spec.checkpoints.exclude:
         return []
     checkpoints = spec.checkpoints
     known: set[int | str | None] = {"main"}

@@ -10,6 +10,7 @@ from probesweep.models.files import local_hashes, weights_sha256
 from probesweep.planning.pins import Pins
 from probesweep.planning.suites import idle_exclusions, local_folder
 from probesweep.store.checkpoints import Checkpoint
+from probesweep.store.identical import Sibling, find_twins
 from probesweep.store.layout import Store
 from probesweep.store.study import Study
 from probesweep.tasks.task import Task
@@ -22,6 +23,11 @@ def task_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
 
 
 def model_warnings(study: Study, checkpoints: list[Checkpoint], store: Store, study_folder: Path) -> Iterator[str]:
+    yield from dict.fromkeys(f"model '{c.model}': {warning}" for c in checkpoints for warning in c.warnings)
+    local = [
+        (Sibling.of(c), c.encoder.weights.weights_sha256) for c in checkpoints if c.encoder.weights.kind == "local"
+    ]
+    yield from map(str, find_twins(local, store))
     for spec in study.models:
         for name in idle_exclusions(spec, study_folder):
             yield f"model '{spec.name}': `exclude` lists {name}, which is none of its checkpoints."
@@ -34,7 +40,7 @@ def model_warnings(study: Study, checkpoints: list[Checkpoint], store: Store, st
         probed = {origin.weights_sha256 for origin in origins}
         # Most runs' folders hold no model of their own.
         with suppress(ProbesweepError):
-            if weights_sha256(local_hashes(run, "model", spec.trust_remote_code, store.hashes)) not in probed:
+            if weights_sha256(local_hashes(run, origins[0].part, spec.trust_remote_code, store.hashes)) not in probed:
                 yield (
                     f"model '{spec.name}': the model in {spec.source} itself differs from all its checkpoints, and is "
                     "not probed. To include it, copy it to a checkpoint-N folder there."

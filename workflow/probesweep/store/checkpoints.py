@@ -42,6 +42,10 @@ class Encoder(BaseModel):
     tf32: bool
     batch_tokens: int | None
     chat_template: bool = False
+    base: Origin | None = None  # set if `weights` is an adapter
+    ignore_adapter: bool = False  # one that lies beside full weights
+    code: Origin | None = None  # from another repository
+    mended_poolings: tuple[str, ...] = ()  # under which an earlier release stored wrong vectors
 
     @cached_property
     def fingerprint(self) -> str:
@@ -49,17 +53,20 @@ class Encoder(BaseModel):
         # Batches change only rounding, but training a probe amplifies that.
         settings += [self.batch_tokens] if self.batch_tokens else []
         settings += ["chat_template"] if self.chat_template else []
+        settings += ["mended"] if self.pooling in self.mended_poolings else []
         return fingerprint(STAGE_VERSIONS["extract"], self.identity, self.tokenizer and self.tokenizer.key, settings)
+
+    def changed(self, **fields: Any) -> "Encoder":
+        """Unlike `model_copy`, this forgets the fingerprint."""
+        return Encoder(**{name: getattr(self, name) for name in Encoder.model_fields} | fields)
 
     def with_pooling(self, pooling: str | None) -> "Encoder":
         """A task may have its own."""
-        if pooling in (None, self.pooling):
-            return self
-        return Encoder(**{name: getattr(self, name) for name in Encoder.model_fields} | {"pooling": pooling})
+        return self if pooling in (None, self.pooling) else self.changed(pooling=pooling)
 
     @property
     def origins(self) -> list[Origin]:
-        return [self.weights, *([self.tokenizer] if self.tokenizer else [])]
+        return [origin for origin in (self.weights, self.tokenizer, self.base, self.code) if origin]
 
     @property
     def local_files(self) -> dict[str, str]:
@@ -77,6 +84,8 @@ class Checkpoint(BaseModel):
     family: str | None = None  # runs of one family are replicates
     pinned_weights: str | None = None
     allow_identical_weights: bool = False
+    last_step: int | None = None  # of a well-known run
+    warnings: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:

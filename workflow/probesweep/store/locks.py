@@ -1,6 +1,6 @@
-"""What a Hub revision turned out to be when it was first downloaded."""
+"""What a Hub revision turned out to be when it was first downloaded, or what a local checkpoint's files hold."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from probesweep.fingerprint import file_sha256
@@ -12,6 +12,9 @@ class Lock:
     source: str
     commit: str | None
     hashes: dict[str, str]
+    tensors: str | None = None  # a digest of them all
+    matrices: dict[str, str] = field(default_factory=dict)
+    as_main: list[str] = field(default_factory=list)  # the files of weights that the branch `main` served too
 
 
 def folder_hashes(folder: Path) -> dict[str, str]:
