@@ -16,7 +16,7 @@ def save(folder, auto, kind, **sizes):
     torch.manual_seed(0)
     model = getattr(transformers, auto).from_config(transformers.AutoConfig.for_model(kind, **tiny.SIZES | sizes))
     model.eval().save_pretrained(folder)
-    tiny.save_tokenizer(folder)
+    tiny.save_tokenizer(folder, mask_token="[UNK]")
     return model
 
 
@@ -45,7 +45,7 @@ def test_the_head_gives_the_saved_logits_and_changes_no_vector(auto, kind, sizes
     [
         ("AutoModel", "gpt_neox", False, "lack the head's"),
         ("AutoModelForSequenceClassification", "bert", False, "lack the head's cls.predictions"),
-        ("AutoModelForSeq2SeqLM", "t5", False, "neither a causal nor a masked"),
+        ("AutoModelForSeq2SeqLM", "t5", False, "no causal or masked head"),
         ("AutoModelForCausalLM", "gpt_neox", True, "untrained"),
     ],
 )

@@ -21,7 +21,7 @@ SIZES = {
 }
 
 
-def save_tokenizer(folder, special_tokens=False):
+def save_tokenizer(folder, special_tokens=False, **settings):
     from tokenizers import Tokenizer, models, pre_tokenizers, processors
     from transformers import PreTrainedTokenizerFast
 
@@ -32,7 +32,7 @@ def save_tokenizer(folder, special_tokens=False):
             single="[CLS] $A [SEP]", special_tokens=[("[CLS]", 2), ("[SEP]", 3)]
         )
     # No pad token, and padding on the left: neither may matter.
-    PreTrainedTokenizerFast(tokenizer_object=tokenizer, padding_side="left").save_pretrained(folder)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, padding_side="left", **settings).save_pretrained(folder)
 
 
 def make_model(seed=0, kind="gpt_neox", **sizes):
