@@ -1,7 +1,7 @@
 """A user's task file, as people really save it. docs/task-files.md states the rules.
 
-`formats` turns a file into a grid of cells, `columns` picks from it the table that the task uses, and `task` turns
-that into rows. A treebank needs no grid.
+`formats` turns a file into a grid of cells, `header` and `columns` pick from it the table that the task uses, and
+`task` turns that into rows. A treebank needs no grid.
 """
 
 from collections.abc import Mapping

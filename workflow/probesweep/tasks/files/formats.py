@@ -6,8 +6,8 @@ import zipfile
 from pathlib import Path
 
 from probesweep.tasks.files import limits
-from probesweep.tasks.files.columns import pick_columns
 from probesweep.tasks.files.delimited import read_delimited
+from probesweep.tasks.files.header import read_grid
 from probesweep.tasks.files.json_records import read_json
 from probesweep.tasks.files.parquet import read_parquet
 from probesweep.tasks.files.source import Source, listed, shown
@@ -27,17 +27,17 @@ def read_table(source: Source) -> Table:
     if data.startswith(b"version https://git-lfs"):
         raise source.error("it is a Git LFS pointer. Fetch the data with `git lfs pull`.")
     if data.startswith(b"PAR1"):
-        return pick_columns(read_parquet(source, data))
+        return read_grid(read_parquet(source, data))
     if data.startswith((_ZIP, _OLD_EXCEL)):
-        return pick_columns(read_workbook(source, data))
+        return read_grid(read_workbook(source, data))
     text = _decoded(source, data)
     if _JSON_NAME.search(source.path) or _JSON_START.match(text):
-        return pick_columns(read_json(source, text))
+        return read_grid(read_json(source, text))
     if is_treebank(source, text):
         return read_treebank(source, text)
     if has_token_lines(source, text):
         return read_token_lines(source, text)
-    return pick_columns(read_delimited(source, text))
+    return read_grid(read_delimited(source, text))
 
 
 def _unpacked(source: Source) -> bytes:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import groupby
 
 from probesweep.tasks.files import limits
-from probesweep.tasks.files.columns import pick_columns
+from probesweep.tasks.files.header import read_grid
 from probesweep.tasks.files.source import Source
 from probesweep.tasks.files.table import Grid, Row, Table
 
 _NAME = re.compile(r"\.(conll\w*|bio|iob2?)(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
+_CSV_NAME = re.compile(r"\.csv(\.\w+)?$", re.IGNORECASE)
 _NO_TOKEN = re.compile(r"^(-DOCSTART-\s?.*|# [^\t\n]* = [^\t\n]*)$", re.MULTILINE)
 # Not a row of a CSV file, whose last word would carry a separator.
 _TOKEN_LINE = re.compile(r"[^\t ]+((\t[^\t ]*)+|( +([^\t ,;|]+|[,;|]))+) *")
@@ -18,8 +19,11 @@ _SAMPLE = 100_000
 
 def has_token_lines(source: Source, text: str) -> bool:
     spec = source.spec
-    if spec.format or spec.delimiter or spec.good or _NAME.search(source.path):
-        return not (spec.delimiter or spec.good) and spec.format != "table" and not source.path.lower().endswith(".csv")
+    # With `format: tokens`, what is split as CSV is made into sentences later.
+    if spec.format == "table" or spec.delimiter or spec.quotes or spec.good or _CSV_NAME.search(source.path):
+        return False
+    if spec.format or _NAME.search(source.path):
+        return True
     lines = _NO_TOKEN.sub("", text[:_SAMPLE]).split("\n")[:-1]
     sentences = [list(run) for is_filled, run in groupby(lines, lambda line: bool(line.strip())) if is_filled]
     tokens = [line for sentence in sentences for line in sentence]
@@ -34,7 +38,7 @@ def read_token_lines(source: Source, text: str) -> Table:
     separator = re.compile("\t" if "\t" in text else " +")
     lines = enumerate(_NO_TOKEN.sub("", text).split("\n"), start=1)
     grid = Grid(source, (Row(number, separator.split(line.strip(" "))) for number, line in lines), "line")
-    return as_sentences(pick_columns(grid, tokens=True))
+    return as_sentences(read_grid(grid, tokens=True))
 
 
 def as_sentences(table: Table) -> Table:
