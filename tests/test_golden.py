@@ -5,21 +5,24 @@ After raising a version, record the new output with UPDATE_GOLDEN=1.
 
 import json
 import os
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import probesweep
+from probesweep.analyses.kinds import ANALYSES
 from probesweep.fingerprint import STAGE_VERSIONS
 from probesweep.probes.bag_of_words import bag_of_words
 from probesweep.probes.kinds import versions
+from probesweep.probes.source import Source
 from probesweep.tasks.rows import from_pairs, sample
 from support import tiny
 from support.cells import make_cell, text_rows
 
 GOLDEN = Path(__file__).with_name("golden.json")
-VERSIONS = STAGE_VERSIONS | versions()
+VERSIONS = STAGE_VERSIONS | versions() | {name: analysis.version for name, analysis in ANALYSES.items()}
 TEXTS = [text for text, _ in tiny.labelled_sentences(0)]
 
 
@@ -31,6 +34,11 @@ def probe_output(name):
     cell = make_cell(300, classes=3, group_size=2)
     score = probesweep.score(cell.x, cell.labels, name, groups=None if name == "paper" else cell.groups, ordered=True)
     return [score[key] for key in ("codelength", "compression_nats", "accuracy", "f1_macro", "qwk") if score[key]]
+
+
+def analysed(name):
+    x = make_cell(1000, 40).x
+    return ANALYSES[name].compute(Source(text_rows([""] * 1000), lambda _: x), 0)
 
 
 def extract_output(folder):
@@ -54,6 +62,8 @@ OUTPUTS = {
     "mlp": lambda _: probe_output("paper"),
     "ridge": lambda _: probe_output("ridge"),
     "logistic": lambda _: probe_output("logistic"),
+    "geometry": lambda _: list(astuple(analysed("geometry"))),
+    "drift": lambda _: projected(np.frombuffer(analysed("drift").products, "<f2").astype(float)),
     "cv": lambda _: probe_output("cv-simple") + probe_output("cv-layers"),
 }
 

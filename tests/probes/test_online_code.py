@@ -76,11 +76,11 @@ def test_accuracy_is_on_the_test_rows_of_a_given_split(probe):
     assert probe.score(cell).accuracy == 0
 
 
-def test_the_blocks_add_up_and_the_interval_holds_the_score(probe):
+def test_the_blocks_add_up(probe):
     score = probe.score(make_cell(400, classes=3, group_size=2))
     assert (score.n, sum(block["rows"] for block in score.blocks)) == (400, 400)
     assert score.codelength == pytest.approx(sum(block["bits"] for block in score.blocks))
-    assert 2 < score.compression_low < score.compression < score.compression_high
+    assert score.compression > 2
 
 
 @pytest.mark.parametrize("n", [51, 99, 150, 300, 999])

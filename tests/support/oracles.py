@@ -66,3 +66,8 @@ def sentence_by_sentence(model, sequences, pooling):
     with torch.no_grad():
         outputs = [model(input_ids=torch.tensor([tokens]), output_hidden_states=True) for tokens in sequences]
     return np.stack([[pool(state[0]).numpy() for state in output.hidden_states] for output in outputs], axis=1)
+
+
+def plain_cka(x, y):
+    x, y = x - x.mean(0, dtype=float), y - y.mean(0, dtype=float)
+    return np.linalg.norm(x.T @ y) ** 2 / (np.linalg.norm(x.T @ x) * np.linalg.norm(y.T @ y))

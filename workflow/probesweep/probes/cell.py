@@ -71,9 +71,12 @@ class Cell:
     def centered(self) -> Floats:
         return self.x - self._mean.astype(np.float32)
 
+    def varying_columns(self) -> int:
+        return int(np.isfinite(self._spread).sum())
+
     def mean_squared_length(self) -> float:
         """Of a standardised row."""
-        return float(self.x.shape[1] if self.prescaled else np.isfinite(self._spread).sum()) or 1.0
+        return float(self.x.shape[1] if self.prescaled else self.varying_columns()) or 1.0
 
 
 def chunks(rows: int, width: int, entries: int = 2**20) -> list[slice]:

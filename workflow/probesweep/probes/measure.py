@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from probesweep.fingerprint import fingerprint
 from probesweep.probes.kinds import ProbeSpec
-from probesweep.probes.probe import Size
+from probesweep.probes.probe import Size, input_bytes
 from probesweep.probes.score import Score
 from probesweep.tasks.task import Task
 
@@ -40,7 +40,7 @@ class Measure(BaseModel):
         return self.control != "control_task" or task.has_spans
 
     def _size(self, task: Task, width: int) -> Size:
-        return Size(task.n_rows, width * task.vectors_per_row * (2 if self.probe.given else 1), task.n_classes)
+        return Size.of(task, 2 * width if self.probe.given else width)
 
     def seconds(self, task: Task, width: int) -> float:
         """Of one core, for one layer. `width` is that of one vector."""
@@ -48,9 +48,10 @@ class Measure(BaseModel):
 
     def memory_bytes(self, task: Task, width: int) -> int:
         """For each thread, with the layer that it reads."""
-        size = self._size(task, width)
-        joined = size.rows * size.width * (2 if self.probe.given else task.has_spans)
-        return 4 * (task.n_vectors * width + joined) + self.probe.memory_bytes(size)
+        # With `given`: two layers, and both side by side.
+        return input_bytes(task, width) * (4 if self.probe.given else 1) + self.probe.memory_bytes(
+            self._size(task, width)
+        )
 
     def compute(self, source: "Source", layer: int) -> Score:
         if not self.probe.given:

@@ -48,6 +48,16 @@ class Size:
     width: int
     classes: int
 
+    @classmethod
+    def of(cls, task: Task, width: int) -> "Size":
+        """`width` is that of one vector; a row may join several."""
+        return cls(task.n_rows, width * task.vectors_per_row, task.n_classes)
+
+
+def input_bytes(task: Task, width: int) -> int:
+    """Of a layer as it is read, and of its rows where they are joined from it."""
+    return 4 * width * (task.n_vectors + task.has_spans * task.n_rows * task.vectors_per_row)
+
 
 class Probe(Section):
     # Raise it when the kind's output changes; tests/test_golden.py notices when that is forgotten.

@@ -28,4 +28,5 @@ class LogisticProbe(Probe):
         from probesweep.probes.logistic.fitting import LogisticPredictor
         from probesweep.probes.online_code import decodable_score
 
-        return decodable_score(cell, self.portions, LogisticPredictor(cell))
+        # A lucky penalty lasts beyond the opening, where repeats would not see it. So its interval needs several seeds.
+        return decodable_score(cell, self.portions, LogisticPredictor(cell), repeats=False)
