@@ -26,7 +26,7 @@ def _parts(rows: TaskRows) -> list[Sequence[set[str]]]:
     """For each row, the sets of words that get columns of their own."""
     if rows.spans is not None:
         # As they are spelt, since a capital tells much of a word's tag.
-        words = [set(rows.texts[text][start:end].split()) for text, start, end in rows.spans]
+        words = [set(word.split()) for word in map(rows.examples.spelling, range(len(rows.spans)))]
         return [[words[pick] for pick in picks] for picks in rows.picks or ([n] for n in range(len(words)))]
     if rows.text_pairs is not None:
         # A linear probe could not find the overlap for itself.

@@ -53,7 +53,7 @@ class Source:
     @cached_property
     def word_types(self) -> Indices:
         """For each row, a number for the spelling of its span; in an arc, of the dependent."""
-        words = [self.rows.texts[text][start:end] for text, start, end in self.rows.spans or ()]
+        words = list(map(self.rows.examples.spelling, range(len(self.rows.examples))))
         numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
         return np.array([numbers[word] for word in words])[self._picks[:, -1]]
 
