@@ -1,39 +1,34 @@
 import numpy as np
+import pandas as pd
 import pytest
-from matplotlib.text import Text
 from PIL import Image
 
+from probesweep import ProbesweepError
+from probesweep.formats import read_record, write_record
 from probesweep.report.figure_index import read_index
-from probesweep.report.figures import write_figures
+from probesweep.report.figures import write_figure, write_figures
+from probesweep.report.figures.catalogue import sheets
 from probesweep.report.figures.names import drawable, file_part
-from probesweep.report.figures.style import GROUP_STYLES, REFERENCE_STYLES, theme
-from probesweep.report.figures.write import sheets
+from probesweep.report.figures.style import GROUP_STYLES, REFERENCE_STYLES
+from probesweep.report.figures.view import View
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.schema import read_table
 from probesweep.study.figures import FigureOptions
+from report.reading import legend, lines, sheet, texts, ticks
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 QUICK = FigureOptions(formats=["png"], dpi=30)
-LAST = {"last_layer", "last_layer_log"}
-GROUPS = {"group_medians", "group_medians_log", "group_bands", "group_bands_log"}
+LAST = {"layers", "last_layer", "last_layer_log"}
+GROUPS = {"layers", "group_medians", "group_medians_log", "group_bands", "group_bands_log"}
 LAYERS = {"layer_profile", "loss_by_size"}
 
 
-def draw(folder, scores, tasks=None, partial=False):
-    write_folder(folder, scores, tasks)
-    with theme():
-        return {sheet.kind: sheet.finish(partial) for sheet in sheets(ResultsFolder(folder), "compression")}
-
-
-def texts(figure):
-    return [text.get_text() for text in figure.findobj(Text)]
-
-
-def lines(axes, **style):
-    return [line for line in axes.lines if all(getattr(line, f"get_{k}")() == v for k, v in style.items())]
+def draw(folder, scores, tasks=None, **provenance):
+    view = View(ResultsFolder(write_folder(folder, scores, tasks, **provenance)), QUICK)
+    return {name.split("-")[0]: drawn.figure for name, drawn in sheets(view)}
 
 
 @pytest.mark.parametrize(
@@ -100,12 +95,46 @@ def test_chance_and_controls_are_drawn_at_their_levels(mixed, kind):
 
 
 def test_each_model_has_its_own_time_axis_in_the_order_of_the_study(mixed):
-    tokens, steps, lone = mixed[0]["last_layer"].axes
-    assert [axes.get_title() for axes in (tokens, steps, lone)] == ["z", "steps", "lone"]
-    assert [tick.get_text() for tick in tokens.get_xticklabels()] == ["0B", "100B", "200B", "300B"]
+    tokens, steps = mixed[0]["last_layer"].axes
+    assert [axes.get_title() for axes in (tokens, steps)] == ["z", "steps"]
+    assert ticks(tokens) == ["0", "100B", "200B", "300B"]
     assert steps.get_xlabel() == "training steps"
-    assert [tick.get_text() for tick in lone.get_xticklabels()] == ["step143000\n300B training tokens"]
     assert mixed[0]["last_layer_log"].axes[0].get_xlim()[0] < 0
+
+
+def test_models_that_share_a_panel_share_a_unit(mixed):
+    (axes,) = mixed[0]["models"].axes
+    assert axes.get_xlabel() == "training steps (log)"
+    assert [list(line.get_xdata()) for line in axes.lines[:2]] == [[0, 512, 143000], [0, 10, 100]]
+
+
+def test_a_ratio_has_no_unit(mixed):
+    assert mixed[0]["last_layer"].axes[0].get_ylabel() == "compression"
+
+
+def test_each_level_of_chance_has_its_own_line_and_the_heat_map_allows_for_it(tmp_path):
+    tasks = [Task("even", 0), Task("nearly", 0, labels=(55, 45)), Task("uneven", 0, labels=(900, 100))]
+    write_folder(tmp_path, make_scores(tasks=tasks), tasks)
+    (axes,) = sheet(tmp_path, "last_layer-ridge").figure.axes
+    chances = lines(axes, linewidth=REFERENCE_STYLES["chance"]["linewidth"])
+    assert [line.get_ydata()[0] for line in chances] == pytest.approx([1, 1.0073, 2.1322], abs=1e-4)
+    assert [line.get_color() for line in chances] == [line.get_color() for line in lines(axes, zorder=2.5)]
+    even, _, uneven = (axes.images[0].get_array() for axes in sheet(tmp_path, "heat_map-ridge").figure.axes[1:])
+    assert (even == uneven).all()
+
+
+def test_the_profile_of_a_word_task_shows_what_word_identity_gives(tmp_path):
+    scores = make_scores([Model(steps=[None])], [Task("pos", 6, 3)], controls=["bag_of_words", "control_task"])
+    write_folder(tmp_path, scores.assign(compression_given=2.5))
+    record = read_record(tmp_path / "provenance.json")
+    write_record(tmp_path / "provenance.json", record | {"tasks": [{"name": "pos", "has_spans": True}]})
+    figure = sheet(tmp_path, "layer_profile-ridge").figure
+    assert {"control task", "the word alone", "layer 0 alone"} <= set(legend(figure))
+    control, given = (
+        lines(figure.axes[0], color=REFERENCE_STYLES[name]["color"])[0] for name in ("control_task", "given")
+    )
+    assert list(control.get_ydata()) == list(scores.query("control == 'control_task'")["compression"])
+    assert given.get_ydata()[0] == 2.5
 
 
 def test_the_heat_map_runs_from_first_to_last_checkpoint(mixed):
@@ -130,20 +159,20 @@ def test_bars_are_the_scores_of_their_model_and_task(tmp_path):
     (axes,) = draw(tmp_path, scores)["comparison"].axes
     bars = sorted(axes.patches, key=lambda bar: bar.get_x())
     assert [bar.get_height() for bar in bars] == list(scores["f1_weighted"].iloc[[0, 2, 1, 3]])
-    assert [tick.get_text() for tick in axes.get_xticklabels()] == ["t", "s"]
+    assert ticks(axes) == ["t", "s"]
 
 
 def test_names_stay_text_and_every_partial_figure_says_so(tmp_path):
     names = ["_hidden", r"$\broken{$", "chance"]
     scores = make_scores([Model("<i>'m'", layers=[4])], [Task(name) for name in names], {"=1": "cv"})
     figures = draw(tmp_path, scores, partial=True)
-    assert [text.get_text() for text in figures["last_layer"].legends[0].get_texts()] == [*names, "chance"]
+    assert legend(figures["last_layer"]) == [*names, "chance"]
     assert all(any("PARTIAL" in text for text in texts(figure)) for figure in figures.values())
     write_figures(tmp_path, QUICK)  # mathtext would refuse the second name
 
 
 def test_a_character_without_a_glyph_is_spelt_out():
-    assert drawable("Привет \U00013000", 40) == "Привет [U+13000]"
+    assert drawable("Привет \U00013000") == "Привет [U+13000]"
 
 
 def test_file_names_are_safe_and_distinct():
@@ -162,8 +191,23 @@ def test_the_folder_is_replaced_whole_and_reproducibly(tmp_path):
     write_figures(tmp_path, options)
     first = {path.name: path.read_bytes() for path in figures.iterdir()}
     assert set(first) == {"captions.json", *(name for entry in read_index(figures) for name in entry.files)}
-    assert len(first) == 7
+    assert len(first) == 9
     with Image.open(figures / "final_scores-ridge.png") as image:
         assert image.info["dpi"][0] == pytest.approx(30, abs=0.1)
     write_figures(tmp_path, options)
     assert {path.name: path.read_bytes() for path in figures.iterdir()} == first
+
+
+def test_one_figure_is_drawn_by_its_file_name(tmp_path):
+    scores = make_scores([Model(steps=[None])])
+    write_folder(tmp_path, scores)
+    for suffix in ("pdf", "csv"):
+        write_figure(tmp_path, QUICK, tmp_path / f"one/layer_profile-ridge.{suffix}")
+    assert (tmp_path / "one/layer_profile-ridge.pdf").read_bytes().startswith(b"%PDF")
+    data = pd.read_csv(tmp_path / "one/layer_profile-ridge.csv").query("control == 'none'")
+    assert data[["layer", "value"]].to_numpy() == pytest.approx(scores[["layer", "compression"]].to_numpy(dtype=float))
+    with pytest.raises(ProbesweepError, match=r"no figure 'heat_map-ridge'.*layer_profile-ridge, loss_by_size-ridge\."):
+        write_figure(tmp_path, QUICK, tmp_path / "one/heat_map-ridge.png")
+    with pytest.raises(ProbesweepError, match=r"ends in \.png"):
+        write_figure(tmp_path, QUICK, tmp_path / "one/layer_profile-ridge.jpg")
+    assert len(list((tmp_path / "one").iterdir())) == 2

@@ -20,8 +20,8 @@ class FigureEntry:
     secondary: bool  # another view of the figure before it
     preview: str | None  # a base64 PNG, where the study asked for no PNG files
 
-    def png_base64(self, figures: Path) -> str:
-        return self.preview or base64.b64encode((figures / f"{self.name}.png").read_bytes()).decode()
+    def png(self, figures: Path) -> bytes:
+        return base64.b64decode(self.preview) if self.preview else (figures / f"{self.name}.png").read_bytes()
 
 
 def write_index(figures: Path, entries: list[FigureEntry]) -> None:

@@ -1,4 +1,4 @@
-"""report.html: findings, figures, warnings and provenance in one file that opens offline."""
+"""report.html: findings, an explorer, figures, warnings and provenance in one file that opens offline."""
 
 import json
 from pathlib import Path
@@ -8,8 +8,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from probesweep.atomic import write_text
 from probesweep.report.cautions import CAUTION_METRIC, cautions
+from probesweep.report.explorer import explorer
 from probesweep.report.figure_index import read_index
+from probesweep.report.figures.labels import unknown_labels
+from probesweep.report.figures.view import View
 from probesweep.report.findings import findings_tables
+from probesweep.report.previews import preview
 from probesweep.results.comparison import comparison_table
 from probesweep.results.curves import probe_curves
 from probesweep.results.exports import comparison_texts, models_text
@@ -27,6 +31,7 @@ def write_report(folder: Path, options: FigureOptions) -> None:
     scores, provenance = results.scores, results.provenance
     summary = read_table(folder / "summary.parquet")
     found = cautions(probe_curves(results, CAUTION_METRIC))
+    view, figures = View(results, options), read_index(folder / "figures")
     environment = Environment(
         loader=PackageLoader("probesweep.report"),
         autoescape=True,
@@ -39,7 +44,7 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         created=provenance.get("created"),
         partial=results.partial,
         missing=provenance.get("missing") or [],
-        warnings=provenance.get("warnings") or [],
+        warnings=[*(provenance.get("warnings") or []), *unknown_labels(view)],
         counts={
             "cell": len(scores),
             **{key: scores[key].nunique() for key in ("model", "task", "probe", "seed")},
@@ -49,8 +54,9 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         every_group=findings_tables(summary, found, every_group=True),
         comparisons=comparison_texts(comparison_table(scores, results.folds), options.metric, results.partial),
         cautions=found,
-        figures=read_index(folder / "figures"),
-        figures_folder=folder / "figures",
+        explorer=explorer(view),
+        figures=figures,
+        previews={figure.name: preview(figure.png(folder / "figures")) for figure in figures},
         models=models_text(results.models, results.partial),
         provenance={
             key.replace("_", " ").capitalize(): _provenance_part(value)

@@ -1,79 +1,95 @@
 """Every layer at every checkpoint."""
 
-from collections.abc import Iterator
+import math
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
-from probesweep.report.figures.marks import least_top
-from probesweep.report.figures.sheet import Sheet, name_ticks
-from probesweep.report.figures.time_axis import UNIT_NAMES
+from probesweep.report.figures.panel import Floats, Panel, differ, least_top
+from probesweep.report.figures.sheet import Sheet
+from probesweep.report.figures.view import View
+from probesweep.report.figures.x_axes import UNIT_NAMES
 from probesweep.results.curves import ProbeCurves
-from probesweep.results.metrics import HELD_OUT_METRICS, METRIC_NAMES
+from probesweep.results.metrics import HELD_OUT_METRICS
 from probesweep.results.timeline import Timeline, short_count
 
+MOST_TICKS = 7
 
-def heat_map(curves: ProbeCurves) -> Iterator[Sheet]:
-    grids = {model: _grids(curves, model) for model in curves.models if len(curves.timelines[model].times) > 1}
-    grids = {model: by_task for model, by_task in grids.items() if len(by_task[0]) > 1}
-    if not grids:
-        return
+
+def heat_map(view: View, curves: ProbeCurves) -> Sheet:
     caption = (
         "The mean over seeds of every probed layer at every checkpoint. Each checkpoint has one column, "
-        "however far it lies from the next. All panels share one colour scale. A missing score is grey."
+        "however far it lies from the next. All panels share one colour scale, on which a white line marks "
+        "chance. A missing score is grey."
     )
-    sheet = Sheet("heat_map", "Layers by checkpoint", caption, "layer", curves.probe)
-    values = np.concatenate([grid.to_numpy().ravel() for by_task in grids.values() for grid in by_task])
-    colours = _colour_scale(sheet, curves, values[np.isfinite(values)].tolist())
+    sheet = Sheet(view, "Layers by checkpoint", caption, curves.probe)
+    grids = {model: _grids(curves, model) for model in view.over_training(curves.models)}
+    grids = {model: by_task for model, by_task in grids.items() if len(by_task[curves.tasks[0]]) > 1}
+    if not grids:
+        return sheet
+
+    # Compressions are ratios, and a log scale keeps a hard task visible beside an easy one.
+    log, label = curves.metric not in HELD_OUT_METRICS, view.metric_label(curves.metric)
+    shown = {(model, task): grid.to_numpy() for model, by_task in grids.items() for task, grid in by_task.items()}
+    chance = curves.chance[curves.tasks[0]]
+    if differ(list(curves.chance.values())):
+        # One colour must mean one thing, so each task is set against its own chance.
+        against = np.divide if log else np.subtract
+        shown = {(model, task): against(values, curves.chance[task]) for (model, task), values in shown.items()}
+        label, chance = (f"{label} / chance", 1.0) if log else (f"{label} \N{MINUS SIGN} chance", 0.0)
+    values = np.concatenate([values.ravel() for values in shown.values()])
+    colours = _colour_scale(sheet, np.append(values, [chance, least_top(curves.metric, chance)]), chance, label, log)
+
     for model, by_task in grids.items():
-        for axes, grid in zip(sheet.add_row([f"{model}\n{task}" for task in curves.tasks]), by_task, strict=True):
-            _draw_panel(axes, grid, curves.timelines[model], colours)
-    yield sheet
+        sheet.new_row()
+        for task, grid in by_task.items():
+            panel = sheet.add_panel([model, task], curves.metric, "layer", model=model, task=task)
+            pixels = colours.to_rgba(np.ma.masked_invalid(shown[model, task]), bytes=True)
+            panel.axes.imshow(pixels, origin="lower", aspect="auto", interpolation="none")
+            _label_panel(panel, list(grid.index), curves.timelines[model])
+            rows = curves.layers(model, task)
+            times = rows["checkpoint"].map(curves.timelines[model].times).to_numpy()
+            panel.record(rows, layer=rows["layer"].to_numpy(), **{panel.x_column: times})
+            panel.record(pd.DataFrame({"value": [curves.chance[task]]}), control="chance")
+    return sheet
 
 
-def _grids(curves: ProbeCurves, model: str) -> list[pd.DataFrame]:
-    by_task = [curves.layers(model, task) for task in curves.tasks]
-    layers = sorted({layer for rows in by_task for layer in rows["layer"].unique()})
-    return [
-        rows.pivot(index="layer", columns="checkpoint", values="value")
+def _grids(curves: ProbeCurves, model: str) -> dict[str, pd.DataFrame]:
+    by_task = {task: curves.layers(model, task) for task in curves.tasks}
+    layers = sorted({layer for rows in by_task.values() for layer in rows["layer"].unique()})
+    return {
+        task: rows.pivot(index="layer", columns="checkpoint", values="value")
         .reindex(index=layers, columns=list(curves.timelines[model].times))
         .astype(float)
-        for rows in by_task
-    ]
+        for task, rows in by_task.items()
+    }
 
 
-def _colour_scale(sheet: Sheet, curves: ProbeCurves, values: list[float]) -> ScalarMappable:
-    chances = [level for level in curves.chance.values() if np.isfinite(level)]
-    # Compressions are ratios, and a log scale keeps a hard task visible beside an easy one.
-    log = curves.metric not in HELD_OUT_METRICS
-    low = min(value for value in [*values, *chances] if value > 0 or not log)
-    # A least range, so that noise around chance is not painted as structure.
-    high = max(*values, *chances, least_top(curves.metric, low))
+def _colour_scale(sheet: Sheet, values: Floats, chance: float, label: str, log: bool) -> ScalarMappable:
+    low, high = np.nanmin(values), np.nanmax(values)
     palette = mpl.colormaps["viridis"].with_extremes(bad="#d9d9d9")
     colours = ScalarMappable((LogNorm if log else Normalize)(low, high), palette)
-    bar = sheet.add_colour_bar(colours, METRIC_NAMES[curves.metric] + (", log scale" if log else ""))
+    bar = sheet.add_colour_bar(colours, label + (" (log)" if log else ""))
     bar.locator = LogLocator(subs=(1, 2, 5)) if high > 5 * low and log else MaxNLocator(5, steps=[1, 2, 5, 10])
     bar.formatter = StrMethodFormatter("{x:g}")
-    bar.ax.yaxis.set_minor_locator(NullLocator())
-    for level in chances:
-        bar.ax.axhline(level, color="white", linewidth=1.5)
-    sheet.caption += " A white line on the scale marks chance." if chances else ""
+    bar.ax.xaxis.set_minor_locator(NullLocator())
+    bar.ax.axvline(chance, color="white", linewidth=1.5)
     return colours
 
 
-def _draw_panel(axes: Axes, grid: pd.DataFrame, timeline: Timeline, colours: ScalarMappable) -> None:
-    axes.grid(False)
-    pixels = colours.to_rgba(np.ma.masked_invalid(grid.to_numpy()), bytes=True)
-    axes.imshow(pixels, origin="lower", aspect="auto", interpolation="none")
+def _label_panel(panel: Panel, layers: list[int], timeline: Timeline) -> None:
     times = list(timeline.times.values())
-    columns = sorted({round(place) for place in np.linspace(0, len(times) - 1, 5)})
-    name_ticks(axes, columns, [short_count(times[column]) for column in columns])
-    rows = range(0, len(grid), -(-len(grid) // 7))
-    axes.set_yticks(rows, [str(grid.index[row]) for row in rows])
-    axes.tick_params(bottom=True, length=3)
-    axes.set_xlabel(f"{UNIT_NAMES[timeline.unit]} (not to scale)")
+    columns = range((len(times) - 1) % (stride := math.ceil(len(times) / MOST_TICKS)), len(times), stride)
+    panel.ticks = {column: short_count(times[column]) for column in columns}
+    panel.x_label, panel.x_column = (
+        f"{UNIT_NAMES[timeline.unit]} (not\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}scale)",
+        timeline.unit,
+    )
+    rows = range(0, len(layers), math.ceil(len(layers) / MOST_TICKS))
+    panel.axes.set_yticks(rows, [str(layers[row]) for row in rows])
+    panel.axes.tick_params(bottom=True)
+    panel.axes.grid(False)

@@ -1,151 +1,113 @@
-"""A figure of panels under a title and a legend.
+"""What a figure holds: panels, a legend, its words and its data. `layout` gives each a place."""
 
-Sizes are worked out in inches from counts of lines, since matplotlib's layout engines draw everything twice.
-"""
-
-import math
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from typing import Any
 
-from matplotlib.artist import Artist
+import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
-from matplotlib.figure import Figure
-from matplotlib.ticker import FixedFormatter, FixedLocator, MaxNLocator, NullLocator
-from matplotlib.transforms import BboxTransformTo, ScaledTranslation
 
-from probesweep.report.figures.names import drawable, file_part, line_count
-from probesweep.report.figures.style import RED
+from probesweep.report.figures.panel import Legend, Panel
+from probesweep.report.figures.style import ThemedFigure
+from probesweep.report.figures.view import View
+from probesweep.results.curves import ProbeCurves
 
-MOST_COLUMNS = 5
-LEFT, RIGHT, GAP, LINE, CHARACTER = 0.75, 0.3, 0.55, 0.16, 0.075
-PARTIAL_NOTICE = "PARTIAL RESULTS: some cells have not finished"
+# The saved data starts with those of these columns that it has.
+FIRST_COLUMNS = (
+    *("model", "task", "probe", "scoring", "control", "layer_group", "layer", "label"),
+    *("checkpoint", "position", "step", "tokens", "train_rows", "measure", "value"),
+)
+Stack = list[Panel]  # one above the other, under one title
 
 
-@dataclass
 class Sheet:
-    kind: str
-    title: str
-    caption: str
-    y_label: str
-    probe: str | None = None
-    section: str = ""
-    secondary: bool = False
-    panel_width: float = 0.0  # by default it follows the number of columns
-    figure: Figure = field(default_factory=Figure, init=False)
-    legend: dict[tuple[bool, str], Artist] = field(default_factory=dict, init=False)
-    _rows: list[list[tuple[Axes, str]]] = field(default_factory=list, init=False)
-    _same_y: dict[Hashable, list[Axes]] = field(default_factory=lambda: defaultdict(list), init=False)
-    _colour_bar: Axes | None = field(default=None, init=False)
+    def __init__(self, view: View, title: str, caption: str, probe: str | None = None, section: str = "") -> None:
+        self.view, self.probe = view, probe
+        self._title, self._caption = title, caption
+        self.section = section if probe is None else f"Probe {view.label(probe)}"
+        self.secondary = False
+        self.remarks: list[str] = []  # for the caption
+        self.figure = ThemedFigure(dpi=view.options.resolution)
+        self.figure.for_paper = view.options.inches is not None
+        self.legend = Legend(view)
+        self.rows: list[list[Stack]] = []
+        self._starts_row = True
+        self.colour_bar: tuple[Axes, str] | None = None
+        self.wanted_width = 0.0  # of a panel, in inches; by default it follows the number of columns
 
-    def __post_init__(self) -> None:
-        if self.probe is not None:
-            self.section = f"Probe {self.probe}"
-            self.title = f"{self.title}, probe {self.probe}"
+    def new_row(self) -> None:
+        self._starts_row = True
 
-    @property
-    def name(self) -> str:
-        return self.kind if self.probe is None else f"{self.kind}-{file_part(self.probe)}"
+    def add_panel(
+        self,
+        title: Sequence[str],
+        measure: str,
+        y_label: str,
+        same_y: Hashable = None,
+        below: bool = False,
+        **keys: Any,
+    ) -> Panel:
+        """Add a panel to the row, or `below` the last one. Those with equal `same_y` get the same y range."""
+        keys = {"measure": measure, "probe": self.probe} | keys
+        axes = self.figure.add_axes((0, 0, 1, 1))
+        panel = Panel(axes, self.view, self.legend, keys, list(map(self.view.label, title)), y_label, same_y=same_y)
+        if self._starts_row:
+            self.rows.append([])
+            self._starts_row = False
+        if not below:
+            self.rows[-1].append([])
+        self.rows[-1][-1].append(panel)
+        return panel
 
-    def add_row(self, titles: Sequence[str], same_y: Sequence[Hashable] = ()) -> list[Axes]:
-        """Add panels, wrapping a long row. Panels with equal keys in `same_y` get the same y range."""
-        panels = [self.figure.add_axes((0, 0, 1, 1)) for _ in titles]
-        for axes in panels:
-            axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
-        for axes, key in zip(panels, same_y, strict=False):
-            self._same_y[key].append(axes)
-        titled = list(zip(panels, titles, strict=True))
-        columns = math.ceil(len(titled) / math.ceil(len(titled) / MOST_COLUMNS))
-        self._rows += [titled[start : start + columns] for start in range(0, len(titled), columns)]
-        return panels
-
-    def explain(self, label: str, handle: Artist, is_series: bool = False) -> None:
-        """Add to the legend. Series come first, and one named `chance` does not replace the reference."""
-        self.legend.setdefault((is_series, label), handle)
+    def add_scores_panel(self, curves: ProbeCurves, title: Sequence[str], **arguments: Any) -> Panel:
+        return self.add_panel(title, curves.metric, self.view.metric_label(curves.metric), **arguments)
 
     def add_colour_bar(self, colours: ScalarMappable, label: str) -> Colorbar:
-        self._colour_bar = self.figure.add_axes((0, 0, 1, 1))
-        return self.figure.colorbar(colours, cax=self._colour_bar, label=label)
+        axes = self.figure.add_axes((0, 0, 1, 1))
+        self.colour_bar = axes, label
+        return self.figure.colorbar(colours, cax=axes, orientation="horizontal")
 
-    def finish(self, partial: bool) -> Figure:
-        self._equalise_y()
-        columns = max(map(len, self._rows))
-        panel_width = self.panel_width or {1: 6.0, 2: 4.2, 3: 3.2}.get(columns, 2.3)
-        panel_height = 3.0 if columns == 1 else 2.4 if columns <= 3 else 1.9
-        panels_end = LEFT + columns * panel_width + (columns - 1) * GAP
-        width = panels_end + RIGHT + (0.8 if self._colour_bar else 0)
+    @property
+    def stacks(self) -> list[Stack]:
+        return [stack for row in self.rows for stack in row]
 
-        # Everything is placed by its distance from the top, and the height is known only at the end.
-        depth = self._write_heading(width, partial)
-        boxes: dict[Axes, tuple[float, float, float, float]] = {}
-        for row in self._rows:
-            titles = [drawable(title, int((panel_width + GAP / 2) / CHARACTER)) for _, title in row]
-            depth += 0.15 + LINE * max(map(line_count, titles)) + panel_height
-            for column, ((axes, _), title) in enumerate(zip(row, titles, strict=True)):
-                boxes[axes] = (LEFT + column * (panel_width + GAP), depth, panel_width, panel_height)
-                axes.set_title(title)
-                axes.set_ylabel("" if column else self.y_label)
-                tick_lines = _tick_lines(axes)
-                axes.xaxis.set_label_coords(0.5, -(0.1 + LINE * tick_lines) / panel_height)
-                axes.yaxis.set_label_coords(-0.48 / panel_width, 0.5)
-            depth += 0.35 + LINE * max(_tick_lines(axes) for axes, _ in row)
-        if self._colour_bar:
-            boxes[self._colour_bar] = (panels_end + 0.25, boxes[self._rows[0][0][0]][1], 0.14, panel_height)
+    @property
+    def panels(self) -> list[Panel]:
+        return [panel for stack in self.stacks for panel in stack]
 
-        self.figure.set_size_inches(width, depth)
-        for axes, (left, bottom, wide, high) in boxes.items():
-            axes.set_position((left / width, 1 - bottom / depth, wide / width, high / depth))
-        return self.figure
+    def panel_title(self, stack: Stack) -> str:
+        return "\n".join(stack[0].title[len(self._shared_words()) :])
 
-    def _equalise_y(self) -> None:
-        for panels in self._same_y.values():
-            limits = [axes.get_ylim() for axes in panels if math.isfinite(axes.dataLim.y0)]
-            for axes in panels if limits else ():
-                axes.set_ylim(min(low for low, _ in limits), max(high for _, high in limits))
+    @property
+    def title(self) -> str:
+        probe = [f"probe {self.view.label(self.probe)}"] if self.probe else []
+        about = ", ".join([*self._shared_words(), *probe])
+        return f"{self._title}: {about}" if about else self._title
 
-    def _write_heading(self, width: float, partial: bool) -> float:
-        """Write the title, notice and legend, and return the inches that they take."""
-        from_top_left = self.figure.dpi_scale_trans + ScaledTranslation(0, 1, BboxTransformTo(self.figure.bbox))
-        depth = 0.12
-        for text, colour in [(self.title, None), *([(PARTIAL_NOTICE, RED)] if partial else [])]:
-            lines = drawable(text, int((width - LEFT) / 0.11))
-            self.figure.text(
-                LEFT, -depth, lines, transform=from_top_left, va="top", size=11, weight="bold", color=colour
-            )
-            depth += 0.22 * line_count(lines)
-        if not self.legend:
-            return depth
-        keys = sorted(self.legend, key=lambda key: not key[0])
-        labels = [drawable(label, 36) for _, label in keys]
-        longest = max(len(line) for label in labels for line in label.split("\n"))
-        rows = math.ceil(len(keys) / max(1, int((width - LEFT) / (0.55 + CHARACTER * longest))))
-        legend = self.figure.legend(
-            [self.legend[key] for key in keys],
-            ["?"] * len(keys),
-            ncols=math.ceil(len(keys) / rows),
-            loc="upper left",
-            bbox_to_anchor=(LEFT, -depth),
-            bbox_transform=from_top_left,
-            borderaxespad=0,
-            handlelength=2.6,
-            columnspacing=1.4,
-            frameon=False,
-        )
-        # Set afterwards, since some matplotlib versions drop a label that starts with an underscore.
-        for entry, label in zip(legend.get_texts(), labels, strict=True):
-            entry.set_text(label)
-        return depth + 0.05 + 0.04 * rows + LINE * sum(sorted(map(line_count, labels))[-rows:])
+    @property
+    def caption(self) -> str:
+        drawn = {record.get("model") for panel in self.panels for record in panel.data}
+        families = [
+            f"{self.view.label(family)} is the mean of the runs {', '.join(map(self.view.label, runs))}."
+            for family, runs in self.view.families.runs.items()
+            if family in drawn
+        ]
+        return " ".join([self._caption, *self.remarks, *families])
 
+    def _shared_words(self) -> list[str]:
+        """A first line that every panel's title would repeat goes into the figure's title."""
+        titles = [stack[0].title for stack in self.stacks]
+        return titles[0][:1] if all(len(title) > 1 and title[0] == titles[0][0] for title in titles) else []
 
-def _tick_lines(axes: Axes) -> int:
-    formatter = axes.xaxis.get_major_formatter()
-    return max(map(line_count, formatter.seq), default=1) if isinstance(formatter, FixedFormatter) else 1
+    def data(self) -> pd.DataFrame:
+        """A row for every point, level and bar."""
+        records = [record for panel in self.panels for record in panel.data]
 
+        def column(name: str) -> "pd.Series[Any]":
+            parts = (np.broadcast_to(np.asarray(r.get(name), dtype=object), len(r["value"])) for r in records)
+            return pd.Series([item for part in parts for item in part]).convert_dtypes()
 
-def name_ticks(axes: Axes, positions: Sequence[float], labels: Sequence[str], width: int = 40) -> None:
-    """Label the x axis with text, for which `finish` leaves room."""
-    axes.xaxis.set_major_locator(FixedLocator(positions))
-    axes.xaxis.set_major_formatter(FixedFormatter([drawable(label, width) for label in labels]))
-    axes.xaxis.set_minor_locator(NullLocator())
+        names = dict.fromkeys([*FIRST_COLUMNS, *(name for record in records for name in record)])
+        return pd.DataFrame({name: column(name) for name in names}).dropna(axis="columns", how="all")

@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib.style
 import seaborn as sns
+from matplotlib.figure import Figure
 
 from probesweep.report.figures.names import font_families
 
@@ -29,6 +30,8 @@ REFERENCE_STYLES: dict[str, Style] = {
     "shuffled_labels": {"color": INK, "linestyle": ":", "linewidth": 1.1, "zorder": 1.5},
     "bag_of_words": {"color": INK, "linestyle": "-.", "linewidth": 1.0, "zorder": 1.5},
     "untrained": {"color": INK, "linestyle": (0, (4, 3)), "linewidth": 0.9, "zorder": 1.5},
+    "given": {"color": GREEN, "linestyle": (0, (1, 1)), "linewidth": 1.6, "zorder": 1.5},
+    "control_task": {"color": "#5e3c99", "linestyle": (0, (6, 1.5)), "linewidth": 1.2, "zorder": 1.5},
 }
 
 
@@ -39,23 +42,41 @@ def series_style(index: int) -> Style:
     }
 
 
-def theme() -> AbstractContextManager[None]:
+def theme(for_paper: bool) -> AbstractContextManager[None]:
     """Matplotlib's defaults underneath, so that a user's matplotlibrc cannot upset the fixed layout."""
+    size = 8 if for_paper else 9
     settings = {
         **sns.axes_style("whitegrid"),
         "font.family": font_families(),
-        "font.size": 9,
+        "font.size": size,
         "text.parse_math": False,
-        "axes.titlesize": 9,
+        "text.hinting": "no_hinting",  # text is then as wide at any resolution as the layout measured it
+        "axes.titlesize": size,
+        "axes.titlepad": 3,
         "axes.titley": 1.0,  # a fixed position spares a layout pass
+        "axes.linewidth": 0.6,
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.formatter.useoffset": False,
         "grid.color": "#ebebeb",
-        "xtick.labelsize": 8,
-        "ytick.labelsize": 8,
-        "lines.markersize": 4,
-        "pdf.fonttype": 42,
+        "grid.linewidth": 0.6,
+        "legend.fontsize": size - 1,
+        **{f"{axis}tick.labelsize": size - 1 for axis in "xy"},
+        **{f"{axis}tick.major.{key}": points for axis in "xy" for key, points in (("size", 2), ("pad", 2))},
+        "xtick.major.width": 0.6,
+        "lines.linewidth": 1.1 if for_paper else 1.4,
+        "lines.markersize": 2.6 if for_paper else 4,
+        "pdf.fonttype": 42,  # publishers refuse the default, Type 3
         "svg.hashsalt": "probesweep",
     }
     return matplotlib.style.context(["default", settings])
+
+
+class ThemedFigure(Figure):
+    """Matplotlib reads the settings for fonts while saving, which a user does outside the theme."""
+
+    for_paper = False
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        with theme(self.for_paper):
+            super().savefig(*arguments, **keywords)

@@ -1,0 +1,35 @@
+"""Drawing one figure, and reading what is on it."""
+
+from matplotlib.text import Text
+
+from probesweep.report.figures.catalogue import named_sheet
+from probesweep.report.figures.view import View
+from probesweep.results.folder import ResultsFolder
+from probesweep.study.figures import FigureOptions
+
+
+def sheet(folder, name, **options):
+    return named_sheet(View(ResultsFolder(folder), FigureOptions(**options)), name)
+
+
+def texts(figure):
+    return [text.get_text() for text in figure.findobj(Text)]
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def ticks(axes):
+    return [tick.get_text() for tick in axes.get_xticklabels()]
+
+
+def lines(axes, **style):
+    return [line for line in axes.lines if all(getattr(line, f"get_{k}")() == v for k, v in style.items())]
+
+
+def band(axes, index, x):
+    """The two ends of a band at one x."""
+    corners = axes.collections[index].get_paths()[0].vertices
+    heights = corners[corners[:, 0] == x, 1]
+    return [heights.min(), heights.max()]

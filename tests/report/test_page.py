@@ -1,0 +1,74 @@
+import html
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from probesweep.report.figures import write_figures
+from probesweep.report.page import write_report
+from probesweep.results.derive import write_derived_tables
+from probesweep.results.schema import read_table
+from probesweep.study.figures import FigureOptions
+from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+QUICK = FigureOptions(formats=["png"], dpi=30)
+FINAL = [Model(steps=[None])]
+
+
+def report(folder, options=QUICK):
+    for write in (write_derived_tables, write_figures, write_report):
+        write(folder, options)
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_report_is_one_offline_file_in_order_and_names_stay_text(tmp_path):
+    name = "<script src='x'>\"&"
+    scores = make_scores([Model(name, steps=[None])], [Task(name, 6, 9)], {name: "ridge"}, controls=ALL_CONTROLS)
+    write_folder(tmp_path, scores, name=name, warnings=[name], partial=True, missing=[name], later_key=[{name: 1}])
+    page = report(tmp_path, FigureOptions(formats=["pdf"], dpi=30))
+
+    assert name[:8] + "src" not in page
+    page = page.partition("<script")[0]
+    assert f"<td>{name}</td>" in html.unescape(page)
+    assert re.findall(r'<h2 id="(\w+)', page) == ["findings", "explorer", "figures", "warnings", "provenance"]
+    links = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert sum(link.startswith("data:image/png;base64,iVBOR") for link in links) == 2
+    assert all(link.startswith("data:") or f'id="{link[1:]}"' in page for link in links)
+    assert "These results are partial" in page
+    assert "The task is solved by word identity" in page
+    best = read_table(tmp_path / "summary.parquet")["final"].max()
+    assert f">{best:.2f}</td>" in page.partition("Every layer group")[0]
+
+
+def test_a_finished_study_without_controls_says_what_was_not_checked(tmp_path):
+    page = report(write_folder(tmp_path, make_scores([Model(steps=[None], layers=[4])], probes={"p": "cv"})))
+    assert "These results are partial" not in page
+    assert "Controls without results: shuffled_labels, bag_of_words, untrained" in page
+    assert "Cross-validated weighted F1" in page
+
+
+@pytest.mark.parametrize("finished", ["control != 'none'", "seed == 1 and layer == 2 and model == 'b'", "lucky"])
+def test_whatever_has_finished_makes_a_report(tmp_path, finished):
+    models = [Model("a", 6), Model("b", steps=[None])]
+    scores = make_scores(models, [Task(), Task("b")], {"p": "ridge"}, (0, 1), ALL_CONTROLS)
+    scores = scores.assign(lucky=np.random.default_rng(1).random(len(scores)) < 0.08).query(finished)
+    assert "These results are partial" in report(write_folder(tmp_path, scores, partial=True))
+
+
+def test_a_label_for_a_name_that_the_study_lacks_is_reported(tmp_path):
+    labels = {"agreemnt": "A", "small": "B", "layer 2": "C", "chance": "D", "offset": "E"}
+    page = report(write_folder(tmp_path, make_scores(FINAL)), QUICK.model_copy(update={"labels": labels}))
+    assert re.findall(r"figures.labels names '(.*?)'", html.unescape(page)) == ["agreemnt"]
+
+
+def test_released_results_still_draw(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "stored/format-1/results/released", tmp_path, dirs_exist_ok=True)
+    write_figures(tmp_path, QUICK)
+    write_report(tmp_path, QUICK)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert 'alt="Profile over layers' in page
+    assert '"spread":"95% interval"' not in page
