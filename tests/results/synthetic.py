@@ -151,7 +151,7 @@ def _with_intervals(scores: pd.DataFrame, deviations: pd.DataFrame, error: float
     return with_intervals_across_seeds(*tables)
 
 
-def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, error=0.02, **provenance) -> Path:
+def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, error=0.02, spans=False, **provenance) -> Path:
     """With an `error` of 0 there are no intervals, as in format 1."""
     deviations = make_deviations(scores, error)
     counts = {task.name: task.labels for task in tasks or ()}
@@ -182,7 +182,9 @@ def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, error=0.02, **p
         "created": "2000-01-01T00:00:00+00:00",
         "study": {"name": "synthetic"},
         "packages": {"probesweep": "0"},
-        "tasks": [{"name": task, "sources": {"none.csv": "0" * 64}} for task in scores["task"].unique()],
+        "tasks": [
+            {"name": task, "has_spans": spans, "sources": {"none.csv": "0" * 64}} for task in scores["task"].unique()
+        ],
         "checkpoints": [
             {"model": row.model, "checkpoint": row.checkpoint, "commit": None, "devices": ["cpu"]}
             for row in checkpoints.itertuples()

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.file_names import COMPARISON_FILES
-from probesweep.results.markup import TextTable, escape_latex, to_markdown
+from probesweep.results.markup import TextTable, to_latex, to_markdown
 from probesweep.results.schema import read_table
 from probesweep.study.figures import FigureOptions
 from results.synthetic import Model, Task, make_scores, write_folder
@@ -17,6 +17,10 @@ HEADS = {"cv-simple": "cv", "cv-layers": "cv"}
 def compare(folder, scores):
     write_derived_tables(write_folder(folder, scores), FigureOptions())
     return read_table(folder / "comparison.parquet")
+
+
+def markdown(folder):
+    return re.sub(" +", " ", (folder / "comparison.md").read_text())
 
 
 def test_it_holds_the_real_scores_of_the_last_checkpoint_and_deepest_layer(tmp_path):
@@ -39,14 +43,14 @@ def test_it_holds_the_real_scores_of_the_last_checkpoint_and_deepest_layer(tmp_p
         assert row["f1_weighted_fold_sd"] == pytest.approx(0.015)
     assert list(table["qwk"].notna()) == list(table["task"] == "t")
     cells = [f"{value:.3f} ± 0.015" for value in table.query("model == 'z' and probe == 'cv-simple'")["f1_weighted"]]
-    assert f"| z | step100 | 4 of 4 | cv-simple | {' | '.join(cells)} |" in (tmp_path / "comparison.md").read_text()
+    assert f"| z | step100 | 4 of 4 | cv-simple | {' | '.join(cells)} |" in markdown(tmp_path)
 
 
 def test_an_unfinished_cell_is_a_gap_and_not_an_earlier_checkpoint(tmp_path):
     scores = make_scores(tasks=[Task("t"), Task("s")], probes=HEADS)
     late = (scores["step"] == 100) & (scores["task"] == "s") & (scores["probe"] == "cv-layers")
     assert list(compare(tmp_path, scores[~late])["checkpoint"]) == ["step100"] * 3
-    assert re.search(r"cv-layers \| [^|]+ \| n/a \|", (tmp_path / "comparison.md").read_text())
+    assert re.search(r"cv-layers \| [^|]+ \| n/a \|", markdown(tmp_path))
 
 
 def test_its_files_go_when_the_cv_probes_do(tmp_path):
@@ -68,13 +72,26 @@ def test_names_stay_text_in_markdown():
         "&amp;",
         "~~s~~",
         "=1+1",
+        "007",
+        "1e3",
         "$x$ 中文",
     ]
     page = MarkdownIt("js-default").render(to_markdown(TextTable("t", ["h"], [[name] for name in names], 1)))
-    assert re.findall("<td>(.*)</td>", page) == [html.escape(name) for name in names]
+    assert re.findall("<td[^>]*>(.*)</td>", page) == [html.escape(name) for name in names]
 
 
 def test_names_stay_text_in_latex():
-    assert escape_latex(r"[a]_$5 & 10% \input{x} <#>--") == (
-        r"{[}a{]}\_\$5 \& 10\% \textbackslash{}input\{x\} \textless{}\#\textgreater{}-{}-"
-    )
+    table = TextTable("Scores", ["a_b", "a_b"], [[r"[a] $5 & 10% \input{x} <#>--", "0.50"]], 1)
+    assert to_latex(table).splitlines() == [
+        r"\begin{table}",
+        r"\centering",
+        r"\caption{Scores}",
+        r"\begin{tabular}{lr}",
+        r"\hline",
+        r"{a\_b} & {a\_b} \\",
+        r"\hline",
+        r"{[a] \$5 \& 10\% \textbackslash input\{x\} \texttt{<}\#\texttt{>}\texttt{-}-} & {0.50} \\",
+        r"\hline",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]

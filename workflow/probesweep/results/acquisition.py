@@ -3,7 +3,6 @@
 import pandas as pd
 
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.timeline import timelines
 
 CURVES = ["subject", "probe", "task"]
 
@@ -18,7 +17,7 @@ def subject_onsets(results: ResultsFolder) -> pd.DataFrame:
     pooled = pd.MultiIndex.from_frame(results.onsets[keys]).isin(
         list(families[keys].itertuples(index=False, name=None))
     )
-    models, lines = results.onsets[~pooled], timelines(results.scores)
+    models, lines = results.onsets[~pooled], results.timelines
     models, families = models.assign(subject=models["model"], runs=1), families.assign(subject=families["family"])
     for end in ("", "_low", "_high"):
         checkpoints = zip(models["model"], models[f"onset_checkpoint{end}"], strict=True)

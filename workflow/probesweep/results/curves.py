@@ -10,7 +10,7 @@ from probesweep.probes.kinds import probe_class
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.layer_groups import quartiles_over_layers
 from probesweep.results.metrics import HELD_OUT_METRICS, chance, metric_for
-from probesweep.results.timeline import Timeline, timelines
+from probesweep.results.timeline import Timeline
 
 GROUP_KEYS = ["model", "task", "control", "layer_group", "checkpoint"]
 
@@ -79,9 +79,8 @@ class ProbeCurves:
 
 
 def probe_curves(results: ResultsFolder, wanted_metric: str) -> list[ProbeCurves]:
-    lines = timelines(results.scores)
     return [
-        ProbeCurves(rows, wanted_metric, results.labels, lines)
+        ProbeCurves(rows, wanted_metric, results.labels, results.timelines)
         for _, rows in results.scores.groupby("probe", sort=False)
         if (rows["control"] == "none").any()
     ]

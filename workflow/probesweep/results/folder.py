@@ -17,6 +17,7 @@ from probesweep.results.onset_columns import FAMILY_ONSETS, ONSETS
 from probesweep.results.replicates import FEWEST_REPLICATES
 from probesweep.results.samples import CELL, DEVIATIONS, Samples
 from probesweep.results.schema import BLOCKS, read_table
+from probesweep.results.timeline import Timeline, timelines
 
 LATER_COLUMNS = ["family", "compression_low", "compression_high", "compression_given", "bits_saved"]  # than format 1
 ANALYSIS_KEYS = ["study", "model", "family", "checkpoint", "step", "tokens", "task"]
@@ -51,6 +52,10 @@ class ResultsFolder:
     @cached_property
     def samples(self) -> Samples:
         return Samples(self._stored_scores, self._optional("deviations", [*CELL, *DEVIATIONS]))
+
+    @cached_property
+    def timelines(self) -> dict[str, Timeline]:
+        return timelines(self._stored_scores)
 
     @cached_property
     def families(self) -> dict[str, list[str]]:

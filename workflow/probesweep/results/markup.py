@@ -3,26 +3,13 @@
 import re
 from dataclasses import dataclass
 
+import pandas as pd
+
 MISSING = "n/a"
-# An underscore between two letters or digits is not emphasis, and reads better unescaped.
+# pandas escapes no Markdown. An underscore between two letters or digits is not emphasis, and reads better as it is.
 MARKDOWN_SPECIAL = re.compile(r"[\\`*{}\[\]<>|$&~#!=@:^]|(?<![^\W_])_|_(?![^\W_])")
-LATEX_SPECIAL = str.maketrans(
-    {
-        **{character: "\\" + character for character in "&%$#_{}"},
-        # A row that starts with one of these would be read as an argument of the line break before it.
-        **{character: "{" + character + "}" for character in "[]*"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "'": r"\textquotesingle{}",
-        "`": r"\textasciigrave{}",
-        '"': r"{\ttfamily\char34}",
-        "±": r"$\pm$",
-    }
-)
+# What pandas leaves, and LaTeX's default text font would draw as something else.
+LATEX_REDRAWN = re.compile(r"""[<>|"]|-(?=-)""")
 
 
 @dataclass(frozen=True)
@@ -32,41 +19,29 @@ class TextTable:
     rows: list[list[str]]
     text_columns: int  # the columns after these hold numbers
 
-
-def escape_markdown(text: str) -> str:
-    return MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
-
-
-def escape_latex(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", text.translate(LATEX_SPECIAL))
+    @property
+    def alignment(self) -> list[str]:
+        return ["left" if column < self.text_columns else "right" for column in range(len(self.header))]
 
 
 def to_markdown(table: TextTable) -> str:
-    def line(cells: list[str]) -> str:
-        return "| " + " | ".join(map(escape_markdown, cells)) + " |"
+    def escaped(text: str) -> str:
+        return MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
 
-    rule = "|" + "---|" * table.text_columns + "---:|" * (len(table.header) - table.text_columns)
-    return "\n".join([escape_markdown(table.caption), "", line(table.header), rule, *map(line, table.rows), ""])
+    frame = pd.DataFrame(table.rows, columns=list(map(escaped, table.header))).map(escaped)
+    body = frame.to_markdown(index=False, disable_numparse=True, colalign=table.alignment if table.rows else None)
+    return f"{escaped(table.caption)}\n\n{body}\n"
 
 
 def to_latex(table: TextTable) -> str:
-    def line(cells: list[str]) -> str:
-        return " & ".join(map(escape_latex, cells)) + r" \\"
+    """It needs no package. The caption is the product's own text, and is not escaped."""
 
-    alignment = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
-    return "\n".join(
-        [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{escape_latex(table.caption)}}}",
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\hline",
-            line(table.header),
-            r"\hline",
-            *map(line, table.rows),
-            r"\hline",
-            r"\end{tabular}",
-            r"\end{table}",
-            "",
-        ]
-    )
+    def grouped(escaped: object) -> str:
+        # Without braces, a row that starts with [ or * would be an argument of the line break before it.
+        return "{" + LATEX_REDRAWN.sub(r"\\texttt{\g<0>}", str(escaped)) + "}"
+
+    style = pd.DataFrame(table.rows, columns=table.header).style.hide(axis="index")
+    style.format(grouped, escape="latex").format_index(grouped, escape="latex", axis="columns")
+    style.set_table_styles([{"selector": f"{rule}rule", "props": ":hline;"} for rule in ("top", "mid", "bottom")])
+    columns = "".join(side[0] for side in table.alignment)
+    return style.to_latex(column_format=columns, caption=table.caption, position_float="centering")

@@ -11,7 +11,7 @@ from probesweep.results.curves import ProbeCurves
 from probesweep.results.onset_columns import FAMILY_ONSETS, ONSETS, WHEN
 from probesweep.results.replicates import Replicates
 from probesweep.results.samples import Samples, positions
-from probesweep.results.trend import Curve
+from probesweep.results.trend import Curve, Onset
 
 Row = dict[str, Any]
 
@@ -22,7 +22,7 @@ def onset_table(probes: list[ProbeCurves], samples: Samples) -> pa.Table:
         for model in curves.models:
             for task in curves.tasks:
                 cells = curves.rows(model, task)
-                when = cells.drop_duplicates("checkpoint").set_index("checkpoint", drop=False)
+                when = cells.drop_duplicates("checkpoint").set_index("checkpoint", drop=False)[list(WHEN)]
                 when = when.loc[[name for name in curves.timelines[model].times if name in when.index]]
                 points = samples.take(positions(cells, layer=None, checkpoint=when.index, seed=None), curves.metric)
                 rows += _layer_rows(curves, cells, when, points)
@@ -47,7 +47,6 @@ def family_onset_table(probes: list[ProbeCurves], samples: Samples, families: di
 def _layer_rows(curves: ProbeCurves, cells: pd.DataFrame, when: pd.DataFrame, points: Replicates) -> Iterator[Row]:
     """`points` is layers x checkpoints x replicates, and `when` has a row for each of those checkpoints."""
     layers = cells.drop_duplicates("layer").sort_values("layer").to_dict("records")
-    times = when[list(WHEN)].to_dict("records")
     for index, keys in enumerate(layers):
         scored = np.flatnonzero(np.isfinite(points[index].mean))
         if not len(scored):
@@ -67,9 +66,13 @@ def _layer_rows(curves: ProbeCurves, cells: pd.DataFrame, when: pd.DataFrame, po
             "peak_high": float(top.mean * margin),
         }
         if onset := curve.onset():
-            for end, place in (("", onset.at), ("_low", onset.after), ("_high", onset.by)):
-                row |= {f"onset_{unit}{end}": value for unit, value in times[scored[place]].items()}
+            row |= onset_times(onset, when.iloc[scored])
         yield row
+
+
+def onset_times(onset: Onset, when: pd.DataFrame) -> Row:
+    places = {"": onset.at, "_low": onset.after, "_high": onset.by}
+    return {f"onset_{unit}{end}": when[unit].iloc[place] for unit in WHEN for end, place in places.items()}
 
 
 def _table(rows: Iterable[Row], schema: pa.Schema) -> pa.Table:
