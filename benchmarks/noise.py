@@ -14,7 +14,7 @@ OTHER_ARITHMETIC = {
 
 
 def run() -> None:
-    study = {"models": ["EleutherAI/pythia-70m"], "tasks": TASKS, "probes": ["paper", "ridge", "cv-layers"]}
+    study = {"models": ["EleutherAI/pythia-70m"], "tasks": TASKS, "probes": ["paper", "ridge", "logistic", "cv-layers"]}
     usual = run_snakemake(working_folder("usual", study | {"store": str(STORE)}))
     other = run_snakemake(working_folder("other", study | {"batch_tokens": 500}), OTHER_ARITHMETIC)
     first, second, _ = paired(usual, other)

@@ -16,6 +16,8 @@ from probesweep.results.schema import HELD_OUT, SCORES, read_table
 KEYS = ["model", "checkpoint", "layer", "task", "probe", "control", "seed"]
 CODE = ["codelength", "compression", "compression_nats"]
 METRICS = [name for name, _ in HELD_OUT]
+# They follow from the codes, so across hardware they move with them, and have no tolerance of their own.
+FOLLOWERS = ["beat_prior", "compression_low", "compression_high", "bits_saved"]
 # The chance of calling noise a shared shift, over all the groups of cells that are tested.
 FALSE_ALARM = 1e-3
 NEAR_CHANCE = 1.25  # times compression_prior, in either run
@@ -69,7 +71,8 @@ def paired(a: Path, b: Path) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
 
 def differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     """Log ratios for the columns of the code, and plain differences for the metrics."""
-    ratios = pd.DataFrame(np.log(second[CODE].astype(float) / first[CODE].astype(float)))
+    code = [*CODE, *(["compression_given"] if "compression_given" in first and "compression_given" in second else [])]
+    ratios = pd.DataFrame(np.log(second[code].astype(float) / first[code].astype(float)))
     return ratios.join(second[METRICS].astype(float) - first[METRICS].astype(float))
 
 
@@ -133,10 +136,10 @@ def compare_scores(a: Path, b: Path, cross_hardware: bool = False) -> Verdict:
     excused = _excused_strays(first, second, changes) if cross_hardware else pd.Series(False, first.index)
     for column in (name for name in SCORES.names if name != "study" and name in first and name in second):
         one, other = first[column], second[column]
-        if cross_hardware and column == "beat_prior":
+        if cross_hardware and column in FOLLOWERS:
             continue
         if cross_hardware and column in changes:
-            same = changes[column].abs() <= _tolerances(first)["code" if column in CODE else "metric"].mask(
+            same = changes[column].abs() <= _tolerances(first)["metric" if column in METRICS else "code"].mask(
                 excused, math.inf
             )
         elif cross_hardware and column.endswith("_prior"):

@@ -1,0 +1,36 @@
+"""Peak memory of a process that scores one `ridge` cell of 200,000 simulated rows of width 768."""
+
+import resource
+import subprocess
+import sys
+
+import numpy as np
+
+from probesweep.probes.cell import Cell, chunks
+from probesweep.probes.ridge import RidgeProbe
+
+ROWS, WIDTH, SENTENCE = 200_000, 768, 16
+LIMITS_GB = {17: 2, 500: 8}  # by the number of classes
+
+
+def measure(classes: int) -> None:
+    rng = np.random.default_rng(0)
+    labels, x = rng.integers(classes, size=ROWS), rng.standard_normal((ROWS, WIDTH), np.float32)
+    means = 0.15 * rng.standard_normal((classes, WIDTH), np.float32)
+    for part in chunks(ROWS, WIDTH):
+        x[part] += means[labels[part]]
+    groups = (rng.random(ROWS) < 1 / SENTENCE).cumsum()
+    RidgeProbe(name="ridge").score(Cell(x, labels, classes, groups))
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    print(
+        f"  {classes} classes: {usage.ru_maxrss * 1024 / 1e9:.2f} GB (at most {LIMITS_GB[classes]}), {usage.ru_utime:.0f} s"
+    )
+
+
+def run() -> None:
+    for classes in LIMITS_GB:
+        subprocess.run([sys.executable, "-m", __name__, str(classes)], check=True)
+
+
+if __name__ == "__main__":
+    measure(int(sys.argv[1]))
