@@ -5,9 +5,12 @@ channels:
 dependencies:
   - python=3.12
   - numpy=2.4.6
+  - peft=0.18.1
+  - protobuf
   - pydantic=2.14.1
   - pytorch=2.13.0
   - pyyaml=6.0.3
   - safetensors=0.8.0
+  - sentencepiece=0.2.1
   - tenacity=9.1.4
   - transformers=5.17.0

@@ -31,7 +31,7 @@ def finished_folder(tmp_path_factory):
     folder = (root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root) / "finished"
     with FileLock(f"{folder}.lock"):
         if not (folder / "results/study/summary.parquet").exists():
-            assert Project.create(folder).run().work == (2, 4)
+            assert Project.create(folder).run().work == (4, 8)
     return folder
 
 

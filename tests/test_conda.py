@@ -13,7 +13,7 @@ def test_a_study_runs_in_the_pinned_conda_environments(project, tmp_path):
     assert shutil.which("conda"), "needs conda, from conda-forge, on the PATH"
     project.study["probes"] = ["paper", "ridge", "cv-simple"]
     process = project.start_snakemake("all", "--sdm", "conda")
-    assert project.finish(process, seconds=3600).work == (2, 4)
+    assert project.finish(process, seconds=3600).work == (4, 24)
 
     used = json.loads((project.results / "provenance.json").read_text())["packages"]
     for file, package in (("gpu.yaml", "transformers"), ("cpu.yaml", "numba")):

@@ -27,14 +27,17 @@ def test_an_installed_package_runs_both_commands_outside_the_checkout(how, tmp_p
 
     project = Project(tmp_path / "my work").with_inputs()
     project.environment["PATH"] = f"{environment}/bin:/usr/bin:/bin"
+    project.environment["PROBESWEEP_DEVICE"] = "cpu"
     project.study["models"] = ["other"]
     run = project.run("all")
-    assert run.work == (1, 2)
+    assert run.work == (2, 4)
     assert str(assets.ROOT) not in run.output
 
     project.study["pooling"] = "last"
     project.save().replace(project.folder / "config.yaml")
     polling = ("--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "1")
-    assert project.finish(project.start(MINI_SLURM, "run", "snakemake", "--profile", "slurm", *polling)).work == (1, 2)
+    assert (
+        project.finish(project.start(MINI_SLURM, "run", "snakemake", "--profile", "slurm", *polling)).jobs["probe"] == 1
+    )
     assert set(project.scores().pooling) == {"last"}
     assert (project.results / "report.html").exists()

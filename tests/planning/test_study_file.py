@@ -3,7 +3,7 @@ import re
 import pytest
 
 from probesweep import ProbesweepError, assets
-from probesweep.planning.resolve import plan_study
+from probesweep.planning.resolve import resolve_file
 from probesweep.store.study import load_study
 from support import tiny
 
@@ -77,7 +77,7 @@ def write(tmp_path, monkeypatch):
 )
 def test_a_mistake_names_its_place_and_cure(line, message, write):
     with pytest.raises(ProbesweepError, match=re.escape(message)) as caught:
-        plan_study(write(line))
+        resolve_file(write(line))
     assert "s.yaml" in str(caught.value)
 
 
@@ -113,7 +113,7 @@ def test_variables_and_the_home_folder_work_in_paths(written, write, tmp_path, m
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "data").mkdir()
     tiny.save_task(tmp_path / "data" / written.rpartition("/")[2], seed=0)
-    assert plan_study(write(f"tasks: [{{name: t, file: '{written}'}}]")).tasks[0].n_rows == 60
+    assert resolve_file(write(f"tasks: [{{name: t, file: '{written}'}}]")).tasks[0].n_rows == 60
 
 
 def test_what_yaml_would_misread_stays_as_written(write):
@@ -138,18 +138,18 @@ def test_a_bundled_study_is_named_after_its_file(path):
 
 
 def test_the_papers_study(tmp_path):
-    plan = plan_study(assets.ROOT / "config.yaml", {"store": str(tmp_path), "layers_per_job": 1, "controls": []})
+    plan = resolve_file(assets.ROOT / "config.yaml", {"store": str(tmp_path), "layers_per_job": 1, "controls": []})
     steps = [checkpoint.step for checkpoint in plan.checkpoints[:154]]
     assert steps[:13] == [0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1000, 2000]
     assert plan.checkpoints[153].tokens == 143_000 * 2_097_152
-    assert (len(plan.jobs_of("extract")), len(plan.jobs_of("probe"))) == (462, 154 * (7 + 13 + 25) * 5)
+    assert sum(len(checkpoint.layers) for checkpoint in plan.checkpoints) == 154 * (7 + 13 + 25)
 
 
 def test_a_local_run_with_two_equal_steps_is_refused(write, tmp_path):
     for step in (100, 200):
         tiny.save_model(tmp_path / f"run/step{step}")
     with pytest.raises(ProbesweepError, match="step100 and step200 have identical weights"):
-        plan_study(write("models: [run]"))
+        resolve_file(write("models: [run]"))
 
 
 def test_every_key_is_documented():
@@ -166,7 +166,7 @@ def test_every_key_is_documented():
 
 def test_an_exclusion_that_leaves_nothing_out_is_reported(write):
     checkpoints = "{steps: [0, 256, 512], exclude: ['512', step256, 521]}"
-    plan = plan_study(write(f"models: [{{name: m, source: EleutherAI/pythia-70m, checkpoints: {checkpoints}}}]"))
+    plan = resolve_file(write(f"models: [{{name: m, source: EleutherAI/pythia-70m, checkpoints: {checkpoints}}}]"))
     assert [checkpoint.step for checkpoint in plan.checkpoints] == [0]
     assert plan.warnings == ["model 'm': `exclude` lists 521, which is none of its checkpoints."]
 
@@ -175,10 +175,10 @@ def test_a_path_that_could_be_two_files_is_refused(write, tmp_path):
     (tmp_path / "inner").mkdir()
     study = write("tasks: [{name: t, file: t.csv}]").replace(tmp_path / "inner/s.yaml")
     tiny.save_task(tmp_path / "inner/t.csv", seed=0)
-    assert plan_study(study).tasks[0].n_rows == 60
+    assert resolve_file(study).tasks[0].n_rows == 60
     tiny.save_task(tmp_path / "t.csv", seed=1)
     with pytest.raises(ProbesweepError, match="Write the whole path"):
-        plan_study(study)
+        resolve_file(study)
 
 
 def test_each_setting_that_changes_vectors_changes_their_fingerprint(write):
@@ -186,12 +186,12 @@ def test_each_setting_that_changes_vectors_changes_their_fingerprint(write):
     of_model = {"dtype": "bfloat16", "max_length": 9, "tokenizer": "a/b", "checkpoints": [7], "trust_remote_code": True}
     variants = [{}, {"pooling": "last"}, {"tf32": True}, {"batch_tokens": 99}]
     variants += [{"models": [model | {key: value}]} for key, value in of_model.items()]
-    assert len({plan_study(write(), keys).checkpoints[0].encoder.fingerprint for keys in variants}) == len(variants)
+    assert len({resolve_file(write(), keys).checkpoints[0].encoder.fingerprint for keys in variants}) == len(variants)
 
 
 def test_studies_of_one_name_in_two_folders_keep_their_transient_files_apart(write, tmp_path, monkeypatch):
     study = write(f"store: {tmp_path}/store")
-    first = plan_study(study).store.transient
+    first = resolve_file(study).store.transient
     (tmp_path / "second").mkdir()
     monkeypatch.chdir(tmp_path / "second")
-    assert plan_study(study).store.transient != first
+    assert resolve_file(study).store.transient != first

@@ -28,7 +28,7 @@ def test_chance_is_that_of_the_rows_that_are_scored(metric, on_test_rows, on_all
         figures={"metric": metric},
     )
     scores = project.run_here()
-    tables(project.plan(), project.results)
+    tables(project.resolved(), project.results)
 
     assert scores.query("probe_kind != 'cv'").accuracy_prior.tolist() == [0.9] * 4
     summary = pd.read_parquet(project.results / "summary.parquet")

@@ -1,10 +1,12 @@
 """tests/stored/ holds what released versions wrote. It must open whole, for good."""
 
+import random
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -12,6 +14,8 @@ from probesweep import ProbesweepError, read_scores
 from probesweep.cli import main
 from probesweep.formats import read_record
 from probesweep.planning.pins import Pins
+from probesweep.probes.kinds import versions
+from probesweep.store import gathered
 from probesweep.store.cells import read_cells
 from probesweep.store.embeddings import Embeddings
 from probesweep.store.locks import read_lock
@@ -23,7 +27,7 @@ STORED = sorted(Path(__file__).parents[1].glob("stored/format-*"))
 
 
 @pytest.fixture(params=STORED, ids=lambda path: path.name)
-def released(request, tmp_path):
+def released(request, tmp_path, hub):
     folder = shutil.copytree(request.param, tmp_path / "released")
     return Project(folder, load_study(folder / "study.yaml").model_dump(mode="json", exclude_unset=True))
 
@@ -43,13 +47,44 @@ def test_every_file_opens(released):
 
 def test_stored_work_is_found_again(released):
     """Fails if a fingerprint changes while its stage's version stands, which would orphan users' stores."""
-    plan = released.plan()
-    if plan.stage_versions != read_record(released.results / "provenance.json")["stage_versions"]:
-        pytest.skip("a stage's version has been raised since")
-    assert not plan.jobs
-    stored = pd.read_parquet(released.results / "scores.parquet")
-    assert_same_scores(released.run_here()[stored.columns], stored)
-    assert not released.plan(seeds=[5]).jobs_of("extract")
+    assert not released.to_do("extract", seeds=[0, 5])
+    stored, before = pd.read_parquet(released.results / "scores.parquet"), released.stored()
+    versions_then = read_record(released.results / "provenance.json")["stage_versions"]
+    unchanged = [kind for kind, version in versions().items() if versions_then.get(kind) == version]
+    scores = released.run_here()
+    assert before.items() <= released.stored().items()
+    assert len(released.stored()) - len(before) == stored[~stored.probe_kind.isin(unchanged)].probe.nunique()
+    if unchanged:
+        same = [table.loc[table.probe_kind.isin(unchanged), stored.columns] for table in (scores, stored)]
+        assert_same_scores(*same)
+
+
+def test_a_cell_without_a_newer_column_is_read_with_a_null_there(released, monkeypatch):
+    monkeypatch.setattr(gathered, "SCHEMA", gathered.SCHEMA.append(pa.field("newer", pa.float64())))
+    path = next(released.store.glob("cells/*/*"))
+    task, measure = path.name.split(".")[:2]
+    scores = gathered.Scores(released.resolved().store, [])
+    rows = scores.find(path.parent.name, task, measure, [1, 3])
+    assert scores.take(list(rows.values()))["accuracy"].to_pylist() == read_cells(path)[0]["accuracy"].to_pylist()
+
+
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_no_flipped_bit_of_a_cell_file_is_read_as_other_data_or_deletes_it(rewritten, released):
+    if rewritten:
+        released.run_here(seeds=[5])
+    path = max(released.store.glob("cells/*/*"), key=lambda path: path.stat().st_mtime_ns)
+    content, (table, record) = path.read_bytes(), read_cells(path)
+    aside, rng = path.with_name(f"{path.name}.damaged"), random.Random(0)
+    for position in range(len(content)):
+        flipped = bytearray(content)
+        flipped[position] ^= 1 << rng.randrange(8)
+        path.write_bytes(flipped)
+        try:
+            read = read_cells(path)
+        except ProbesweepError:
+            assert (path if path.exists() else aside).read_bytes() == flipped
+        else:
+            assert read == (table, record), position
 
 
 def test_a_newer_format_is_refused_and_left_alone(released):

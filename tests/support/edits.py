@@ -16,8 +16,7 @@ from support.project import task
 @dataclass
 class Edit:
     apply: Callable
-    extract: int = 0
-    probe: int = 0
+    vectors: int = 0
     new_cells: int = 0
 
     def check(self, project, scratch):
@@ -25,7 +24,8 @@ class Edit:
         self.apply(project)
         run = project.run()
         after = project.stored()
-        assert run.work == (self.extract, self.probe), run.output
+        assert run.work == (self.vectors, self.new_cells), run.output
+        assert (bool(run.jobs["extract"]), bool(run.jobs["probe"])) == (self.vectors > 0, self.new_cells > 0)
         assert {path: after[path] for path in before} == before
         new = [project.store / path for path in after.keys() - before.keys() if path.suffix == ".parquet"]
         assert sum(pq.read_metadata(path).num_rows for path in new) == self.new_cells
@@ -77,7 +77,7 @@ def upgrade_raising(**versions):
             else:
                 with (package / "fingerprint.py").open("a") as stream:
                     stream.write(f"STAGE_VERSIONS[{kind!r}] = {version}\n")
-        with (package / "__init__.py").open("a") as stream:
+        with (package / "version.py").open("a") as stream:
             stream.write("__version__ += '.1'\n")
         project.environment["PYTHONPATH"] = str(package.parent)
 
@@ -88,16 +88,16 @@ def upgrade_raising(**versions):
 EDITS = {
     "nothing": Edit(lambda project: None),
     "touch, comment, reorder": Edit(touch_comment_and_reorder),
-    "add a model": Edit(lambda p: p.study["models"].append("third"), extract=1, probe=2, new_cells=4),
-    "add a checkpoint": Edit(lambda p: model_named(p, "run").pop("checkpoints"), extract=1, probe=2, new_cells=4),
-    "add a task": Edit(lambda p: p.study["tasks"].append(task("c")), extract=2, probe=2, new_cells=4),
-    "add a seed": Edit(setting(seeds=[0, 1]), probe=4, new_cells=8),
-    "add a probe": Edit(setting(probes=["ridge", "paper"]), probe=4, new_cells=8),
-    "change a probe": Edit(setting(probes=[{"name": "ridge", "portions": [50, 100]}]), probe=4, new_cells=8),
-    "add layers": Edit(lambda p: model_named(p, "other").update(layers="all"), probe=2, new_cells=4),
-    "edit a task": Edit(lambda p: tiny.save_task(p.folder / "b.csv", 9), extract=2, probe=2, new_cells=4),
-    "change pooling": Edit(lambda p: model_named(p, "run").update(pooling="last"), extract=1, probe=2, new_cells=4),
-    "replace weights": Edit(replace_weights_keeping_their_time, extract=1, probe=2, new_cells=4),
+    "add a model": Edit(lambda p: p.study["models"].append("third"), vectors=2, new_cells=4),
+    "add a checkpoint": Edit(lambda p: model_named(p, "run").pop("checkpoints"), vectors=2, new_cells=4),
+    "add a task": Edit(lambda p: p.study["tasks"].append(task("c")), vectors=2, new_cells=4),
+    "add a seed": Edit(setting(seeds=[0, 1]), new_cells=8),
+    "add a probe": Edit(setting(probes=["ridge", "paper"]), new_cells=8),
+    "change a probe": Edit(setting(probes=[{"name": "ridge", "portions": [50, 100]}]), new_cells=8),
+    "add layers": Edit(lambda p: model_named(p, "other").update(layers="all"), new_cells=4),
+    "edit a task": Edit(lambda p: tiny.save_task(p.folder / "b.csv", 9), vectors=2, new_cells=4),
+    "change pooling": Edit(lambda p: model_named(p, "run").update(pooling="last"), vectors=2, new_cells=4),
+    "replace weights": Edit(replace_weights_keeping_their_time, vectors=2, new_cells=4),
     "upgrade": Edit(upgrade_raising(mlp=99)),
     "remove things": Edit(setting(tasks=[task("b")], layers=[2], models=["other"], layers_per_job=1)),
     "rename": Edit(setting(name="another", probes=[{"name": "linear", "kind": "ridge"}])),

@@ -1,5 +1,6 @@
 """A user's working folder, driven through the real commands."""
 
+import contextlib
 import importlib
 import os
 import re
@@ -13,10 +14,12 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from probesweep import read_scores, scaffold
-from probesweep.planning.resolve import plan_study
+from probesweep import ProbesweepError, read_scores, scaffold
+from probesweep.commands.job import Outcome
+from probesweep.planning.launch import Launch
+from probesweep.planning.plan import Plan
+from probesweep.planning.resolve import resolve_file
 from probesweep.results.collect import collect
-from probesweep.store.tasks import write_rows
 from support import tiny
 
 BIN = Path(sys.executable).parent
@@ -28,6 +31,7 @@ SLURM = (
     "2",
     "--seconds-between-status-checks",
     "1",
+    "--slurm-keep-successful-logs",
 )
 
 
@@ -66,6 +70,10 @@ def assert_same_scores(a, b):
     pd.testing.assert_frame_equal(in_order(a), in_order(b), check_exact=True)
 
 
+def job_lines(slurm_log):
+    return [line for line in slurm_log.read_text().splitlines() if line.startswith("INFO: ")]
+
+
 @dataclass
 class Run:
     code: int
@@ -77,7 +85,9 @@ class Run:
 
     @property
     def work(self):
-        return self.jobs["extract"], self.jobs["probe"]
+        """The files of vectors and the cells that were computed, by the jobs' own account."""
+        cells = re.findall(r"^INFO: .*: (\d+) cells done", self.output, re.M)
+        return len(re.findall(r"^INFO: .*: embedded ", self.output, re.M)), sum(map(int, cells))
 
 
 class Project:
@@ -148,10 +158,16 @@ class Project:
         return Run(process.returncode, output)
 
     def run(self, *arguments, ok=True):
-        return self.finish(self.start_snakemake(*arguments), ok)
+        before = set(self.folder.glob(".snakemake/slurm_logs/**/*.log"))
+        run = self.finish(self.start_snakemake(*arguments), ok)
+        on_nodes = set(self.folder.glob(".snakemake/slurm_logs/**/*.log")) - before
+        return Run(run.code, "\n".join([run.output, *(line for p in on_nodes for line in job_lines(p))]))
 
     def cli(self, *arguments, ok=True):
         return self.finish(self.start("probesweep", *arguments), ok)
+
+    def is_launched(self):
+        return list(self.folder.glob(".snakemake/probesweep/graphs/*.json"))
 
     def scores(self):
         return read_scores(self.results)
@@ -161,20 +177,33 @@ class Project:
         paths = [*self.store.glob("embeddings/*/[0-9a-f]*"), *self.store.glob("cells/*/[0-9a-f]*")]
         return {path.relative_to(self.store): (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
 
+    def resolved(self, **overrides):
+        with contextlib.chdir(self.folder):
+            return resolve_file(self.save(), {"store": str(self.store)} | overrides)
+
     def plan(self, **overrides):
-        store = {"store": str(self.store)}
-        return plan_study(self.save(), store | overrides)
+        with contextlib.chdir(self.folder):
+            return Plan(self.resolved(**overrides))
+
+    def to_do(self, rule, **overrides):
+        return [job.name for job in self.plan(**overrides).jobs if job.rule == rule]
 
     def run_here(self, threads=1, **overrides):
         """The same jobs in this process, without Snakemake. Returns the scores."""
-        plan = self.plan(**overrides)
-        for entry in plan.tasks:
-            if entry.rows:
-                write_rows(plan.store.task(entry.fingerprint), entry.rows)
-        for rule in ("task", "train", "download", "extract", "probe"):
-            for job in reversed(plan.jobs_of(rule).values()):
-                importlib.import_module(f"probesweep.commands.{rule}").run(plan, job, threads)
-        return collect(plan).tables["scores"].to_pandas()
+        return self.run_plan(self.plan(**overrides), threads)
+
+    def run_plan(self, plan, threads=1):
+        with contextlib.chdir(self.folder):
+            Launch(plan).write_jobs()
+            for job in plan.jobs:
+                inputs = [Path(path) for name in ("weights", "vectors") for path in job.inputs.get(name, ())]
+                command, outcome = importlib.import_module(f"probesweep.commands.{job.rule}"), Outcome(inputs)
+                output = Path(plan.graph.output(job))
+                try:
+                    command.run(plan.store.runs / job.spec, output, outcome, inputs=inputs, threads=threads)
+                except ProbesweepError as error:
+                    raise ProbesweepError("\n".join([*outcome.reasons, str(error)])) from error
+            return collect(plan.resolved).tables["scores"].to_pandas()
 
     def assert_equals_a_fresh_run(self, scratch):
         stored = pd.read_parquet(self.results / "scores.parquet")

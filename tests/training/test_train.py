@@ -51,7 +51,8 @@ def test_loss_on_held_out_sentences_falls(run):
     assert last < first - 1
 
 
-def test_a_rerun_is_identical_and_leaves_the_callers_state_alone(run, tmp_path, capsys):
+def test_a_rerun_is_identical_and_leaves_the_callers_state_alone(run, tmp_path, capsys, caplog):
+    caplog.set_level("INFO", "probesweep")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     random_state = torch.manual_seed(123).get_state()
@@ -63,7 +64,7 @@ def test_a_rerun_is_identical_and_leaves_the_callers_state_alone(run, tmp_path, 
     assert torch.equal(torch.get_rng_state(), random_state)
     assert all(weights(tmp_path, step) == weights(run, step) for step in TINY.save_steps)
     printed = capsys.readouterr()
-    assert "step 40/40" in printed.out
+    assert "step 40/40" in caplog.text
     assert "\r" not in printed.out + printed.err
 
 

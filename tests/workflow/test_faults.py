@@ -3,32 +3,39 @@ import os
 import signal
 import subprocess
 
+import numpy as np
 import pandas as pd
 import psutil
 import pyarrow.parquet as pq
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from probesweep import ProbesweepError
-from support.project import task, wait_for
+from support import tiny
+from support.project import assert_same_scores, task, wait_for
 
 # Stops a job for good with half of its second file of vectors written.
 DIE_MID_WRITE = """
-import os, signal, sys
-if any(argument.startswith("extract/") for argument in sys.orig_argv):
-    import safetensors.numpy
-    save, saved = safetensors.numpy.save_file, []
-    def save_and_die(tensors, path, metadata):
-        save(tensors, path, metadata)
-        saved.append(path)
-        if len(saved) == 2:
+import glob, os, signal, sys
+if "extract" in sys.orig_argv[:3]:
+    sync = os.fsync
+    def sync_or_die(descriptor):
+        path = os.readlink(f"/proc/self/fd/{descriptor}")
+        if path.endswith(".safetensors") and glob.glob(f"{os.path.dirname(path)}/*.safetensors"):
             os.truncate(path, os.path.getsize(path) // 2)
             os.kill(os.getpid(), signal.SIGKILL)
-    safetensors.numpy.save_file = save_and_die
+        sync(descriptor)
+    os.fsync = sync_or_die
 """
 
 
 def halve(path):
     os.truncate(path, path.stat().st_size // 2)
+
+
+def break_weights(folder):
+    tensors = load_file(folder / "model.safetensors")
+    save_file({name: tensor * np.nan for name, tensor in tensors.items()}, folder / "model.safetensors")
 
 
 def flip_a_bit(path, position):
@@ -48,8 +55,7 @@ def test_a_job_killed_mid_write_loses_only_that_file(finished, tmp_path):
 
     finished.environment.clear()
     run = finished.run()
-    assert run.work == (1, 2)
-    assert run.output.count("embedded") == 1
+    assert run.work == (1, 4)
     finished.assert_equals_a_fresh_run(tmp_path / "fresh")
 
 
@@ -65,14 +71,14 @@ def test_the_run_after_snakemake_is_killed_needs_no_flags(finished, tmp_path):
     assert list((finished.folder / ".snakemake/locks").iterdir())
     lost = before + 4 - len(finished.stored())
     assert lost
-    assert finished.run().work == (0, lost)
+    assert finished.run().work == (0, 2 * lost)
     finished.assert_equals_a_fresh_run(tmp_path / "fresh")
 
 
 def test_a_live_run_keeps_its_lock(finished):
     finished.study["seeds"] = [0, 1]
     process = finished.start_snakemake()
-    wait_for(lambda: list(finished.folder.glob(".snakemake/probesweep/launches/*/config.json")))
+    wait_for(finished.is_launched)
     process.send_signal(signal.SIGSTOP)
     try:
         assert "cannot be locked" in finished.run(ok=False).output
@@ -85,14 +91,14 @@ def test_a_full_disk_is_named_and_leaves_no_partial_file(project, tmp_path):
     project.study.update(models=["other"], store="small disk")
     project.store.mkdir()
     if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=40k", "tmpfs", project.store], capture_output=True
+        ["mount", "-t", "tmpfs", "-o", "size=100k", "tmpfs", project.store], capture_output=True
     ).returncode:
         pytest.skip("needs the right to mount a small file system")
     try:
         assert "No space left for" in project.run(ok=False).output
         assert not list(project.store.rglob(".unfinished*"))
         subprocess.run(["mount", "-o", "remount,size=10m", project.store], check=True)
-        assert project.run().output.count("embedded") == 1
+        project.run()
         project.assert_equals_a_fresh_run(tmp_path / "fresh")
     finally:
         subprocess.run(["umount", "--lazy", project.store], check=True)
@@ -102,15 +108,18 @@ def test_truncated_files_are_remade_and_nothing_else(finished):
     expected = finished.scores()
     cell = next(finished.store.glob("cells/*/*.parquet"))
     name = cell.name.split(".")[0]
+    (examples,) = [task.examples for task in finished.resolved().tasks if task.fingerprint == name]
     for path in (
         cell,
-        finished.store / "embeddings" / cell.parent.name / f"{name}.safetensors",
+        finished.store / "embeddings" / cell.parent.name / f"{examples}.safetensors",
         finished.store / "tasks" / f"{name}.json",
     ):
         halve(path)
     run = finished.run()
-    assert (run.work, run.output.count("embedded")) == ((1, 1), 1)
-    halve(finished.results / "scores.parquet")
+    assert run.work == (1, 2)
+    with (finished.results / "scores.parquet").open("r+b") as stream:
+        stream.seek(100)
+        stream.write(bytes(500))
     assert finished.run().jobs == {"tables": 1}
     pd.testing.assert_frame_equal(finished.scores(), expected)
 
@@ -137,31 +146,51 @@ def test_a_flipped_bit_never_reaches_a_table(kind, project):
     project.study["seeds"] = [0, 1]
     with pytest.raises(ProbesweepError, match="was damaged"):
         project.run_here()
+    assert path.with_name(f"{path.name}.damaged").exists()
     assert project.run_here().equals(project.run_here(store=str(project.folder / "fresh")))
 
 
-def test_one_bad_checkpoint_leaves_the_others_and_partial_results(finished):
-    halve(finished.folder / "other/model.safetensors")
-    finished.study["tasks"].append(task("c"))
+def test_one_bad_checkpoint_does_not_cost_the_others_in_its_job(finished):
+    tiny.save_run(finished.folder / "run", [30, 40])
+    break_weights(finished.folder / "run/checkpoint-30")
+    finished.study["models"] = ["run"]
     run = finished.run(ok=False)
-    assert run.work == (1, 1)
-    assert "Failed: extract/other/other: Cannot load the model" in run.output
+    assert (run.work, run.jobs["extract"]) == ((4, 8), 1)
+    assert "Error in rule extract" in run.output
+    assert "Failed: run checkpoint-30: The model gave NaN" in run.output
 
     finished.cli("partial", "study.yaml")
     folder = finished.results / "partial"
-    assert set(pd.read_parquet(folder / "scores.parquet").model) == {"run"}
+    assert set(pd.read_parquet(folder / "scores.parquet").step) == {10, 20, 40}
     assert pq.read_schema(folder / "scores.parquet").metadata[b"probesweep_partial"] == b"true"
-    assert json.loads((folder / "provenance.json").read_text())["missing"] == ["other other: 6 cells"]
+    assert json.loads((folder / "provenance.json").read_text())["missing"] == ["run checkpoint-30: 4 cells"]
     assert "partial" in (folder / "report.html").read_text().lower()
     assert list(folder.glob("figures/*.png"))
 
+    tiny.save_run(finished.folder / "run", [30])
+    assert finished.run().work == (2, 4)
+
 
 def test_weights_replaced_after_the_launch_are_refused(project):
-    from probesweep.commands import extract
-    from support import tiny
-
+    project.study["models"] = ["other"]
     plan = project.plan()
     tiny.save_model(project.folder / "other", seed=50)
     with pytest.raises(ProbesweepError, match="changed after this run was launched"):
-        extract.run(plan, plan.jobs["extract/other/other"], 1)
+        project.run_plan(plan)
     assert not project.stored()
+
+
+def test_a_read_only_store_that_holds_every_cell_gives_the_tables(finished):
+    expected = finished.scores()
+    if subprocess.run(["mount", "--bind", "-o", "ro", *[finished.store] * 2], capture_output=True).returncode:
+        pytest.skip("needs the right to mount")
+    try:
+        finished.study["name"] = "a reader's"
+        assert finished.run().jobs == {"tables": 1}
+        assert_same_scores(finished.scores(), expected)
+        finished.study["seeds"] = [1]
+        output = finished.run(ok=False).output
+        assert "Read-only file system" in output
+        assert "Traceback" not in output
+    finally:
+        subprocess.run(["umount", "--lazy", finished.store], check=True)

@@ -28,7 +28,7 @@ def publish(project, hub, seeds):
 
 
 def provenance(project):
-    tables(project.plan(), project.results)
+    tables(project.resolved(), project.results)
     return json.loads((project.results / "provenance.json").read_text())
 
 
@@ -40,7 +40,7 @@ def test_a_flaky_hub_with_a_missing_step(project, hub, tmp_path):
     hub.cut_short["model.safetensors"] = 1
 
     run = project.run(ok=False)
-    assert run.work == (2, 2)
+    assert run.work == (2, 4)
     assert "lab/tiny has no revision 'step2000'" in run.output
     assert "exclude: [2000]" in run.output
     assert hub.busy.total() + hub.cut_short.total() == 0
@@ -91,14 +91,13 @@ def test_a_moved_branch_stays_locked_until_refreshed_and_can_be_pinned_back(proj
     shutil.copy(project.results / "provenance.json", project.folder / "paper.json")
     new = publish(project, hub, {0: 7})[0]
 
-    shutil.rmtree(project.store / "transient")
     project.study["tasks"].append(task("b"))
     project.run_here()
     assert {commit for _, commit, _ in hub.sent} == {old}
 
     project.study["tasks"].pop()
-    assert list(refresh(project.plan())) == [f"lab/tiny at 'step0' moved from {old[:12]} to {new[:12]}."]
-    assert not list(refresh(project.plan()))
+    assert list(refresh(project.resolved())) == [f"lab/tiny at 'step0' moved from {old[:12]} to {new[:12]}."]
+    assert not list(refresh(project.resolved()))
     assert set(project.run_here().fingerprint).isdisjoint(first.fingerprint)
     assert provenance(project)["checkpoints"][0]["commit"] == new
 
@@ -112,7 +111,6 @@ def test_a_moved_branch_stays_locked_until_refreshed_and_can_be_pinned_back(proj
 def test_files_that_differ_from_the_lock_are_refused(project, hub):
     commit = publish(project, hub, {0: 0})[0]
     project.run_here()
-    shutil.rmtree(project.store / "transient")
     hub.commits[REPO, commit]["model.safetensors"] = (project.folder / "other/model.safetensors").read_bytes()
     with pytest.raises(ProbesweepError, match="no longer has the files"):
         project.run_here(tasks=[task("b")])
@@ -201,7 +199,7 @@ def test_partial_results_leave_out_a_checkpoint_whose_twin_came_later(project, h
     publish(project, hub, {0: 0, 1000: 5, 2000: 5})
     with pytest.raises(ProbesweepError, match="identical weights"):
         project.run_here()
-    assert set(collect(project.plan(), partial=True).tables["scores"]["checkpoint"].to_pylist()) == {"step0"}
+    assert set(collect(project.resolved(), partial=True).tables["scores"]["checkpoint"].to_pylist()) == {"step0"}
 
 
 def test_a_refresh_also_redoes_the_untrained_control(project, hub):
@@ -209,7 +207,7 @@ def test_a_refresh_also_redoes_the_untrained_control(project, hub):
     project.study["controls"] = ["untrained"]
     before = project.run_here().query("control == 'untrained'")
     hub.publish(REPO, "step0", tiny.save_model(project.folder / "wider", intermediate_size=64))
-    assert list(refresh(project.plan()))
+    assert list(refresh(project.resolved()))
     assert set(project.run_here().codelength).isdisjoint(before.codelength)
 
 

@@ -14,7 +14,7 @@ def test_an_edit_reruns_only_what_it_changes(edit, finished, tmp_path):
 
 def test_raising_a_stage_version_reruns_that_stage_alone(finished):
     upgrade_raising(ridge=99)(finished)
-    assert finished.run().work == (0, 4)
+    assert finished.run().work == (0, 8)
 
 
 def test_figure_options_redo_the_figures_and_then_nothing_is_left(finished):
@@ -39,7 +39,7 @@ def test_queued_jobs_finish_as_launched(finished):
     finished.study["tasks"] = [task("c")]
     expected = finished.run_here(store=str(finished.folder / "elsewhere"))
     process = finished.start_snakemake()
-    wait_for(lambda: list(finished.folder.glob(".snakemake/probesweep/launches/*/config.json")))
+    wait_for(finished.is_launched)
     (finished.folder / "study.yaml").write_text("not: [even yaml")
     tiny.save_task(finished.folder / "c.csv", seed=77)
     finished.finish(process)
@@ -59,6 +59,8 @@ def random_edit(project, rng):
         "pooling": lambda: rng.choice(["mean", "last"]),
         "controls": lambda: some(["shuffled_labels", "bag_of_words", "untrained"]),
         "layers_per_job": lambda: rng.choice(["all", 2]),
+        "checkpoints_per_job": lambda: rng.choice(["auto", 1]),
+        "keep_embeddings": lambda: rng.choice([True, False]),
         "name": lambda: rng.choice(["study", "renamed"]),
     }
     key = rng.choice([*changes, "task file", "weights"])
@@ -77,7 +79,7 @@ def test_any_sequence_of_edits_equals_a_fresh_run(seed, project, tmp_path):
         random_edit(project, rng)
         scores = project.run_here(threads=rng.choice([1, 2]))
         assert not project.plan().jobs
-    assert_same_scores(scores, project.run_here(store=str(tmp_path / "fresh"), layers_per_job=1))
+    assert_same_scores(scores, project.run_here(store=str(tmp_path / "fresh"), layers_per_job=1, checkpoints_per_job=1))
 
 
 @pytest.mark.slow

@@ -4,9 +4,20 @@ Only the names in `__all__` are public. Everything else may change between relea
 """
 
 from probesweep.api.embedding import embed
-from probesweep.api.results import read_scores
+from probesweep.api.figures import draw_figure
+from probesweep.api.results import compare_cells, read_scores
 from probesweep.api.scoring import score
+from probesweep.api.stored import read_vectors
 from probesweep.errors import ProbesweepError
+from probesweep.version import __version__
 
-__version__ = "0.1.0"
-__all__ = ["ProbesweepError", "__version__", "embed", "read_scores", "score"]
+__all__ = [
+    "ProbesweepError",
+    "__version__",
+    "compare_cells",
+    "draw_figure",
+    "embed",
+    "read_scores",
+    "read_vectors",
+    "score",
+]

@@ -7,9 +7,10 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from probesweep import __version__
 from probesweep.atomic import is_disk_full, remove
+from probesweep.commands.rules import add_rule_commands
 from probesweep.errors import ProbesweepError
+from probesweep.version import __version__
 
 Arguments = argparse.Namespace
 DEFAULT_STUDY = Path("config.yaml")
@@ -27,9 +28,10 @@ def init(args: Arguments) -> None:
 def plan(args: Arguments) -> None:
     """Check a study, and estimate its jobs, downloads and disk. Runs nothing."""
     from probesweep.planning.estimate import describe
-    from probesweep.planning.resolve import plan_study
+    from probesweep.planning.plan import Plan
+    from probesweep.planning.resolve import resolve_file
 
-    print(describe(plan_study(args.study)))
+    print(describe(Plan(resolve_file(args.study), args.cores), args.queue_wait))
 
 
 def compare(args: Arguments) -> int:
@@ -44,9 +46,9 @@ def compare(args: Arguments) -> int:
 def partial(args: Arguments) -> None:
     """Make tables, figures and a report from the cells that have finished."""
     from probesweep.commands import results as stages
-    from probesweep.planning.resolve import plan_study
+    from probesweep.planning.resolve import resolve_file
 
-    planned = plan_study(args.study)
+    planned = resolve_file(args.study)
     folder = planned.results / "partial"
     stages.tables(planned, folder, partial=True)
     stages.figures(planned, folder)
@@ -56,19 +58,18 @@ def partial(args: Arguments) -> None:
 
 def clean(args: Arguments) -> None:
     """List the stored files that no study needs, and with --delete, delete them."""
-    from probesweep.planning.estimate import size_in_words
-    from probesweep.planning.launch import Launch
-    from probesweep.planning.resolve import plan_study
+    from probesweep.planning import controllers
+    from probesweep.planning.resolve import resolve_file
     from probesweep.store import cleaning
 
-    plans = [plan_study(path) for path in args.studies or [DEFAULT_STUDY]]
-    root = plans[0].store_root
-    if any(other.store_root.resolve() != root.resolve() for other in plans):
+    given = [resolve_file(path) for path in args.studies or [DEFAULT_STUDY]]
+    root = given[0].store.root
+    if any(other.store.root.resolve() != root.resolve() for other in given):
         raise ProbesweepError("These studies use different stores. Clean one store at a time.")
-    plans += [running for running in Launch.running_plans() if running.store_root.resolve() == root.resolve()]
-    studies, forgotten = cleaning.studies_of(plans, args.forget)
+    studies, forgotten = cleaning.studies_of(given, args.forget)
+    studies += [run["needs"] for run in controllers.running() if Path(run["store"]) == root.resolve()]
     paths = [*cleaning.unneeded(root, studies), *forgotten]
-    size = size_in_words(sum(map(cleaning.size_of, paths)))
+    size = cleaning.size_in_words(sum(map(cleaning.size_of, paths)))
     for path in paths:
         print(path)
         if args.delete:
@@ -80,9 +81,9 @@ def clean(args: Arguments) -> None:
 def refresh(args: Arguments) -> None:
     """Move locked Hub revisions to their present commits. The next run redoes those that moved."""
     from probesweep.planning import refresh
-    from probesweep.planning.resolve import plan_study
+    from probesweep.planning.resolve import resolve_file
 
-    print("\n".join(refresh.refresh(plan_study(args.study), args.model)) or "No revision has moved.")
+    print("\n".join(refresh.refresh(resolve_file(args.study), args.model)) or "No revision has moved.")
 
 
 def check_gpu(args: Arguments) -> int:
@@ -93,10 +94,8 @@ def check_gpu(args: Arguments) -> int:
 
 
 def job(args: Arguments) -> None:
-    """Run one job of a launch, as Snakemake's rules do."""
-    from probesweep.commands.runner import run_job
-
-    run_job(args.plan, args.name, args.threads)
+    """Replaced by a command for each rule."""
+    raise ProbesweepError("probesweep was upgraded after this job was planned. Run Snakemake again.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -112,7 +111,9 @@ def _parser() -> argparse.ArgumentParser:
         return command
 
     add(init).add_argument("folder", type=Path, metavar="DIR")
-    add(plan, study=True)
+    command = add(plan, study=True)
+    command.add_argument("--cores", type=int, metavar="N", help="pack for N cores of this machine, not for a cluster")
+    command.add_argument("--queue-wait", type=float, default=10, metavar="MINUTES", help="for each cluster job")
     command = add(compare)
     command.add_argument("a", type=Path, metavar="A.parquet")
     command.add_argument("b", type=Path, metavar="B.parquet")
@@ -132,6 +133,7 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("plan", type=Path)
     command.add_argument("name")
     command.add_argument("--threads", type=int, default=1)
+    add_rule_commands(commands)
     return parser
 
 

@@ -1,11 +1,15 @@
 """The software and hardware that a job ran on, for the provenance."""
 
+import os
 import platform
+import time
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
-from probesweep import __version__
+from probesweep.version import __version__
+
+IMPORTED = time.monotonic()
 
 
 def package_versions(names: Iterable[str]) -> dict[str, str]:
@@ -16,6 +20,14 @@ def package_versions(names: Iterable[str]) -> dict[str, str]:
         except metadata.PackageNotFoundError:
             continue
     return versions
+
+
+def process_seconds() -> float:
+    """Since this process started, so with Python's own start-up and the imports."""
+    if (status := Path("/proc/self/stat")).exists():
+        ticks = int(status.read_text().rpartition(")")[2].split()[19])
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
+    return time.monotonic() - IMPORTED
 
 
 def processor() -> str:

@@ -7,12 +7,22 @@ from typing import Any
 from probesweep.atomic import write_json
 from probesweep.errors import ProbesweepError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORMAT_KEY = "probesweep_format"
+DAMAGED = ".damaged"
 
 
 class DamagedFileError(ProbesweepError):
     """A stored file is cut short or altered."""
+
+
+def set_aside(path: Path) -> DamagedFileError:
+    """Renames a damaged file, so that the next run remakes it and nothing is lost if the reader was at fault."""
+    try:
+        path.replace(kept := path.with_name(path.name + DAMAGED))
+    except OSError as error:
+        return DamagedFileError(f"{path} is damaged, and cannot be moved away to be remade: {error.strerror}.")
+    return DamagedFileError(f"{path} was damaged, and is now {kept.name}. Run again to remake it.")
 
 
 def check_format(path: Path, version: str | bytes | int | None) -> None:

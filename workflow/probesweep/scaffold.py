@@ -1,5 +1,6 @@
 """`probesweep init`: a working folder. Its Snakefile takes the rules from the installed package."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,16 @@ from probesweep.assets import ROOT
 from probesweep.errors import ProbesweepError
 
 COPIED = ("Snakefile", "config.yaml", "envs/*", "profiles/*/config.yaml", "resources/studies/*.yaml")
+
+
+def environment(folder: Path, name: str) -> Path:
+    """The working folder's conda environment, unless it is an older release's and lacks a package."""
+    own, bundled = (root / "envs" / f"{name}.yaml" for root in (folder, ROOT))
+
+    def packages(path: Path) -> set[str]:
+        return set(re.findall(r"- ([\w.-]+)", path.read_text("utf-8"))) if path.exists() else set()
+
+    return own if packages(own) >= packages(bundled) - {"conda-forge"} else bundled
 
 
 def init(folder: Path) -> list[Path]:

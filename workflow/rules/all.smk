@@ -1,7 +1,15 @@
-# The stages, in the order in which data flows.
+# The stages, in the order in which data flows. The study fans out as
+#
+#   model x checkpoint            download, train   submit host
+#   model x checkpoint            extract           GPU node: every layer and task, in one pass
+#   ... x task x layer            probe             CPU node
+#   the whole study               tables, figures, report   submit host
+#
+# A wildcard holds one name, or a range such as step0~step512 where a job takes many. `checkpoints_per_job: 1` with
+# `layers_per_job: 1` gives a job for each. {run} tells this run's jobs from those of earlier runs, whose outputs stand.
 
 
-include: "launch.smk"
+include: "common.smk"
 include: "tasks.smk"
 include: "checkpoints.smk"
 include: "extract.smk"

@@ -1,43 +1,45 @@
-# In: a Hub revision, or a training recipe. Out: a folder of weights in the store, and its lock.
-
-DOWNLOAD = "download/{model}/{checkpoint}"
-TRAIN = "train/{model}"
+# In: Hub revisions, or a training recipe. Out: a folder with a link to each checkpoint's files in the store.
 
 
 rule download:
-    """Download a checkpoint on the submit host, since compute nodes may lack internet access."""
+    """Download a batch of checkpoints on the submit host, since compute nodes may lack internet access."""
     input:
-        upstream(DOWNLOAD),
+        tasks=needs("download", "tasks"),
+        # The outputs of an earlier batch, which must have left the disk before this one comes.
+        room=needs("download", "room"),
     output:
-        touch(LAUNCH.receipt(DOWNLOAD)),
+        temp(directory(RUN / "weights/{model}/{checkpoints}")),
     log:
-        RESULTS / f"logs/{DOWNLOAD}.log",
+        RESULTS / "logs/download/{model}/{checkpoints}.{run}.log",
     benchmark:
-        RESULTS / f"benchmarks/{DOWNLOAD}.tsv"
+        RESULTS / "benchmarks/download/{model}/{checkpoints}.{run}.tsv"
     priority: 2
     localrule: True
     conda:
-        ENVS / "cpu.yaml"
+        ENVS["cpu"]
+    resources:
+        on_failure=on_failure,
     params:
-        run=RUN_JOB,
+        probesweep=PROBESWEEP,
+        spec=spec("download"),
     shell:
-        "{params.run} download/{wildcards.model}/{wildcards.checkpoint} --threads {threads} 2>&1 | tee {log:q}"
+        "{params.probesweep} download {params.spec:q} --out {output:q}"
+        " --on-failure {resources.on_failure} --log {log:q}"
 
 
 rule train:
     """Train the demo's small model on the synthetic grammar."""
-    input:
-        upstream(TRAIN),
     output:
-        touch(LAUNCH.receipt(TRAIN)),
+        directory(RUN / "trained/{model}"),
     log:
-        RESULTS / f"logs/{TRAIN}.log",
+        RESULTS / "logs/train/{model}.{run}.log",
     benchmark:
-        RESULTS / f"benchmarks/{TRAIN}.tsv"
+        RESULTS / "benchmarks/train/{model}.{run}.tsv"
     localrule: True
     conda:
-        ENVS / "gpu.yaml"
+        ENVS["gpu"]
     params:
-        run=RUN_JOB,
+        probesweep=PROBESWEEP,
+        spec=spec("train"),
     shell:
-        "{params.run} train/{wildcards.model} --threads {threads} 2>&1 | tee {log:q}"
+        "{params.probesweep} train {params.spec:q} --out {output:q} --log {log:q}"

@@ -1,26 +1,29 @@
-# In: one checkpoint, and the tasks that lack its vectors. Out: the vectors of every layer, in the store.
-
-EXTRACT = "extract/{model}/{checkpoint}"
+# In: the weights of a batch of checkpoints. Out: a folder with a link to each one's vectors and pair scores.
 
 
 rule extract:
-    """Load a checkpoint once and embed its tasks, on a GPU if there is one."""
+    """Load each checkpoint once and embed the tasks that it lacks, on a GPU if there is one."""
     input:
-        upstream(EXTRACT),
+        weights=needs("extract", "weights"),
+        tasks=needs("extract", "tasks"),
+        room=needs("extract", "room"),
     output:
-        touch(LAUNCH.receipt(EXTRACT)),
+        vectors_folder(RUN / "vectors/{model}/{checkpoints}"),
     log:
-        RESULTS / f"logs/{EXTRACT}.log",
+        RESULTS / "logs/extract/{model}/{checkpoints}.{run}.log",
     benchmark:
-        RESULTS / f"benchmarks/{EXTRACT}.tsv"
+        RESULTS / "benchmarks/extract/{model}/{checkpoints}.{run}.tsv"
     priority: 1
     conda:
-        ENVS / "gpu.yaml"
-    threads: lambda wildcards: planned(EXTRACT, wildcards).threads
+        ENVS["gpu"]
+    threads: cores("extract")
     resources:
-        mem_mb=memory(EXTRACT),
-        runtime=minutes(EXTRACT),
+        mem_mb=memory("extract"),
+        runtime=minutes("extract"),
+        on_failure=on_failure,
     params:
-        run=RUN_JOB,
+        probesweep=PROBESWEEP,
+        spec=spec("extract"),
     shell:
-        "{params.run} extract/{wildcards.model}/{wildcards.checkpoint} --threads {threads} 2>&1 | tee {log:q}"
+        "{params.probesweep} extract {params.spec:q} --weights {input.weights:q} --out {output:q}"
+        " --threads {threads} --on-failure {resources.on_failure} --log {log:q}"

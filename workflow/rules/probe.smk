@@ -1,26 +1,27 @@
-# In: the vectors of one checkpoint and task. Out: scored cells, in the store.
-
-PROBE = "probe/{model}/{checkpoint}/{task}/{layers}"
+# In: the vectors of some checkpoints. Out: a Parquet file with a row for each cell that the job scored.
 
 
 rule probe:
-    """Run every probe, seed and control that these layers still lack."""
+    """Run every probe, seed, control and analysis that these layers lack, on a CPU node."""
     input:
-        upstream(PROBE),
+        vectors=needs("probe", "vectors"),
+        tasks=needs("probe", "tasks"),
     output:
-        touch(LAUNCH.receipt(PROBE)),
+        RUN / "cells/{model}/{checkpoints}/{tasks}/{layers}.parquet",
     log:
-        RESULTS / f"logs/{PROBE}.log",
+        RESULTS / "logs/probe/{model}/{checkpoints}/{tasks}/{layers}.{run}.log",
     benchmark:
-        RESULTS / f"benchmarks/{PROBE}.tsv"
+        RESULTS / "benchmarks/probe/{model}/{checkpoints}/{tasks}/{layers}.{run}.tsv"
     conda:
-        ENVS / "cpu.yaml"
-    threads: PLAN.probe_threads
+        ENVS["cpu"]
+    threads: cores("probe")
     resources:
-        mem_mb=memory(PROBE),
-        runtime=minutes(PROBE),
+        mem_mb=memory("probe"),
+        runtime=minutes("probe"),
+        on_failure=on_failure,
     params:
-        run=RUN_JOB,
+        probesweep=PROBESWEEP,
+        spec=spec("probe"),
     shell:
-        "{params.run} probe/{wildcards.model}/{wildcards.checkpoint}/{wildcards.task}/{wildcards.layers} "
-        "--threads {threads} 2>&1 | tee {log:q}"
+        "{params.probesweep} probe {params.spec:q} --vectors {input.vectors:q} --out {output:q}"
+        " --threads {threads} --on-failure {resources.on_failure} --log {log:q}"

@@ -1,4 +1,4 @@
-# In: the study's cells in the store. Out: the tables, figures and report in results/<name>/.
+# In: the probe jobs' Parquet files. Out: the tables, figures and report in results/<name>/.
 
 
 report: "../report/workflow.rst"
@@ -7,8 +7,7 @@ report: "../report/workflow.rst"
 rule tables:
     """Gather the study's cells, and summarise them."""
     input:
-        str(LAUNCH.trigger),
-        receipts(PLAN.jobs),
+        unpack(table_inputs),
     output:
         [
             report(str(RESULTS / f"{table}.parquet"), caption="../report/tables.rst", category="Tables")
@@ -19,13 +18,16 @@ rule tables:
         RESULTS / "logs/tables.log",
     benchmark:
         RESULTS / "benchmarks/tables.tsv"
+    retries: 0
     localrule: True
     conda:
-        ENVS / "cpu.yaml"
+        ENVS["cpu"]
     params:
-        run=RUN_JOB,
+        probesweep=PROBESWEEP,
+        cells=GRAPH.runs,
+        results=results_folder,
     shell:
-        "{params.run} tables 2>&1 | tee {log:q}"
+        "{params.probesweep} tables {input.study:q} --cells {params.cells:q} --out {params.results:q} --log {log:q}"
 
 
 rule figures:
@@ -35,7 +37,7 @@ rule figures:
     output:
         report(
             directory(RESULTS / "figures"),
-            patterns=[f"{{figure}}.{PLAN.study.figures.formats[0]}"],
+            patterns=[f"{{figure}}.{GRAPH.figure_format}"],
             caption="../report/figures.rst",
             category="Figures",
         ),
@@ -43,13 +45,36 @@ rule figures:
         RESULTS / "logs/figures.log",
     benchmark:
         RESULTS / "benchmarks/figures.tsv"
+    retries: 0
     localrule: True
     conda:
-        ENVS / "cpu.yaml"
+        ENVS["cpu"]
     params:
-        run=RUN_JOB,
+        probesweep=PROBESWEEP,
+        study=GRAPH.study,
+        results=results_folder,
     shell:
-        "{params.run} figures 2>&1 | tee {log:q}"
+        "{params.probesweep} figures {params.study:q} --out {params.results:q} --log {log:q}"
+
+
+rule figure:
+    """Draw the one figure that is asked for by its path."""
+    input:
+        rules.tables.output,
+    output:
+        RESULTS / "figures/{figure}.{format,png|pdf|svg}",
+    log:
+        RESULTS / "logs/figure/{figure}.{format}.log",
+    retries: 0
+    localrule: True
+    conda:
+        ENVS["cpu"]
+    params:
+        probesweep=PROBESWEEP,
+        study=GRAPH.study,
+        results=results_folder,
+    shell:
+        "{params.probesweep} figures {params.study:q} --out {params.results:q} --only {output:q} --log {log:q}"
 
 
 rule report:
@@ -63,10 +88,13 @@ rule report:
         RESULTS / "logs/report.log",
     benchmark:
         RESULTS / "benchmarks/report.tsv"
+    retries: 0
     localrule: True
     conda:
-        ENVS / "cpu.yaml"
+        ENVS["cpu"]
     params:
-        run=RUN_JOB,
+        probesweep=PROBESWEEP,
+        study=GRAPH.study,
+        results=results_folder,
     shell:
-        "{params.run} report 2>&1 | tee {log:q}"
+        "{params.probesweep} report {params.study:q} --out {params.results:q} --log {log:q}"

@@ -1,18 +1,20 @@
-# In: pinned files from their owners or from PROBESWEEP_DATA. Out: the rows of the catalogue's tasks, in the store.
+# In: pinned files from their owners or from PROBESWEEP_DATA. Out: the rows of the built-in tasks.
 
 
 rule task:
     """Get the tasks' files, check them, and store their rows."""
     output:
-        touch(LAUNCH.receipt("task")),
+        directory(RUN / "tasks"),
     log:
-        RESULTS / "logs/task.log",
+        RESULTS / "logs/task/{run}.log",
     benchmark:
-        RESULTS / "benchmarks/task.tsv"
+        RESULTS / "benchmarks/task/{run}.tsv"
+    retries: 0
     localrule: True
     conda:
-        ENVS / "cpu.yaml"
+        ENVS["cpu"]
     params:
-        run=RUN_JOB,
+        probesweep=PROBESWEEP,
+        spec=spec("task"),
     shell:
-        "{params.run} task 2>&1 | tee {log:q}"
+        "{params.probesweep} task {params.spec:q} --out {output:q} --log {log:q}"

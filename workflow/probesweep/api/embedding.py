@@ -56,7 +56,7 @@ def _spans(values: Any, texts: list[str]) -> "list[Span]":
     return spans
 
 
-def _layer_numbers(layers: Any, last: int) -> list[int] | None:
+def layer_numbers(layers: Any, last: int) -> list[int] | None:
     if layers is None or (isinstance(layers, str) and layers == "all"):
         return None
     listed = list(layers) if isinstance(layers, Iterable) and not isinstance(layers, str) else [layers]
@@ -126,7 +126,7 @@ def embed(
             raise ProbesweepError("A loaded `tokenizer` goes with a loaded model. Give its Hub id or folder instead.")
         for message in loaded.warnings:
             warnings.warn(message, stacklevel=2)
-        numbers = _layer_numbers(layers, loaded.shape.n_layers)
+        numbers = layer_numbers(layers, loaded.shape.n_layers)
         result = embedding.embed(loaded, examples, pooling, threads, layers=numbers)
     finally:
         torch.set_num_threads(threads)

@@ -1,34 +1,33 @@
-"""The `tables`, `figures` and `report` rules."""
+"""`probesweep tables`, `figures` and `report`: from scored cells to a results folder."""
 
-from collections.abc import Callable
 from pathlib import Path
 
-from probesweep.planning.plan import Plan
-from probesweep.results.collect import collect
-from probesweep.results.provenance import write_provenance
-from probesweep.results.schema import write_table
+from probesweep.store.resolved import ResolvedStudy
 
 
-def tables(plan: Plan, folder: Path, partial: bool = False) -> None:
+def tables(resolved: ResolvedStudy, folder: Path, runs: Path | None = None, partial: bool = False) -> None:
+    from probesweep.results.collect import collect
     from probesweep.results.derive import write_derived_tables
+    from probesweep.results.provenance import write_provenance
+    from probesweep.results.schema import write_table
 
-    collected = collect(plan, partial)
+    collected = collect(resolved, sorted(runs.glob("*/cells/**/[!.]*.parquet")) if runs else (), partial)
     for name, table in collected.tables.items():
         write_table(folder / f"{name}.parquet", table, partial=bool(collected.missing))
-    write_provenance(folder / "provenance.json", plan, collected)
-    write_derived_tables(folder, plan.study.figures)
+    write_provenance(folder / "provenance.json", resolved, collected)
+    write_derived_tables(folder, resolved.study.figures)
 
 
-def figures(plan: Plan, folder: Path) -> None:
-    from probesweep.report.figures import write_figures
+def figures(resolved: ResolvedStudy, folder: Path, only: Path | None = None) -> None:
+    from probesweep.report.figures import write_figure, write_figures
 
-    write_figures(folder, plan.study.figures)
+    if only:
+        write_figure(folder, resolved.study.figures, only)
+    else:
+        write_figures(folder, resolved.study.figures)
 
 
-def report(plan: Plan, folder: Path) -> None:
+def report(resolved: ResolvedStudy, folder: Path) -> None:
     from probesweep.report.page import write_report
 
-    write_report(folder, plan.study.figures)
-
-
-STAGES: dict[str, Callable[[Plan, Path], None]] = {"tables": tables, "figures": figures, "report": report}
+    write_report(folder, resolved.study.figures)

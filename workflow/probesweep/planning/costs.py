@@ -1,61 +1,100 @@
-"""The model of cost behind `probesweep plan` and each job's memory and runtime.
+"""The model of cost behind packing, `probesweep plan`, and each job's requests. Probes price their own cells.
 
-docs/performance.md says how the constants were measured.
+docs/performance.md says where the constants come from.
 """
 
 import math
+import os
+from typing import NamedTuple
 
+from probesweep.analyses.analysis import Analysis
+from probesweep.analyses.drift import Drift
 from probesweep.models.known import PYTHIA
 from probesweep.models.shape import Shape
-from probesweep.planning.plan import Job
-from probesweep.probes.measure import Measure
+from probesweep.probes.measure import BAG_OF_WORDS_WIDTH, Measure
+from probesweep.store.checkpoints import Checkpoint
+from probesweep.store.resolved import Wanted
 from probesweep.tasks.task import Task
 
 MB = 10**6
-BAG_OF_WORDS_SHAPE = Shape(n_layers=0, width=2000, vocabulary=0, causal=False)
 
-JOB_START_SECONDS = 8  # Snakemake and the imports
-MODEL_LOAD_SECONDS = 10
-# Assumed and not measured: a modest data-centre GPU in float32.
-GPU_FLOPS = 5e12
+START_SECONDS = {"extract": 20, "probe": 8}  # Snakemake and the imports
+LOAD_SECONDS = 1
 CPU_FLOPS = 5e10  # a core
+# Assumed and not measured: a modest data-centre GPU in float32, a shared file system, and the Hub.
+GPU_FLOPS = 5e12
 DISK_BYTES_PER_SECOND = 200 * MB
-# Requests leave room for a slower node; each retry doubles them.
-TIME_MARGIN, SPARE_MINUTES = 4, 10
+HUB_BYTES_PER_SECOND = 100 * MB
+# A cluster job holds two Snakemake processes, and a GPU job CUDA's libraries too.
+SNAKEMAKE_MB, PROBE_MB, EXTRACT_MB = 400, 700, 4000
+WINDOW = 8192  # examples
+CELL_BYTES, SKETCH_BYTES = 4000, 2**15
+# Requests leave room for a slower node, less where the node is dear. Each retry doubles them.
+TIME_MARGIN = {"extract": 2, "probe": 3}
+SPARE_MINUTES = 5
 
 
-def embedding_bytes(shape: Shape, task: Task) -> int:
-    return 4 * (shape.n_layers + 1) * task.n_rows * shape.width
+class Price(NamedTuple):
+    seconds: float
+    memory_bytes: int
+    disk_bytes: int
 
 
-def weight_bytes(shape: Shape) -> int:
-    return 4 * shape.parameters
+def _disk_bytes(measure: Measure | Analysis, task: Task, width: int) -> int:
+    is_sketch = isinstance(measure, Drift)
+    return CELL_BYTES + is_sketch * (SKETCH_BYTES + 2 * width * task.vectors_per_row * min(task.n_classes, 16))
 
 
-def download_bytes(source: str, shape: Shape) -> int:
+class Prices:
+    """Of one cell. Checkpoints of a model share them, so each is worked out once."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[int, int], dict[str, Price]] = {}
+
+    def of(self, wanted: Wanted) -> dict[str, Price]:
+        task = wanted.task
+        width = wanted.encoder.shape.width if wanted.encoder else BAG_OF_WORDS_WIDTH // task.vectors_per_row
+        if (key := (id(wanted.measures), width)) not in self._known:
+            self._known[key] = {
+                m.fingerprint: Price(m.seconds(task, width), m.memory_bytes(task, width), _disk_bytes(m, task, width))
+                for m in wanted.measures
+            }
+        return self._known[key]
+
+
+def vector_bytes(shape: Shape, count: int) -> int:
+    return 4 * (shape.n_layers + 1) * count * shape.width
+
+
+def download_bytes(checkpoint: Checkpoint) -> int:
     """Pythia is stored as float16, with its attention masks. Of others, float32 is assumed."""
-    return int(2.3 * shape.parameters) if PYTHIA.fullmatch(source) else weight_bytes(shape)
+    encoder = checkpoint.encoder
+    sources = [o.source for o in encoder.origins if o.kind == "hub" and o.part == "model"]
+    return sum(int((2.3 if PYTHIA.fullmatch(source) else 4) * encoder.shape.parameters) for source in sources)
 
 
-def extract_seconds(shape: Shape, tasks: list[Task], flops: float = GPU_FLOPS) -> float:
-    work = 2 * shape.body_parameters * sum(task.n_tokens for task in tasks)
-    moved = weight_bytes(shape) + sum(embedding_bytes(shape, task) for task in tasks)
-    return MODEL_LOAD_SECONDS + work / flops + moved / DISK_BYTES_PER_SECOND
+def extract_flops(shape: Shape, embed: list[Task], score_pairs: list[Task]) -> float:
+    # A masked model reads a sentence once for each of its tokens.
+    passes = sum(task.n_tokens * (1 if shape.causal else 1.3 * task.n_tokens / task.n_rows) for task in score_pairs)
+    head = shape.vocabulary * shape.width * sum(task.n_tokens for task in score_pairs)
+    return 2 * (shape.body_parameters * (sum(task.n_tokens for task in embed) + passes) + head)
 
 
-def extract_mem_mb(shape: Shape, tasks: list[Task]) -> int:
-    return 2000 + (weight_bytes(shape) * 3 // 2 + 2 * max(embedding_bytes(shape, task) for task in tasks)) // MB
+def extract_seconds(shape: Shape, embed: list[Task], score_pairs: list[Task]) -> float:
+    moved = 4 * shape.parameters + vector_bytes(shape, sum(task.n_vectors for task in embed))
+    rate = 2 * CPU_FLOPS if os.environ.get("PROBESWEEP_DEVICE") == "cpu" else GPU_FLOPS
+    return LOAD_SECONDS + extract_flops(shape, embed, score_pairs) / rate + moved / DISK_BYTES_PER_SECOND
 
 
-def probe_mem_mb(measures: list[Measure], shape: Shape, task: Task, threads: int) -> int:
-    return 700 + threads * max(measure.memory_bytes(task, shape.width) for measure in measures) // MB
+def extract_mem_mb(shape: Shape, embed: list[Task]) -> int:
+    # One window is being filled, one waits, and one is being written.
+    windows = 3 * vector_bytes(shape, min(max((task.n_vectors for task in embed), default=0), WINDOW))
+    return SNAKEMAKE_MB + EXTRACT_MB + (6 * shape.parameters + windows) // MB
 
 
-def requested_mem_mb(job: Job, attempt: int) -> int:
-    return int(job.mem_mb * 1.5 ** (attempt - 1))
+def probe_mem_mb(cell_bytes: int, threads: int) -> int:
+    return SNAKEMAKE_MB + PROBE_MB + threads * cell_bytes // MB
 
 
-def requested_minutes(job: Job, attempt: int) -> int:
-    # Cells share out over threads; a GPU does not.
-    seconds = job.seconds / job.threads if job.cells else job.seconds
-    return int((SPARE_MINUTES + math.ceil(TIME_MARGIN * seconds / 60)) * 2 ** (attempt - 1))
+def requested_minutes(rule: str, seconds: float) -> int:
+    return SPARE_MINUTES + math.ceil(TIME_MARGIN.get(rule, 1) * seconds / 60)

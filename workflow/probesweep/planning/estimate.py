@@ -2,81 +2,69 @@
 
 import shutil
 from collections import Counter
-from dataclasses import dataclass
 
 from probesweep.planning import costs
+from probesweep.planning.changes import changes
 from probesweep.planning.plan import Plan
+from probesweep.store.cleaning import size_in_words
 
-
-@dataclass(frozen=True)
-class Estimate:
-    download_bytes: int
-    embedding_bytes: int
-    peak_disk_bytes: int
-    gpu_seconds: float
-    cpu_extract_seconds: float
-    probe_seconds: float
-
-
-def estimate(plan: Plan) -> Estimate:
-    downloads: Counter[str] = Counter()
-    embeddings: Counter[str] = Counter()
-    on_gpu = on_cpu = 0.0
-    for name, job in plan.jobs_of("extract").items():
-        on_gpu += costs.JOB_START_SECONDS + job.seconds
-        for index, numbers in job.extract.items():
-            encoder, tasks = plan.checkpoints[index].encoder, [plan.tasks[number] for number in numbers]
-            if encoder.weights.kind == "hub" and not encoder.untrained and not encoder.weights.folder.is_dir():
-                downloads[name] = costs.download_bytes(encoder.weights.source, encoder.shape)
-            embeddings[name] += sum(costs.embedding_bytes(encoder.shape, task) for task in tasks)
-            on_cpu += costs.extract_seconds(encoder.shape, tasks, costs.CPU_FLOPS)
-
-    def peak(sizes: Counter[str], kept: bool) -> int:
-        return sum(size for _, size in sizes.most_common(None if kept else plan.study.max_checkpoints_on_disk))
-
-    return Estimate(
-        download_bytes=downloads.total(),
-        embedding_bytes=embeddings.total(),
-        peak_disk_bytes=peak(downloads, plan.study.keep_weights) + peak(embeddings, plan.study.keep_embeddings),
-        gpu_seconds=on_gpu,
-        cpu_extract_seconds=on_cpu,
-        probe_seconds=sum(
-            job.seconds + job.threads * costs.JOB_START_SECONDS for job in plan.jobs_of("probe").values()
-        ),
-    )
-
-
-def size_in_words(size: float) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+QUEUE_WAIT_MINUTES = 10
+FILES_A_JOB = 4  # its own file, its output, a log and a benchmark
 
 
 def _duration(seconds: float) -> str:
     return f"{seconds / 3600:,.1f} hours" if seconds >= 3600 else f"{seconds / 60:.1f} minutes"
 
 
-def describe(plan: Plan) -> str:
-    study, cost = plan.study, estimate(plan)
-    jobs = Counter(name.partition("/")[0] for name in plan.jobs)
-    cells = len(plan.tasks) * sum(len(s.layers if s else [0]) * len(plan.measures_for(s)) for s in plan.subjects())
-    to_do = sum(len(layers) for job in plan.jobs.values() for layers in job.cells.values())
-    free = shutil.disk_usage(next(p for p in (plan.store_root, *plan.store_root.parents) if p.exists())).free
-    trained = sum(not checkpoint.encoder.untrained for checkpoint in plan.checkpoints)
-    few_at_a_time = f"deleted once used, {study.max_checkpoints_on_disk} checkpoints at a time"
+def wall_seconds(plan: Plan, queue_wait_minutes: float) -> float:
+    """The longest chain of jobs, if the cluster has room for all that are ready and downloads take turns."""
+    ends: dict[str, float] = {}
+    line_is_free = 0.0
+    for job in plan.jobs:
+        start = max((ends.get(path, 0) for paths in job.inputs.values() for path in paths), default=0)
+        if job.rule == "download":
+            start = max(start, line_is_free)
+            line_is_free = start + job.seconds
+        ends[plan.graph.output(job)] = start + job.seconds + 60 * queue_wait_minutes * (job.rule in costs.START_SECONDS)
+    return max(ends.values(), default=0)
+
+
+def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
+    resolved, packing, lacks = plan.resolved, plan.packing, plan.survey.lacks
+    study, root = resolved.study, plan.store.root
+    jobs, expected, requested = Counter(job.rule for job in plan.jobs), Counter[str](), Counter[str]()
+    for job in plan.jobs:
+        units = job.threads if job.rule == "probe" else 1
+        expected[job.rule] += round(units * job.seconds)
+        requested[job.rule] += units * 60 * job.minutes
+    cell_files = [len(layers) for lack in lacks for probing in lack.probings for layers in probing.layers.values()]
+    cells = sum(cell_files) + sum(map(len, plan.survey.stored.values()))
+    embedded, scored = sum(len(lack.embed) for lack in lacks), sum(len(lack.score_pairs) for lack in lacks)
+    # Each file of vectors or pair scores has a link beside it.
+    files = len(cell_files) + 2 * (embedded * study.keep_embeddings + scored) + FILES_A_JOB * len(plan.jobs)
+    flops = sum(costs.extract_flops(a.checkpoint.encoder.shape, a.embed, a.score_pairs) for a in lacks if a.checkpoint)
+    peak = packing.kept_bytes + packing.peak_transient_bytes
+    free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
+    trained, fate = sum(not c.encoder.untrained for c in resolved.checkpoints), ["deleted once used", "kept"]
+    changed = changes(resolved)
     lines = [
-        f"Study {study.name}: {len(study.models)} model(s), {trained:,} checkpoint(s), {len(plan.tasks)} task(s)",
-        f"  cells       {to_do:,} to run, of {cells:,}",
+        f"Study {study.name}: {len(study.models)} model(s), {trained:,} checkpoint(s), {len(study.tasks)} task(s)",
+        *([] if changed is None else [f"  changed     {'; '.join(changed) or 'nothing since the last results'}"]),
+        f"  cells       {sum(cell_files):,} to run, of {cells:,}",
         f"  jobs        {jobs['extract']:,} extract, {jobs['probe']:,} probe; "
         f"on this host {jobs['download']:,} download, {jobs['task']} task, {jobs['train']} train",
-        f"  downloads   about {size_in_words(cost.download_bytes)}, "
-        + ("kept" if study.keep_weights else few_at_a_time),
-        f"  embeddings  {size_in_words(cost.embedding_bytes)}, " + ("kept" if study.keep_embeddings else few_at_a_time),
-        f"  disk        {size_in_words(cost.peak_disk_bytes)} more at the peak; "
-        f"{size_in_words(free)} free in {plan.store_root}",
-        f"  extraction  roughly {_duration(cost.gpu_seconds)} of GPU, "
-        f"or {_duration(cost.cpu_extract_seconds)} of CPU cores",
-        f"  probes      roughly {_duration(cost.probe_seconds)} of CPU cores",
+        f"  downloads   about {size_in_words(sum(a.weight_bytes for a in packing.loads))}, {fate[study.keep_weights]}",
+        f"  embeddings  {size_in_words(sum(a.vector_bytes for a in packing.loads))}, {fate[study.keep_embeddings]}",
+        f"  disk        {size_in_words(peak)} more at the peak; {size_in_words(free)} free in {root}",
+        f"  files       about {files:,} more",
+        f"  extraction  roughly {_duration(expected['extract'])} of GPU, "
+        f"or {_duration(flops / costs.CPU_FLOPS)} of CPU cores",
+        f"  probes      roughly {_duration(expected['probe'])} of CPU cores",
+        f"  requests    {_duration(requested['extract'])} of GPU, and {_duration(requested['probe'])} of CPU cores",
+        f"  wall time   roughly {_duration(wall_seconds(plan, queue_wait_minutes))} on a cluster "
+        f"where each job waits {queue_wait_minutes:g} minutes in the queue",
     ]
-    warnings = list(plan.warnings)
-    if cost.peak_disk_bytes > free:
-        warnings.append("the store may run out of space. Set `store` to a larger disk, or `keep_embeddings: false`.")
+    warnings = list(resolved.warnings)
+    if peak > free:
+        warnings.append("the store may run out of space. Set `max_disk`, `keep_embeddings: false` or another `store`.")
     return "\n".join([*lines, *(f"Warning: {warning}" for warning in warnings)])

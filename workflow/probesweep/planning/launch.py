@@ -1,162 +1,133 @@
-"""One run of a study: freezing its plan, and keeping results/ from showing anything stale meanwhile."""
+"""One run of a study: writing its jobs' files, and keeping results/ from showing anything stale meanwhile."""
 
 import os
-import secrets
-import socket
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import psutil
-
-from probesweep.atomic import remove, write_text
+from probesweep.atomic import remove
 from probesweep.errors import ProbesweepError
 from probesweep.formats import read_record, write_record
+from probesweep.planning import controllers
 from probesweep.planning.estimate import describe
 from probesweep.planning.plan import Plan
-from probesweep.planning.resolve import plan_study
 from probesweep.report.figure_index import figures_are_whole
 from probesweep.results.file_names import COMPARISON_FILES, RESULT_FILES, TABLES
-from probesweep.store.cells import is_whole_parquet
-from probesweep.store.layout import slug
-from probesweep.store.registry import register
+from probesweep.store.cleaning import needs, record_path
+from probesweep.store.graph import ENDED, OUTPUTS
+from probesweep.store.jobs import failure_notes
+from probesweep.store.parquet import is_intact
 from probesweep.store.tasks import find_rows, write_rows
 
-STATE = Path(".snakemake/probesweep")
-DEFAULT_STUDY = Path("config.yaml")
-POINTER_KEY = "probesweep_launch"
+REASONS_SHOWN = 10
 
 
-def _controller_is_dead(folder: Path) -> bool:
-    record = read_record(folder / "controller.json")
-    if record is None or record["host"] != socket.gethostname():
-        return False
-    try:
-        process = psutil.Process(record["pid"])
-        return bool(process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - record["started"]) > 5)
-    except psutil.NoSuchProcess:
-        return True
-
-
-@dataclass(frozen=True)
 class Launch:
-    plan: Plan
-    folder: Path
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.resolved, self.store = plan, plan.resolved, plan.store
+        self.results, self.folder = self.resolved.results, self.store.runs / plan.run
+        # The tables' input. Snakemake remakes them whenever its content is new.
+        if not self.results_are_current or not Path(plan.graph.study).exists():
+            self.resolved.save(Path(plan.graph.study), written=str(time.time_ns()))
 
-    @classmethod
-    def new(cls, study_files: Sequence[str | Path], overrides: Mapping[str, Any]) -> "Launch":
-        if len(study_files) > 1:
-            raise ProbesweepError("A study is one file: give --configfile once.")
-        plan = plan_study(Path(os.path.relpath(study_files[0])) if study_files else DEFAULT_STUDY, overrides)
-        launch = cls(plan, STATE / "launches" / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
-        if not launch.results_are_current() or not launch.trigger.exists():
-            write_text(launch.trigger, launch.folder.name)
-        return launch
-
-    @classmethod
-    def resume(cls, folder: str) -> "Launch":
-        """The launch as a cluster job sees it, whatever has become of the study file."""
-        return cls(Plan.thaw(Path(folder, "plan.json")), Path(folder))
-
-    @staticmethod
-    def all_controllers_died() -> bool:
-        """Whether earlier runs here were killed, and none can still be running."""
-        folders = [path.parent for path in STATE.glob("launches/*/controller.json")]
-        return bool(folders) and all(map(_controller_is_dead, folders))
-
-    @staticmethod
-    def running_plans() -> list[Plan]:
-        """Of the runs in this working folder that may still be going."""
-        folders = [path.parent for path in STATE.glob("launches/*/controller.json")]
-        return [
-            Plan.thaw(f / "plan.json") for f in folders if not _controller_is_dead(f) and (f / "plan.json").exists()
-        ]
-
-    @property
-    def frozen(self) -> Path:
-        return self.folder / "plan.json"
-
-    @property
-    def pointer(self) -> Path:
-        """The config file that cluster jobs get in place of the study."""
-        return self.folder / "config.json"
-
-    @property
-    def trigger(self) -> Path:
-        """An input of the tables, rewritten whenever they are out of date."""
-        return STATE / "triggers" / f"{slug(self.plan.study.name)}.{self.plan.digest()}"
-
-    def receipt(self, job: str) -> Path:
-        """A job's output for Snakemake, which deletes outputs on failure and so must never own a stored file."""
-        return self.folder / f"{job}.done"
-
+    @cached_property
     def results_are_current(self) -> bool:
-        results = self.plan.results
-        provenance = read_record(results / "provenance.json") or {}
+        results, study = self.results, self.resolved.study
         report, figures = results / "report.html", results / "figures"
-        compares = any(not probe.makes_code for probe in self.plan.study.probes)
+        compares = not all(probe.makes_code for probe in study.probes)
         return (
             not self.plan.jobs
-            and provenance.get("digest") == self.plan.digest()
-            and all(is_whole_parquet(results / f"{table}.parquet") for table in TABLES)
+            and (read_record(results / "provenance.json") or {}).get("digest") == self.resolved.digest
+            and all(is_intact(results / f"{table}.parquet") for table in TABLES)
             and (not compares or all((results / name).exists() for name in COMPARISON_FILES))
             and (not figures.exists() or figures_are_whole(figures))
             and (not report.exists() or report.read_bytes().rstrip().endswith(b"</html>"))
         )
 
+    @property
+    def summary(self) -> str:
+        return describe(self.plan)
+
     def _set_results_aside(self) -> None:
-        results = self.plan.results
-        if stale := [results / name for name in RESULT_FILES if (results / name).exists()]:
-            previous = results / "previous"
+        if stale := [self.results / name for name in RESULT_FILES if (self.results / name).exists()]:
+            previous = self.results / "previous"
             previous.mkdir(exist_ok=True)
             for name in RESULT_FILES:
                 remove(previous / name)
             for path in stale:
                 path.replace(previous / path.name)
 
+    def _sweep(self) -> None:
+        """Delete what earlier runs left and this one does not need. Their jobs' files stay, for their logs' sake."""
+        lacks, graph = self.plan.survey.lacks, self.plan.graph
+        needed = {probing.wanted.folder for lack in lacks for probing in lack.probings}
+        needed |= {o.key for a in lacks if a.needs_weights and a.checkpoint for o in a.checkpoint.encoder.origins}
+        for path in self.store.transient.glob("*"):
+            if path.name not in needed:
+                remove(path)
+        for path in self.store.runs.glob("*/" + OUTPUTS["probe"].format(name="**/*")):
+            if str(path.relative_to(self.store.runs)) not in graph.jobs:
+                remove(path)
+
+    def write_jobs(self) -> None:
+        """From here on, no edit of the study or of a task's file reaches a job."""
+        for task in self.resolved.tasks:
+            if task.rows and not find_rows(self.store.task(task.fingerprint)):
+                write_rows(self.store.task(task.fingerprint), task.rows)
+        for job in self.plan.jobs:
+            spec = self.plan.specs[job.key]()
+            spec.save(self.store.runs / job.spec)
+            job.holds = spec.holds() if job.rule != "download" else {}
+
     def begin(self) -> str:
         """Prepare a real run, and say what it will cost."""
-        plan = self.plan
-        for old in STATE.glob("launches/*/controller.json"):
-            if _controller_is_dead(old.parent):
-                old.unlink()
-        controller = {
-            "host": socket.gethostname(),
-            "pid": os.getpid(),
-            "started": psutil.Process().create_time(),
-        }
-        write_record(self.folder / "controller.json", controller)
-        for task in plan.tasks:
-            if task.rows and not find_rows(plan.store.task(task.fingerprint)):
-                write_rows(plan.store.task(task.fingerprint), task.rows)
-        plan.freeze(self.frozen)
-        write_record(self.pointer, {POINTER_KEY: str(self.folder)})
-        register(plan)
-        if not self.results_are_current():
+        summary = self.summary
+        controllers.announce(self.store.root, needs(self.resolved))
+        try:
+            write_record(record_path(self.store), needs(self.resolved))
+            self._sweep()
+            self.write_jobs()
+        except OSError as error:
+            # A store that holds every cell may be read-only.
+            if self.plan.jobs:
+                controllers.withdraw()
+                raise ProbesweepError(f"There is work to do, but the store cannot be written: {error}") from error
+        self.plan.graph.save(self.plan.graph_file)
+        if not self.results_are_current:
             self._set_results_aside()
-        return describe(plan)
+        return summary
+
+    def _end(self) -> None:
+        controllers.withdraw()
+        if os.access(self.store.runs, os.W_OK):
+            self.plan.graph.save(self.store.runs / ENDED)
 
     def succeed(self) -> str:
-        remove(self.folder)
-        results = self.plan.results
-        if not (results / "report.html").exists():
-            return f"Done. Results are in {results}/."
+        self._end()
+        remove(self.plan.graph_file)
+        # A run may stop early on purpose, as with `--until extract`.
+        if (self.results / "provenance.json").exists():
+            remove(self.store.transient)
+        if not (self.results / "report.html").exists():
+            return "\n".join([*self._failures(), f"Done. Results are in {self.results}/."])
         for name in RESULT_FILES:
-            remove(results / "partial" / name)
+            remove(self.results / "partial" / name)
+        results = self.results
         return f"Scores:  {results}/scores.parquet\nFigures: {results}/figures/\nReport:  {results}/report.html"
 
+    def _failures(self) -> list[str]:
+        notes = sorted(self.folder.glob(str(failure_notes(Path("jobs/**/*.json")))))
+        notes += filter(Path.exists, [failure_notes(Path(self.plan.graph.study))])
+        reasons = list(dict.fromkeys(line for path in notes for line in (read_record(path) or {}).get("reasons", ())))
+        more = [f"... and {len(reasons) - REASONS_SHOWN} more."] if len(reasons) > REASONS_SHOWN else []
+        return [*(f"Failed: {reason}" for reason in reasons[:REASONS_SHOWN]), *more]
+
     def fail(self) -> str:
-        """The frozen plan stays, so that a failed job's command can be run again by hand."""
-        remove(self.folder / "controller.json")
-        failures = [path for path in sorted(self.folder.rglob("*.error")) if not path.with_suffix(".done").exists()]
-        reasons = list(dict.fromkeys(path.read_text("utf-8") for path in failures))
-        shown = [*reasons[:10], *([f"... and {len(reasons) - 10} more."] if len(reasons) > 10 else [])]
-        return "\n".join(
-            [
-                *(f"Failed: {reason}" for reason in shown),
-                f"The run is incomplete; logs are in {self.plan.results}/logs/. Finished work is kept: run the same "
-                "command to go on, or `probesweep partial STUDY.yaml` for tables and figures of what there is.",
-            ]
+        with suppress(Exception):  # a full disk must not hide its own message
+            self._end()
+        advice = (
+            f"The run is incomplete; logs are in {self.results}/logs/. Finished work is kept: run the same command "
+            "to go on, or `probesweep partial STUDY.yaml` for tables and figures of what there is."
         )
+        return "\n".join([*self._failures(), advice])

@@ -1,119 +1,213 @@
-"""A study with everything resolved, and the jobs that it still needs. Jobs read a frozen copy of it."""
+"""From the missing work to jobs, each with the files that it waits for."""
 
-from functools import cached_property
+import os
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel, Field
+from probesweep.planning import costs
+from probesweep.planning.missing import Lack, Probing, Survey
+from probesweep.planning.packing import PROBE_THREADS, Load, Packing
+from probesweep.store.cells import mask_of
+from probesweep.store.checkpoints import Origin
+from probesweep.store.graph import ENDED, OUTPUTS, Graph, Job
+from probesweep.store.identical import Sibling
+from probesweep.store.jobs import Cells, Extraction, ExtractJob, JobSpec, ProbeJob, TaskJob, TrainJob
+from probesweep.store.layout import slug
+from probesweep.store.parquet import is_whole
+from probesweep.store.resolved import ResolvedStudy
+from probesweep.store.tasks import find_rows
 
-from probesweep import __version__
-from probesweep.atomic import write_text
-from probesweep.environment import package_versions
-from probesweep.errors import ProbesweepError
-from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
-from probesweep.formats import read_record, write_record
-from probesweep.probes.kinds import versions
-from probesweep.probes.measure import Measure
-from probesweep.store.checkpoints import Checkpoint
-from probesweep.store.layout import Store
-from probesweep.store.study import Study
-from probesweep.tasks.task import Task
-
-Rule = Literal["task", "train", "download", "extract", "probe"]
-# Stands where an encoder's fingerprint would, for the cells that need no model.
-BAG_OF_WORDS = fingerprint("bag_of_words", STAGE_VERSIONS["bag_of_words"])
+EXTRACT_THREADS = 16
+STATE = Path(".snakemake/probesweep")
 
 
-def results_folder(study: Study) -> Path:
-    return Path("results", study.name)
+def _short(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
-class Job(BaseModel):
-    after: list[str] = []  # the jobs that it waits for
-    holder: str | None = None  # the checkpoint whose files it needs on disk
-    seconds: float = 0  # expected, summed over threads
-    mem_mb: int = 0
-    threads: int = 1
-    # What to do; each rule reads its own fields. Numbers are places in the plan's lists.
-    tasks: list[int] = []
-    task: int | None = None
-    checkpoint: int | None = None
-    extract: dict[int, list[int]] = {}  # checkpoint: tasks
-    cells: dict[int, list[int]] = {}  # measure: layers
+def _range(first: object, last: object) -> str:
+    return slug(str(first)) if first == last else f"{slug(str(first))}~{slug(str(last))}"
 
 
-class Plan(BaseModel):
-    study: Study
-    store_root: Path
-    store_user: str
-    tasks: list[Task]
-    checkpoints: list[Checkpoint]
-    measures: list[Measure]
-    warnings: list[str]
-    stage_versions: dict[str, int | str] = Field(default_factory=lambda: STAGE_VERSIONS | versions())
-    launched_with: dict[str, str] = Field(default_factory=lambda: package_versions(["snakemake"]))
-    jobs: dict[str, Job] = {}  # by "<rule>/<its wildcards>"
-    jobs_file: Path | None = None  # where a thawed plan finds them, one at a time
+def _name(first: Lack | Probing, last: Lack | Probing) -> str:
+    """The wildcards for the model and the checkpoints. No slug starts with an underscore."""
+    a, b = (item.checkpoint if isinstance(item, Lack) else item.wanted.checkpoint for item in (first, last))
+    if a is None or b is None:
+        return "_controls/bag_of_words"
+    return f"{_range(a.model, b.model)}/{_range(a.name, b.name)}"
 
-    @cached_property
-    def store(self) -> Store:
-        return Store(self.store_root, self.store_user, self.study.keep_weights, self.study.keep_embeddings)
 
-    @property
-    def results(self) -> Path:
-        return results_folder(self.study)
+def _cells(probing: Probing) -> Cells:
+    wanted = probing.wanted
+    subject, task = str(wanted.checkpoint or "bag of words"), wanted.task.name
+    return Cells(subject=subject, encoder=wanted.folder, task=task, vectors=probing.vectors, layers=probing.layers)
 
-    @cached_property
-    def probe_threads(self) -> int:
-        one_layer = self.study.layers_per_job == 1 or all(len(c.layers) == 1 for c in self.checkpoints)
-        return 1 if one_layer and len(self.measures) == 1 else 2
 
-    def job(self, name: str) -> Job:
-        if name not in self.jobs and self.jobs_file:
-            with self.jobs_file.open() as lines:
-                if line := next((line for line in lines if line.startswith(f"{name}\t")), None):
-                    self.jobs[name] = Job.model_validate_json(line.partition("\t")[2])
-        if name not in self.jobs:
-            raise ProbesweepError(f"This launch has no job {name}.")
-        return self.jobs[name]
+class Plan:
+    def __init__(self, resolved: ResolvedStudy, cores: int | None = None, forced: Collection[str] = ()) -> None:
+        self.resolved, self.store, self._cores = resolved, resolved.store, cores
+        self.survey = Survey(resolved, forced)
+        self.packing = Packing(resolved, self.survey.lacks, cores)
+        numbers = [int(path.name[4:]) for path in self.store.runs.glob("run-*") if path.name[4:].isdecimal()]
+        self.run = f"run-{max(numbers, default=0) + 1}"
+        self.graph_file = STATE / "graphs" / f"{self.store.user}.{self.run}.json"
+        study = resolved.study
+        self.graph = Graph(
+            results=str(resolved.results),
+            runs=_short(self.store.runs),
+            study=str(STATE / f"{slug(study.name)}.{resolved.digest}.json"),
+            figure_format=study.figures.formats[0],
+            keeps_vectors=study.keep_embeddings,
+        )
+        self.jobs: list[Job] = []  # this run's, each after those that it waits for
+        self.specs: dict[str, Callable[[], JobSpec]] = {}  # made only for a real run
+        self._earlier = getattr(Graph.load(self.store.runs / ENDED), "jobs", {})
+        self._extracted = {
+            name: self.graph.output(job)
+            for job in self._earlier.values()
+            if job.rule == "extract" and Path(self.graph.output(job)).is_dir()
+            for name in job.holds
+        }
+        self._trained: dict[str, str] = {}
+        self._tables: dict[str, list[str]] = defaultdict(list)
+        # Everything waits for the data, so that a missing file stops the run before it costs anything.
+        self._data = self._add_task_job()
+        self._add_batches()
+        self._keep_earlier_jobs()
 
-    def jobs_of(self, rule: Rule) -> dict[str, Job]:
-        return {name: job for name, job in self.jobs.items() if name.partition("/")[0] == rule}
+    def forcing(self, rules: Collection[str]) -> "Plan":
+        """The plan in which what these rules made before does not count."""
+        return Plan(self.resolved, self._cores, rules) if OUTPUTS.keys() & set(rules) else self
 
-    def measures_for(self, checkpoint: Checkpoint | None) -> list[int]:
-        """Controls are not crossed: the bag of words and untrained models get true labels only."""
-        is_control = checkpoint is None or checkpoint.encoder.untrained
-        return [index for index, measure in enumerate(self.measures) if not (is_control and measure.needs_model)]
+    def _add(self, job: Job, spec: Callable[[], JobSpec]) -> str:
+        job.seconds += costs.START_SECONDS.get(job.rule, 0)
+        job.minutes = costs.requested_minutes(job.rule, job.seconds)
+        self.jobs.append(job)
+        self.graph.jobs[job.key], self.specs[job.key] = job, spec
+        return self.graph.output(job)
 
-    def subjects(self) -> list[Checkpoint | None]:
-        """All that is probed. None is the bag of words."""
-        return [*self.checkpoints, *([None] if "bag_of_words" in self.study.controls else [])]
+    def _add_task_job(self) -> list[str]:
+        built = [task for task in self.resolved.tasks if task.recipe]
+        tasks = [task for task in built if not find_rows(self.store.task(task.fingerprint))]
+        if not tasks:
+            return []
+        self._tables["new"].append(
+            self._add(Job("task", self.run, ""), partial(TaskJob, store=self.store, tasks=tasks))
+        )
+        return self._tables["new"][-1:]
 
-    def digest(self) -> str:
-        """Changes whenever the tables would."""
-        return fingerprint(
-            __version__,
-            self.study.model_dump(mode="json"),
-            [(c.name, c.step, c.tokens, c.encoder.fingerprint, c.pinned_weights) for c in self.checkpoints],
-            [(task.fingerprint, task.label_counts, task.sources) for task in self.tasks],
-            [measure.fingerprint for measure in self.measures],
-            BAG_OF_WORDS,
-            self.warnings,
+    def _add_batches(self) -> None:
+        lanes: list[list[str]] = [[] for _ in range(self.packing.lanes)]
+        for batch in self.packing.batches:
+            takes_room = any(load.transient_bytes for load in batch)
+            room = lanes.pop(0) if takes_room else []
+            vectors = self._add_extraction(batch, room) if batch[0].seconds else []
+            cells = [self._add_probe_job(probings, vectors) for probings in self.packing.probe_jobs(batch)]
+            self._tables["new"] += [*cells, *(vectors if "pair_accuracy" in self.resolved.study.analyses else ())]
+            if takes_room:
+                lanes.append(room * (not vectors) + (vectors if self.store.keep_embeddings else cells or vectors))
+
+    def _add_training(self, model: str, origin: Origin) -> str:
+        if (key := origin.folder.parent.name) not in self._trained:
+            spec = partial(TrainJob, store=self.store, origin=origin)
+            self._trained[key] = self._add(Job("train", self.run, slug(model)), spec)
+        return self._trained[key]
+
+    def _add_extraction(self, batch: list[Load], room: list[str]) -> list[str]:
+        loaded = [(lack, c) for load in batch for lack in load.lacks if lack.needs_weights and (c := lack.checkpoint)]
+        name, spec = _name(loaded[0][0], loaded[-1][0]), partial(self._extract_spec, [lack for lack, _ in loaded])
+        origins = [(c.model, origin) for _, c in loaded for origin in c.encoder.origins]
+        weights = [self._add_training(m, o) for m, o in origins if o.kind == "trained" and o.part == "model"]
+        if any(origin.kind == "hub" for _, origin in origins):
+            seconds = sum(load.weight_bytes for load in batch) / costs.HUB_BYTES_PER_SECOND
+            inputs = {"tasks": self._data, "room": room}
+            weights.append(self._add(Job("download", self.run, name, inputs, seconds=seconds), spec))
+        inputs = {"tasks": self._data, "room": room, "weights": list(dict.fromkeys(weights))}
+        job = Job("extract", self.run, name, inputs, seconds=sum(load.seconds for load in batch))
+        job.mem_mb = max(costs.extract_mem_mb(c.encoder.shape, lack.embed) for lack, c in loaded)
+        flops = sum(costs.extract_flops(c.encoder.shape, lack.embed, lack.score_pairs) for lack, c in loaded)
+        # A tiny model's job is all start-up, which uses one core.
+        job.threads = EXTRACT_THREADS if flops / costs.CPU_FLOPS > costs.START_SECONDS["extract"] / 2 else 1
+        return [self._add(job, spec)]
+
+    def _extract_spec(self, lacks: list[Lack]) -> ExtractJob:
+        own = [
+            Extraction(checkpoint=lack.checkpoint, embed=lack.embed, score_pairs=lack.score_pairs)
+            for lack in lacks
+            if lack.checkpoint
+        ]
+
+        def keys(among: Iterable[Lack]) -> Counter[str]:
+            return Counter(
+                o.key for a in among if a.needs_weights and a.checkpoint for o in a.checkpoint.encoder.origins
+            )
+
+        elsewhere, models = keys(self.survey.lacks) - keys(lacks), {item.checkpoint.model for item in own}
+        return ExtractJob(
+            store=self.store,
+            redo_before=time.time() * self.survey.redo_vectors,
+            extractions=own,
+            siblings={m: [Sibling.of(c) for c in self.resolved.checkpoints if c.model == m] for m in models},
+            shared=[key for key in keys(lacks) if key in elsewhere],
         )
 
-    def freeze(self, path: Path) -> None:
-        """The jobs go in a file of their own, so that no job has to load those of a whole study."""
-        write_text(
-            path.with_suffix(".jobs"), "".join(f"{n}\t{job.model_dump_json()}\n" for n, job in self.jobs.items())
-        )
-        write_record(path, self.model_dump(mode="json", exclude={"jobs"}))
+    def _add_probe_job(self, probings: list[Probing], extracted: list[str]) -> str:
+        first, last = probings[0], probings[-1]
+        lowest, highest = min(map(min, first.layers.values())), max(map(max, last.layers.values()))
+        name = f"{_name(first, last)}/{_range(first.wanted.task.name, last.wanted.task.name)}/{_range(lowest, highest)}"
+        vectors = dict.fromkeys(extracted)
+        for probing in probings:
+            if probing.stored:
+                # A job may delete what is transient, so it names the folder.
+                path = probing.stored.parent if probing.stored.is_relative_to(self.store.transient) else probing.stored
+                vectors[self._extracted.get(probing.vectors or "") or _short(path)] = None
+        job = Job("probe", self.run, name, {"tasks": self._data, "vectors": list(vectors)})
+        job.threads = min(PROBE_THREADS, sum(len(layers) for p in probings[:2] for layers in p.layers.values()))
+        job.seconds = sum(probing.seconds for probing in probings) / job.threads
+        job.mem_mb = costs.probe_mem_mb(max(p.prices[m].memory_bytes for p in probings for m in p.layers), job.threads)
+        return self._add(job, partial(self._probe_spec, probings))
 
-    @classmethod
-    def thaw(cls, path: Path) -> "Plan":
-        record = read_record(path)
-        if record is None:
-            raise ProbesweepError(f"The frozen study {path} is gone. Run Snakemake again, without --no-hooks.")
-        plan = cls.model_validate(record | {"jobs_file": path.with_suffix(".jobs")})
-        if plan.stage_versions != STAGE_VERSIONS | versions():
-            raise ProbesweepError("probesweep was upgraded after this job was planned. Run Snakemake again.")
-        return plan
+    def _probe_spec(self, probings: list[Probing]) -> ProbeJob:
+        readers = defaultdict(list)
+        if not self.store.keep_embeddings:
+            names = {probing.vectors for probing in probings}
+            for probing in (p for lack in self.survey.lacks for p in lack.probings if p.vectors in names):
+                readers[probing.vectors or ""].append(_cells(probing))
+        return ProbeJob(
+            store=self.store,
+            redo_before=time.time() * self.survey.redo_cells,
+            cells=list(map(_cells, probings)),
+            tasks={task.name: task for task in self.resolved.tasks},
+            measures=self.resolved.measures,
+            readers=readers,
+        )
+
+    def _still_serves(self, job: Job) -> bool:
+        """The store has the last word: an output that holds a cell which the store lacks is dropped."""
+        stored, missing, holds = self.survey.stored, self.survey.missing, job.holds.items()
+        return (
+            any(mask & mask_of(stored.get(key, ())) for key, mask in holds)
+            and not any(mask & missing.get(key, 0) for key, mask in holds)
+            and is_whole(self.graph.output(job))
+        )
+
+    def _keep_earlier_jobs(self) -> None:
+        graph, served = self.graph, defaultdict[str, int](int)
+        for job in filter(self._still_serves, self._earlier.values()):
+            graph.jobs[job.key] = job
+            self._tables["earlier"].append(graph.output(job))
+            for key, mask in job.holds.items():
+                served[key] |= mask
+        stored = {p for key, files in self.survey.stored.items() for n, p in files.items() if not served[key] >> n & 1}
+        self._tables["earlier"] += sorted(map(_short, stored))
+        graph.table_inputs = dict(self._tables)
+        pending = list(graph.jobs.values())
+        while pending:
+            for path in chain(*pending.pop().inputs.values()):
+                if (key := path.removeprefix(f"{graph.runs}/")) in self._earlier and key not in graph.jobs:
+                    graph.jobs[key] = self._earlier[key]
+                    pending.append(self._earlier[key])

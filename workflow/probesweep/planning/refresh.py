@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator
 from probesweep.errors import ProbesweepError, suggestion
 from probesweep.formats import write_record
 from probesweep.models.hub import Hub, MissingRevisionError
+from probesweep.planning.datasets import refresh_datasets
 from probesweep.planning.origins import hub_key
-from probesweep.planning.plan import Plan
 from probesweep.store.locks import read_lock
+from probesweep.store.resolved import ResolvedStudy
 
 
-def refresh(plan: Plan, models: Collection[str] = ()) -> Iterator[str]:
+def refresh(plan: ResolvedStudy, models: Collection[str] = ()) -> Iterator[str]:
     """Yields a line for each revision that moved. What was stored for the old commit stays."""
     if plan.study.pin:
         raise ProbesweepError("This study has a `pin`, which decides its commits. Drop that first.")
@@ -35,3 +36,5 @@ def refresh(plan: Plan, models: Collection[str] = ()) -> Iterator[str]:
                 write_record(store.refreshed(key), {"commit": commit})
                 store.shape(origin.source, origin.revision).unlink(missing_ok=True)
                 yield f"{origin.source} at '{origin.revision}' moved from {known[:12]} to {commit[:12]}."
+    if not models:
+        yield from refresh_datasets(plan.study.tasks, store)

@@ -1,64 +1,76 @@
-"""From a study file to a plan. Whatever can be wrong before a job runs is refused here."""
+"""From a study file to a resolved study. Whatever can be wrong before a job runs is refused here."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
 from probesweep.planning.checkpoints import resolve_model
-from probesweep.planning.paths import locate
-from probesweep.planning.pending import pending_jobs
+from probesweep.planning.paths import expand, locate
 from probesweep.planning.pins import Pins
-from probesweep.planning.plan import Plan, results_folder
 from probesweep.planning.tasks import resolve_task
 from probesweep.planning.warnings import model_warnings, pin_warnings, task_warnings
-from probesweep.probes.measure import Measure
-from probesweep.store.identical import Sibling, find_twins
+from probesweep.probes.measure import LabelControl, Measure
+from probesweep.store.checkpoints import Checkpoint
 from probesweep.store.layout import Store
+from probesweep.store.resolved import ResolvedStudy, results_folder
 from probesweep.store.study import Study, load_study
 from probesweep.tasks.task import Task
 
 
-def _check_task(task: Task, study: Study, pins: Pins) -> None:
+def _check_task(task: Task, study: Study, pins: Pins, checkpoints: list[Checkpoint]) -> None:
     try:
         if pins.tasks.get(task.name, task.fingerprint) != task.fingerprint:
             raise ProbesweepError("its rows are not the pinned ones. Restore them, or drop `pin`.")
         for probe in study.probes:
             probe.check(task)
+        if task.pooling == "cls" and (causal := next((c for c in checkpoints if c.encoder.shape.causal), None)):
+            raise ProbesweepError(
+                f"`pooling: cls` makes no sense for the causal model '{causal.model}', whose first token sees nothing "
+                "of the text. Use `last` or `mean`."
+            )
     except ProbesweepError as error:
         raise ProbesweepError(f"task '{task.name}': {error}") from error
 
 
-def resolve(study: Study, study_folder: Path) -> Plan:
-    root = Path(study.store).expanduser().absolute()
+def _idle_settings(study: Study, tasks: list[Task]) -> Iterator[str]:
+    if "pair_accuracy" in study.analyses and not any(task.minimal_pairs for task in tasks):
+        yield "pair_accuracy needs a task of minimal pairs, and the study has none."
+    if "control_task" in study.controls and not any(task.has_spans for task in tasks):
+        yield "control_task needs a task on words or spans, and the study has none."
+
+
+def resolve(study: Study, study_folder: Path) -> ResolvedStudy:
+    root = expand(study.store).absolute()
     if file := next(filter(Path.is_file, [root, *root.parents]), None):
         raise ProbesweepError(f"store: {file} is a file. Name a folder.")
+    for path in (root, Path.cwd()):
+        if set(str(path)) & set("{}<>"):
+            raise ProbesweepError(f"Snakemake reads braces and angle brackets as placeholders. Rename {path}.")
     # Relative, so that it stays the same when a folder moves with its store.
     user = fingerprint(os.path.relpath(results_folder(study).resolve(), root.resolve()))
     store = Store(root, user, study.keep_weights, study.keep_embeddings)
     pins = Pins.read(locate(study.pin, study_folder), results_folder(study)) if study.pin else Pins()
 
-    tasks = [resolve_task(spec, store, study_folder) for spec in study.tasks]
-    for task in tasks:
-        _check_task(task, study, pins)
+    tasks = [resolve_task(spec, store, study_folder, pins.task_files.get(spec.name, ())) for spec in study.tasks]
     checkpoints = [c for spec in study.models for c in resolve_model(spec, study, store, study_folder, pins)]
-    for twins in find_twins((Sibling.of(c), c.encoder.weights.weights_sha256) for c in checkpoints):
-        if twins.fatal:
-            raise ProbesweepError(str(twins))
+    for task in tasks:
+        _check_task(task, study, pins, checkpoints)
     measures = [
-        Measure(probe=probe, seed=seed, control="shuffled_labels" if shuffled else "none")
-        for shuffled in ((False, True) if "shuffled_labels" in study.controls else (False,))
+        Measure(probe=probe, seed=seed, control=control)
+        for control in get_args(LabelControl)
+        if control in ("none", *study.controls)
         for probe in study.probes
         for seed in study.seeds
     ]
     warnings = [*task_warnings(study, tasks), *model_warnings(study, checkpoints, store, study_folder)]
+    warnings += _idle_settings(study, tasks)
     warnings += pin_warnings(pins, tasks, checkpoints) if study.pin else ()
-    return Plan(
+    return ResolvedStudy(
         study=study,
-        store_root=root,
-        store_user=user,
+        store=store,
         tasks=tasks,
         checkpoints=checkpoints,
         measures=measures,
@@ -66,11 +78,9 @@ def resolve(study: Study, study_folder: Path) -> Plan:
     )
 
 
-def plan_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Plan:
+def resolve_file(path: Path, overrides: Mapping[str, Any] | None = None) -> ResolvedStudy:
     study = load_study(path, overrides)
     try:
-        plan = resolve(study, path.parent)
+        return resolve(study, path.parent)
     except ProbesweepError as error:
         raise ProbesweepError(f"{path}: {error}") from error
-    plan.jobs = pending_jobs(plan)
-    return plan

@@ -18,7 +18,7 @@ from probesweep.tasks.task import Task
 
 def task_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
     for task in tasks:
-        yield from (f"task '{task.name}': {warning}" for warning in (task.rows.warnings if task.rows else ()))
+        yield from (f"task '{task.name}': {warning}" for warning in task.warnings)
         yield from (f"task '{task.name}': {warning}" for probe in study.probes for warning in probe.check(task))
 
 

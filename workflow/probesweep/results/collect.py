@@ -1,54 +1,30 @@
 """Gathering exactly the cells that a study asks for, and refusing any that do not belong together."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
 from probesweep.formats import DamagedFileError
-from probesweep.layers import layer_group
-from probesweep.planning.plan import BAG_OF_WORDS, Plan
 from probesweep.probes.measure import Measure
-from probesweep.results.schema import BLOCKS, CELL_KEYS, FOLDS, LABELS, MODELS, SCORES
-from probesweep.store.cells import CellFolder, read_cells
-from probesweep.store.checkpoints import Checkpoint
-from probesweep.store.identical import Sibling, find_twins, locked_weights
+from probesweep.results import schema
+from probesweep.results.intervals import with_intervals_across_seeds
+from probesweep.results.layer_analyses import drift_rows, gather_analysis, geometry_rows
+from probesweep.results.pair_accuracy import gather_pairs
+from probesweep.results.subjects import Subject, faults
+from probesweep.store.gathered import Scores
+from probesweep.store.resolved import BAG_OF_WORDS, ResolvedStudy, Wanted
 from probesweep.store.tasks import find_rows
-from probesweep.tasks.task import Task
 
-KEYS = pa.schema([*CELL_KEYS, ("fingerprint", pa.string())])
-
-
-@dataclass
-class Subject:
-    """What was found for one checkpoint, or for the bag of words."""
-
-    checkpoint: Checkpoint | None
-    cells: pa.Table | None = None
-    extractions: dict[str, dict[str, Any]] = field(default_factory=dict)  # by task name
-    contents: set[str] = field(default_factory=set)
-    packages: set[tuple[str, str]] = field(default_factory=set)
-    processors: set[str] = field(default_factory=set)
-    missing: int = 0
-
-    def __str__(self) -> str:
-        return str(self.checkpoint or "bag of words")
-
-    def recorded(self, key: str) -> Any:
-        return next((extraction[key] for extraction in self.extractions.values()), None)
-
-    def note(self, task: Task, record: dict[str, Any]) -> None:
-        self.processors.add(record["processor"])
-        self.packages |= record["packages"].items()
-        if extraction := record["extraction"]:
-            self.extractions[task.name] = extraction
-            self.contents.add(extraction["content"])
-            self.packages |= extraction["packages"].items()
+KEYS = pa.schema([*schema.CELL_KEYS, ("fingerprint", pa.string()), ("family", pa.string()), ("row", pa.int64())])
 
 
 @dataclass(frozen=True)
@@ -59,34 +35,16 @@ class Collected:
     warnings: list[str]
 
 
-def _keys(plan: Plan, subject: Subject, task: Task, measure: Measure, layer: int) -> dict[str, Any]:
-    keys: dict[str, Any] = {
-        "study": plan.study.name,
-        "task": task.name,
-        "probe": measure.probe.name,
-        "probe_kind": measure.probe.kind,
-        "seed": measure.seed,
-    }
-    if (checkpoint := subject.checkpoint) is None:
+def _keys(study: str, subject: Subject, wanted: Wanted, measure: Measure, layer: int) -> dict[str, Any]:
+    task, encoder, probe = wanted.task, wanted.encoder, measure.probe
+    keys = subject.keys(study, task.name, layer) | {"probe": probe.name, "probe_kind": probe.kind, "seed": measure.seed}
+    if encoder is None:
         measured = fingerprint(BAG_OF_WORDS, task.fingerprint, measure.fingerprint)
         return keys | {"control": "bag_of_words", "fingerprint": measured}
-    encoder = checkpoint.encoder
     # From the files' content and not their address, so that it is the same in any store.
-    vectors = [
-        subject.recorded("content"),
-        encoder.dtype,
-        encoder.pooling,
-        encoder.max_length,
-        plan.study.tf32,
-    ]
+    vectors = [subject.recorded("content"), encoder.dtype, encoder.pooling, encoder.max_length, encoder.tf32]
+    vectors += ["chat_template"] if encoder.chat_template else []
     return keys | {
-        "model": checkpoint.model,
-        "checkpoint": checkpoint.name,
-        "step": checkpoint.step,
-        "tokens": checkpoint.tokens,
-        "layer": layer,
-        "n_layers": encoder.shape.n_layers,
-        "layer_group": layer_group(layer, encoder.shape.n_layers),
         "pooling": encoder.pooling,
         "dtype": encoder.dtype,
         "control": "untrained" if encoder.untrained else measure.control,
@@ -94,93 +52,90 @@ def _keys(plan: Plan, subject: Subject, task: Task, measure: Measure, layer: int
     }
 
 
-def _gather(plan: Plan, checkpoint: Checkpoint | None, partial: bool) -> Subject:
-    subject = Subject(checkpoint)
-    stored = CellFolder(plan.store.cells(checkpoint.encoder.fingerprint if checkpoint else BAG_OF_WORDS))
-    keys, rows = [], []
-    for task in plan.tasks:
-        for measure in (plan.measures[index] for index in plan.measures_for(checkpoint)):
-            files, opened = stored.layers(task.fingerprint, measure.fingerprint), {}
-            for layer in checkpoint.layers if checkpoint else [0]:
-                if layer in files and files[layer] not in opened:
-                    try:
-                        opened[files[layer]], record = read_cells(files[layer])
-                        subject.note(task, record)
-                    except DamagedFileError:
-                        if not partial:
-                            raise
-                        files = stored.layers(task.fingerprint, measure.fingerprint)
-                if (table := opened.get(files.get(layer))) is None:  # type: ignore[arg-type]
-                    subject.missing += 1
-                    continue
-                rows.append(table.slice(table["layer"].to_pylist().index(layer), 1))
-                keys.append(_keys(plan, subject, task, measure, layer))
-    if rows:
-        cells = pa.concat_tables(rows).combine_chunks().drop_columns("layer")
-        for column in (named := pa.Table.from_pylist(keys, KEYS)).schema:
-            cells = cells.append_column(column, named[column.name])
-        subject.cells = cells
-    return subject
+class _Gatherer:
+    def __init__(self, resolved: ResolvedStudy, outputs: Iterable[Path]) -> None:
+        self.resolved, self.scores = resolved, Scores(resolved.store, outputs)
+        self.damage: list[DamagedFileError] = []
+        paired = [task for task in resolved.tasks if task.minimal_pairs and "pair_accuracy" in resolved.study.analyses]
+        rows = {task.name: task.rows or find_rows(resolved.store.task(task.fingerprint)) for task in paired}
+        self.pair_groups = {name: np.array(found.groups[::2] if found else []) for name, found in rows.items()}
+
+    @contextmanager
+    def _past_damage(self, subject: Subject) -> Iterator[None]:
+        """Each damaged file is set aside, so that one more run remakes them all."""
+        try:
+            yield
+        except DamagedFileError as error:
+            self.damage.append(error)
+            subject.missing += 1
+
+    def _gather_scores(self, subject: Subject, wanted: Wanted, measure: Measure) -> None:
+        rows = self.scores.find(wanted.folder, wanted.task.fingerprint, measure.fingerprint, wanted.layers)
+        subject.missing += len(wanted.layers) - len(rows)
+        for record in {id(record): record for record in map(self.scores.record, rows.values())}.values():
+            subject.note(wanted.task.name, record)
+        study = self.resolved.study.name
+        keys = [_keys(study, subject, wanted, measure, layer) | {"row": row} for layer, row in rows.items()]
+        subject.rows.setdefault("scores", []).extend(keys)
+
+    def gather(self, subject: Subject) -> Subject:
+        for wanted in self.resolved.wanted(subject.checkpoint):
+            for measure in wanted.measures:
+                with self._past_damage(subject):
+                    if isinstance(measure, Measure):
+                        self._gather_scores(subject, wanted, measure)
+                    else:
+                        gather_analysis(self.resolved, subject, wanted, measure)
+        for task in self.resolved.pair_tasks(subject.checkpoint) if subject.checkpoint else ():
+            with self._past_damage(subject):
+                gather_pairs(self.resolved, subject, task, self.pair_groups[task.name])
+        return subject
 
 
-def _faults(plan: Plan, subjects: list[Subject]) -> Iterator[tuple[list[Checkpoint], str, bool]]:
-    """Checkpoints whose cells are in doubt, why, and whether they must stay out of the tables."""
-    # A checkpoint that was stopped for being a twin has no cells, only its lock.
-    found = {Sibling.of(c): s for s in subjects if (c := s.checkpoint)}
-    for twins in find_twins(
-        (c, s.recorded("weights_sha256") or locked_weights(plan.store, c)) for c, s in found.items()
-    ):
-        yield [c for twin in twins.checkpoints if (c := found[twin].checkpoint)], str(twins), twins.fatal
-    for subject in subjects:
-        if (checkpoint := subject.checkpoint) is None or subject.cells is None:
-            continue
-        if len(subject.contents) > 1:
-            folders = [
-                plan.store.cells(checkpoint.encoder.fingerprint),
-                plan.store_root / "embeddings" / checkpoint.encoder.fingerprint,
-            ]
-            cure = f"Delete {folders[0]} and {folders[1]}, and run again."
-            yield (
-                [checkpoint],
-                f"The stored cells of {checkpoint} come from different model files. {cure}",
-                True,
-            )
-        if checkpoint.pinned_weights not in (None, subject.recorded("weights_sha256")):
-            yield (
-                [checkpoint],
-                f"The weights of {checkpoint} are not the pinned ones. Drop `pin` to accept them.",
-                True,
-            )
-
-
-def _nested(cells: pa.Table, column: str, schema: pa.Schema) -> pa.Table:
+def _nested(cells: pa.Table, column: str, columns: pa.Schema) -> pa.Table:
     lists = cells[column].combine_chunks()
-    table = cells.select([name for name, _ in CELL_KEYS]).take(pc.list_parent_indices(lists))
+    table = cells.select([name for name, _ in schema.CELL_KEYS]).take(pc.list_parent_indices(lists))
     values = pa.Table.from_struct_array(lists.flatten())
-    return pa.table([*table.columns, *values.columns], schema=schema)
+    return pa.table([*table.columns, *values.columns], schema=columns)
 
 
-def _labels(plan: Plan) -> pa.Table:
+def _cell_tables(keys: pa.Table, scores: Scores) -> dict[str, pa.Table]:
+    found = scores.take(keys["row"].to_pylist())
+    columns = {name: table[name] for table in (keys, found) for name in table.column_names}
+    # Format 1 cells lack it.
+    beat = pc.greater(columns["compression"], columns["compression_prior"])
+    columns["beat_prior"] = pc.coalesce(columns.get("beat_prior", beat), beat)
+    cells = pa.table(columns)
+    flat, deviations = (cells.select(kind.names).cast(kind) for kind in (schema.SCORES, schema.DEVIATIONS))
+    return {
+        "scores": with_intervals_across_seeds(flat, deviations),
+        "deviations": deviations,
+        **{name: _nested(cells, name, columns) for name, columns in schema.NESTED.items()},
+    }
+
+
+def _labels(resolved: ResolvedStudy) -> pa.Table:
     records = []
-    for task in plan.tasks:
-        rows = None if task.label_counts else find_rows(plan.store.task(task.fingerprint))
+    for task in resolved.tasks:
+        rows = None if task.label_counts else find_rows(resolved.store.task(task.fingerprint))
+        tested = rows.test_counts() if rows else task.test_counts
         for index, (label, count) in enumerate((rows.label_counts() if rows else task.label_counts or {}).items()):
-            counts = {"rows": count, "test_rows": task.test_counts[index] if task.test_counts else None}
-            records.append({"study": plan.study.name, "task": task.name, "label": label, **counts})
-    return pa.Table.from_pylist(records, LABELS)
+            counts = {"rows": count, "test_rows": tested[index] if tested else None}
+            records.append({"study": resolved.study.name, "task": task.name, "label": label, **counts})
+    return pa.Table.from_pylist(records, schema.LABELS)
 
 
-def _models(plan: Plan, subjects: list[Subject]) -> pa.Table:
+def _models(resolved: ResolvedStudy, subjects: list[Subject]) -> pa.Table:
     records = []
-    for model in plan.study.models:
+    for model in resolved.study.models:
         own = [(s, c.encoder) for s in subjects if (c := s.checkpoint) and c.model == model.name and s.extractions]
         if not (own := [(subject, encoder) for subject, encoder in own if not encoder.untrained]):
             continue
         runs = [list(subject.extractions.values()) for subject, _ in own]
-        seconds = [sum(e["seconds"] for e in run) for run in runs if len(run) == len(plan.tasks)]
+        seconds = [sum(e["seconds"] for e in run) for run in runs if len(run) == len(resolved.tasks)]
         records.append(
             {
-                "study": plan.study.name,
+                "study": resolved.study.name,
                 "model": model.name,
                 "parameters": own[-1][0].recorded("parameters"),
                 "n_layers": own[-1][1].shape.n_layers,
@@ -195,31 +150,40 @@ def _models(plan: Plan, subjects: list[Subject]) -> pa.Table:
     if len({record["device"] for record in timed}) == 1:
         for record in timed:
             record["relative_time"] = record["extract_seconds"] / max(r["extract_seconds"] for r in timed)
-    return pa.Table.from_pylist(records, MODELS)
+    return pa.Table.from_pylist(records, schema.MODELS)
 
 
-def collect(plan: Plan, partial: bool = False) -> Collected:
-    subjects = [_gather(plan, checkpoint, partial) for checkpoint in plan.subjects()]
+def collect(resolved: ResolvedStudy, outputs: Iterable[Path] = (), partial: bool = False) -> Collected:
+    """`outputs` are those of `probe` jobs. A cell that none of them holds is read from the store."""
+    gatherer = _Gatherer(resolved, outputs)
+    subjects = [gatherer.gather(Subject(checkpoint)) for checkpoint in resolved.subjects]
     missing = [f"{subject}: {subject.missing} cells" for subject in subjects if subject.missing]
+    if gatherer.damage and not partial:
+        raise gatherer.damage[0]
     if missing and not partial:
-        raise ProbesweepError(f"Cells are missing from the store ({missing[0]}). Run again to remake them.")
-    warnings = list(plan.warnings)
-    for checkpoints, reason, fatal in list(_faults(plan, subjects)):
+        more = f", and {len(missing) - 1} more" if len(missing) > 1 else ""
+        raise ProbesweepError(f"The tables need cells that are missing ({missing[0]}{more}).")
+    warnings = [*resolved.warnings, *(warning for subject in subjects for warning in subject.warnings)]
+    for doubted, reason, fatal in list(faults(resolved.store, subjects)):
         if fatal and not partial:
             raise ProbesweepError(reason)
         warnings.append(reason)
         if fatal:
-            subjects = [subject for subject in subjects if subject.checkpoint not in checkpoints]
-            missing += [f"{checkpoint}: left out" for checkpoint in checkpoints]
-    if not (found := [subject.cells for subject in subjects if subject.cells is not None]):
+            subjects = [subject for subject in subjects if not any(subject is other for other in doubted)]
+            missing += [f"{subject}: left out" for subject in doubted]
+
+    def rows(table: str) -> list[Any]:
+        return [row for subject in subjects for row in subject.rows.get(table, ())]
+
+    if not rows("scores"):
         raise ProbesweepError("No cell of this study has finished yet.")
-    cells = pa.concat_tables(found)
-    cells = cells.append_column("beat_prior", pc.greater(cells["compression"], cells["compression_prior"]))
     tables = {
-        "scores": cells.select(SCORES.names).cast(SCORES),
-        "blocks": _nested(cells, "blocks", BLOCKS),
-        "folds": _nested(cells, "folds", FOLDS),
-        "labels": _labels(plan),
-        "models": _models(plan, subjects),
+        **_cell_tables(pa.Table.from_pylist(rows("scores"), KEYS), gatherer.scores),
+        "labels": _labels(resolved),
+        "models": _models(resolved, subjects),
+        "pair_accuracy": pa.Table.from_pylist(rows("pair_accuracy"), schema.PAIR_ACCURACY),
+        "pair_scores": pa.concat_tables([schema.PAIR_SCORES.empty_table(), *rows("pair_scores")]),
+        "geometry": pa.Table.from_pylist(list(geometry_rows(resolved, subjects)), schema.GEOMETRY),
+        "drift": pa.Table.from_pylist(list(drift_rows(resolved, subjects)), schema.DRIFT),
     }
     return Collected(tables, subjects, missing, warnings)

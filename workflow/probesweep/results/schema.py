@@ -1,14 +1,18 @@
 """The columns of the tables made from stored cells, and reading and writing any result table."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from probesweep.atomic import replacing
+from probesweep.analyses.drift import LayerDrift
+from probesweep.analyses.geometry import LayerGeometry
 from probesweep.errors import ProbesweepError
 from probesweep.formats import FORMAT_KEY, FORMAT_VERSION, check_format
+from probesweep.probes.score import HeldOut, Score
+from probesweep.store.parquet import columns_of, write_parquet
 
 PARTIAL_KEY = "probesweep_partial"
 TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
@@ -30,25 +34,28 @@ CELL_KEYS = [
     ("seed", WHOLE),
     ("control", TEXT),
 ]
-HELD_OUT = [("accuracy", REAL), ("f1_macro", REAL), ("f1_weighted", REAL), ("qwk", REAL)]
+CHECKPOINT_KEYS = [*CELL_KEYS[:2], ("family", TEXT), *CELL_KEYS[2:5], ("task", TEXT)]
+PAIR_KEYS = [*CHECKPOINT_KEYS, ("scoring", TEXT)]
 
-SCORES = pa.schema(
-    [
-        *CELL_KEYS,
-        ("fingerprint", TEXT),
-        ("n", WHOLE),
-        ("n_classes", WHOLE),
-        ("codelength", REAL),
-        ("compression", REAL),
-        ("compression_prior", REAL),
-        ("compression_nats", REAL),
-        *HELD_OUT,
-        ("accuracy_prior", REAL),
-        ("beat_prior", pa.bool_()),  # whether compression > compression_prior
-    ]
+
+def _fields(columns: Iterable[pa.Field]) -> list[tuple[str, pa.DataType]]:
+    return [(column.name, column.type) for column in columns]
+
+
+# The fields of Score are the columns. Its lists go to tables of their own, so that the scores stay flat.
+_LISTS = {column.name: column.type.value_type for column in columns_of(Score) if pa.types.is_list(column.type)}
+_FLAT = {name: kind for name, kind in _fields(columns_of(Score)) if name not in _LISTS}
+HELD_OUT = _fields(columns_of(HeldOut))
+SCORES = pa.schema([*CELL_KEYS, ("fingerprint", TEXT), *(_FLAT | {"beat_prior": pa.bool_()}).items(), ("family", TEXT)])
+NESTED = {name: pa.schema([*CELL_KEYS, *kind]) for name, kind in _LISTS.items() if pa.types.is_struct(kind)}
+BLOCKS, FOLDS = NESTED["blocks"], NESTED["folds"]
+DEVIATIONS = pa.schema([*CELL_KEYS, *((name, pa.list_(pa.float32())) for name in _LISTS if name not in NESTED)])
+PAIR_ACCURACY = pa.schema(
+    [*PAIR_KEYS, ("accuracy", REAL), ("accuracy_low", REAL), ("accuracy_high", REAL), ("pairs", WHOLE)]
 )
-BLOCKS = pa.schema([*CELL_KEYS, ("block", WHOLE), ("train_rows", WHOLE), ("rows", WHOLE), ("bits", REAL)])
-FOLDS = pa.schema([*CELL_KEYS, ("fold", WHOLE), ("rows", WHOLE), *HELD_OUT])
+PAIR_SCORES = pa.schema([*PAIR_KEYS, ("pair", WHOLE), ("good", REAL), ("bad", REAL)])
+LAYER_KEYS = [*CHECKPOINT_KEYS, *CELL_KEYS[5:8]]
+GEOMETRY, DRIFT = (pa.schema([*LAYER_KEYS, *columns_of(result)]) for result in (LayerGeometry, LayerDrift))
 LABELS = pa.schema([("study", TEXT), ("task", TEXT), ("label", TEXT), ("rows", WHOLE), ("test_rows", WHOLE)])
 MODELS = pa.schema(
     [
@@ -70,9 +77,7 @@ def write_table(
 ) -> None:
     if isinstance(table, pd.DataFrame):
         table = pa.Table.from_pandas(table, schema=schema, preserve_index=False)
-    metadata = {FORMAT_KEY: str(FORMAT_VERSION), PARTIAL_KEY: str(partial).lower()}
-    with replacing(path) as scratch:
-        pq.write_table(table.replace_schema_metadata(metadata), scratch, compression="zstd")
+    write_parquet(path, table, {PARTIAL_KEY: str(partial).lower()})
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -1,104 +1,96 @@
-"""Scored cells: Parquet files with a row a layer, named `<task>.<measure>.<layers as a hex mask>.parquet`.
+"""Cells: Parquet files with a row a layer, named `<task>.<measure>.<layers as a hex mask>.parquet`.
 
 The name says what a file holds, so that planning needs one listing a checkpoint and no Parquet reader.
 """
 
-import io
 import json
-import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from probesweep.atomic import replacing
-from probesweep.formats import FORMAT_KEY, FORMAT_VERSION, DamagedFileError, check_format
+from probesweep.formats import FORMAT_KEY, check_format, set_aside
+from probesweep.store.parquet import SEAL, columns_of, is_sealed, is_whole, write_parquet
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from probesweep.probes.score import Score
-
 CELL_FILE = re.compile(r"([0-9a-f]{24})\.([0-9a-f]{24})\.([0-9a-f]+)\.parquet")
 
 
-def is_whole_parquet(path: Path) -> bool:
-    try:
-        with path.open("rb", buffering=0) as stream:
-            return stream.seek(-4, os.SEEK_END) > 8 and stream.read() == b"PAR1"
-    except OSError:
-        return False
+def mask_of(layers: Iterable[int]) -> int:
+    return sum(1 << layer for layer in layers)
+
+
+def layers_in(mask: int) -> list[int]:
+    return [layer for layer in range(mask.bit_length()) if mask >> layer & 1]
 
 
 class CellFolder:
-    """The cells of one checkpoint, as they were when this was made."""
+    """The cells of one encoder, as they were when this was made. With `since`, only those written from then on."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, since: float = 0) -> None:
         self._files: dict[tuple[str, str], list[tuple[Path, int]]] = defaultdict(list)
         for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-            if match := CELL_FILE.fullmatch(path.name):
+            if (match := CELL_FILE.fullmatch(path.name)) and (not since or path.stat().st_mtime >= since):
                 self._files[match[1], match[2]].append((path, int(match[3], 16)))
 
     def layers(self, task: str, measure: str) -> dict[int, Path]:
-        """The file that holds each finished layer."""
-        return {
-            layer: path
-            for path, mask in self._files.get((task, measure), ())
-            if is_whole_parquet(path)
-            for layer in range(mask.bit_length())
-            if mask >> layer & 1
-        }
+        """The file that holds each finished layer: the newest, where a forced run has made a second."""
+        files = [(path, mask) for path, mask in self._files.get((task, measure), ()) if is_whole(path)]
+        if len(files) > 1:
+            files.sort(key=lambda file: file[0].stat().st_mtime)
+        return {layer: path for path, mask in files for layer in layers_in(mask)}
 
 
-@cache
-def cell_schema() -> "pa.Schema":
+def write_cells(folder: Path, task: str, measure: str, results: Mapping[int, Any], record: dict[str, Any]) -> None:
+    """`results` are dataclasses, by layer. Their fields are the columns."""
     import pyarrow as pa
 
-    def columns(whole: str, real: str) -> list[tuple[str, Any]]:
-        return [(name, pa.int64()) for name in whole.split()] + [(name, pa.float64()) for name in real.split()]
-
-    held_out = "accuracy f1_macro f1_weighted qwk"
-    code = "codelength compression compression_prior compression_nats"
-    return pa.schema(
-        [
-            *columns("layer n n_classes", f"{code} {held_out} accuracy_prior"),
-            ("blocks", pa.list_(pa.struct(columns("block train_rows rows", "bits")))),
-            ("folds", pa.list_(pa.struct(columns("fold rows", held_out)))),
-        ]
-    )
+    layers = sorted(results)
+    declaration: type = type(results[layers[0]])
+    table = pa.Table.from_pylist([asdict(results[n]) for n in layers], columns_of(declaration))
+    path = folder / f"{task}.{measure}.{mask_of(layers):x}.parquet"
+    table = table.add_column(0, "layer", [layers])
+    write_parquet(path, table, {"record": json.dumps(record)}, write_statistics=False, use_dictionary=False)
 
 
-def write_cells(folder: Path, task: str, measure: str, scores: Mapping[int, "Score"], record: dict[str, Any]) -> None:
-    import pyarrow.json
-    import pyarrow.parquet as pq
+def _is_as_format_1_wrote_it(file: Any, table: "pa.Table") -> bool:
+    """It has no seal. But its footer holds the names and the record twice."""
+    import base64
 
-    # By way of JSON, since building a table from Python values makes pyarrow import pandas.
-    lines = "\n".join(json.dumps({"layer": n, **asdict(scores[n])}, allow_nan=False) for n in sorted(scores))
-    table = pyarrow.json.read_json(
-        io.BytesIO(lines.encode()),
-        read_options=pyarrow.json.ReadOptions(use_threads=False),
-        parse_options=pyarrow.json.ParseOptions(explicit_schema=cell_schema(), unexpected_field_behavior="ignore"),
-    )
-    table = table.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION), "record": json.dumps(record)})
-    mask = sum(1 << layer for layer in scores)
-    with replacing(folder / f"{task}.{measure}.{mask:x}.parquet") as scratch:
-        pq.write_table(table, scratch, write_page_checksum=True, write_statistics=False, use_dictionary=False)
+    import pyarrow as pa
+
+    footer = file.metadata.metadata
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer[b"ARROW:schema"], validate=True)))
+    is_declared = schema.equals(table.schema) and schema.metadata.items() <= footer.items() and len(schema) == 14
+    return bool(is_declared) and all(map(_has_no_stray_null, table.to_pylist()))
+
+
+def _has_no_stray_null(row: dict[str, Any]) -> bool:
+    """Page headers have no checksum, and a wrong one reads as nulls. Only kappa, or a code without blocks, may be."""
+    parts = [row, *row["blocks"], *row["folds"]]
+    optional = ("qwk",) if row["blocks"] else ("qwk", "codelength", "compression")
+    return all(value is not None or name.startswith(optional) for part in parts for name, value in part.items())
 
 
 def read_cells(path: Path) -> tuple["pa.Table", dict[str, Any]]:
-    """The rows, and the record of how they were made."""
+    """The rows, with the columns that they had when written, and the record of how they were made."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     content = path.read_bytes()
+    if SEAL in content and not is_sealed(content):
+        raise set_aside(path)
     try:
-        table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read(use_threads=False)
-        metadata = table.schema.metadata or {}
-        check_format(path, metadata[FORMAT_KEY.encode()])
-        return table.cast(cell_schema()), json.loads(metadata[b"record"])
-    except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-        path.unlink(missing_ok=True)
-        raise DamagedFileError(f"{path} was damaged, and is now deleted. Run again to remake it.") from error
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        check_format(path, version := file.metadata.metadata[FORMAT_KEY.encode()])
+        table, record = file.read(use_threads=False), json.loads(file.metadata.metadata[b"record"])
+        checked = _is_as_format_1_wrote_it(file, table) if int(version) == 1 else SEAL in content
+        if checked and table["layer"].to_pylist() == layers_in(int(path.name.split(".")[2], 16)):
+            return table.replace_schema_metadata(), record
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, pa.ArrowException) as error:
+        raise set_aside(path) from error
+    raise set_aside(path)

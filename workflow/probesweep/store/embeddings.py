@@ -1,67 +1,105 @@
-"""One safetensors file for each checkpoint and task, with one tensor a layer."""
+"""One safetensors file for each encoder and set of examples, with one tensor a layer."""
 
 import json
+import os
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from probesweep.atomic import replacing
-from probesweep.formats import FORMAT_KEY, FORMAT_VERSION, DamagedFileError, check_format
+from probesweep.formats import FORMAT_KEY, FORMAT_VERSION, DamagedFileError, check_format, set_aside
 
 if TYPE_CHECKING:
     from probesweep.probes.cell import Floats
 
 LONGEST_HEADER = 10**7
+# The header comes first in the file but is known last. The format lets it be padded with spaces.
+HEADER_BYTES, HEADER_BYTES_PER_LAYER = 12288, 128
 
 
-def write_embeddings(path: Path, vectors: "Floats", extraction: dict[str, Any]) -> None:
-    from safetensors.numpy import save_file
+class EmbeddingsWriter:
+    """Takes the examples a window at a time, which the safetensors library cannot."""
 
-    metadata = {
-        FORMAT_KEY: str(FORMAT_VERSION),
-        "extraction": json.dumps(extraction),
-        "crc32": json.dumps([zlib.crc32(layer.data) for layer in vectors]),
-    }
-    with replacing(path) as scratch:
-        # safetensors writes owner-only files, and a store may be shared within a group.
-        scratch.touch()
-        mode = scratch.stat().st_mode
-        save_file({f"layer_{index}": layer for index, layer in enumerate(vectors)}, scratch, metadata)
-        scratch.chmod(mode)
+    def __init__(self, stream: BinaryIO, layers: int, examples: int, width: int) -> None:
+        self.extraction: dict[str, Any] = {}
+        self._stream, self._shape = stream, [examples, width]
+        self._layer_bytes, self._written = 4 * examples * width, 0
+        self._start = HEADER_BYTES + HEADER_BYTES_PER_LAYER * layers
+        self._checksums = [0] * layers
+
+    def add(self, window: "Floats") -> None:
+        """Layers x examples x width."""
+        for index, (layer, checksum) in enumerate(zip(window, self._checksums, strict=True)):
+            content = layer.astype("<f4", order="C", copy=False).data
+            self._stream.seek(self._start + index * self._layer_bytes + self._written)
+            self._stream.write(content)
+            self._checksums[index] = zlib.crc32(content, checksum)
+        self._written += 4 * window[0].size
+
+    def finish(self) -> None:
+        size = self._layer_bytes
+        metadata = {"extraction": json.dumps(self.extraction), "crc32": json.dumps(self._checksums)}
+        header: dict[str, Any] = {"__metadata__": metadata | {FORMAT_KEY: str(FORMAT_VERSION)}}
+        header["__metadata__"]["extraction_crc32"] = str(zlib.crc32(metadata["extraction"].encode()))
+        for n in range(len(self._checksums)):
+            header[f"layer_{n}"] = {"dtype": "F32", "shape": self._shape, "data_offsets": [n * size, (n + 1) * size]}
+        text = json.dumps(header).encode().ljust(self._start - 8)
+        if self._written != size or len(text) > self._start - 8:
+            raise ValueError("The vectors or their header do not fit the room that was left for them.")
+        self._stream.seek(0)
+        self._stream.write(len(text).to_bytes(8, "little") + text)
 
 
-def whole_metadata(path: Path) -> dict[str, str] | None:
-    """The metadata, if the file is there and as long as its header says. Cheap enough for planning."""
+@contextmanager
+def writing_embeddings(path: Path, layers: int, examples: int, width: int) -> Iterator[EmbeddingsWriter]:
+    with replacing(path) as scratch, scratch.open("wb") as stream:
+        yield (writer := EmbeddingsWriter(stream, layers, examples, width))
+        writer.finish()
+
+
+def whole_metadata(path: Path, since: float = 0) -> dict[str, str] | None:
+    """The metadata, if the file is as long as its header says, and no older than `since`. Cheap enough for planning."""
     try:
         with path.open("rb") as stream:
             length = min(int.from_bytes(stream.read(8), "little"), LONGEST_HEADER)
-            header = json.loads(stream.read(length))
+            header, status = json.loads(stream.read(length)), os.fstat(stream.fileno())
         metadata: dict[str, str] = header.pop("__metadata__")
         size = 8 + length + max(tensor["data_offsets"][1] for tensor in header.values())
-        if size != path.stat().st_size:
+        if size != status.st_size or status.st_mtime < since:
             return None
+        check_format(path, metadata.get(FORMAT_KEY))
     except (FileNotFoundError, ValueError, KeyError):
         return None
-    check_format(path, metadata.get(FORMAT_KEY))
     return metadata
 
 
 class Embeddings:
     def __init__(self, path: Path) -> None:
-        metadata = whole_metadata(path)
-        if metadata is None:
-            raise DamagedFileError(f"{path} is missing or cut short. Run again to remake it.")
-        self.path = path
-        self.extraction: dict[str, Any] = json.loads(metadata["extraction"])
-        self._checksums = json.loads(metadata["crc32"])
+        self.path = path.resolve()
+        if (metadata := whole_metadata(self.path)) is None:
+            raise DamagedFileError(f"{self.path} is missing or cut short. Run again to remake it.")
+        try:
+            self.extraction: dict[str, Any] = json.loads(metadata["extraction"])
+            self.checksums: list[int] = json.loads(metadata["crc32"])
+        except (ValueError, KeyError) as error:
+            raise set_aside(self.path) from error
+        # Format 1 has none.
+        if metadata.get("extraction_crc32") not in (None, str(zlib.crc32(metadata["extraction"].encode()))):
+            raise set_aside(self.path)
 
     def layer(self, index: int) -> "Floats":
         """Reads only that layer from disk."""
-        from safetensors import safe_open
+        from safetensors import SafetensorError, safe_open
 
-        with safe_open(self.path, framework="numpy") as file:
-            vectors: Floats = file.get_tensor(f"layer_{index}")
-        if zlib.crc32(vectors.data) != self._checksums[index]:
-            self.path.unlink(missing_ok=True)
-            raise DamagedFileError(f"{self.path} was damaged, and is now deleted. Run again to remake it.")
+        try:
+            with safe_open(self.path, framework="numpy") as file:
+                vectors: Floats = file.get_tensor(f"layer_{index}")
+        except FileNotFoundError as error:
+            raise DamagedFileError(f"{self.path} was damaged or deleted. Run again to remake it.") from error
+        except SafetensorError as error:
+            raise set_aside(self.path) from error
+        if vectors.dtype != "float32" or zlib.crc32(vectors.data) != self.checksums[index]:
+            raise set_aside(self.path)
         return vectors

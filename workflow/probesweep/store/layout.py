@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from probesweep.fingerprint import fingerprint
@@ -21,20 +22,25 @@ class Store:
     keep_weights: bool = False
     keep_embeddings: bool = True
 
-    @property
+    @cached_property
     def transient(self) -> Path:
-        """What this study deletes once used. No study deletes from any other folder."""
+        """What this study deletes once used. No other study reads it."""
         return self.root / "transient" / self.user
 
-    @property
+    @cached_property
+    def runs(self) -> Path:
+        """This study's jobs and their outputs. Snakemake deletes outputs at will, so none is the only copy."""
+        return self.root / "runs" / self.user
+
+    @cached_property
     def data(self) -> Path:
         return self.root / "data"
 
-    @property
+    @cached_property
     def cache(self) -> Path:
         return self.root / "cache"
 
-    @property
+    @cached_property
     def hashes(self) -> Path:
         return self.cache / "hashes"
 
@@ -57,9 +63,12 @@ class Store:
         kept = self.root / "weights" / key
         return kept if keep or self.keep_weights or kept.is_dir() else self.transient / key
 
-    def embedding(self, encoder: str, task: str) -> Path:
-        kept = self.root / "embeddings" / encoder / f"{task}.safetensors"
-        return kept if self.keep_embeddings or kept.is_file() else self.transient / encoder / kept.name
+    def vectors(self, encoder: str, examples: str, keep: bool = False) -> Path:
+        folder = self.root / "embeddings" if keep or self.keep_embeddings else self.transient
+        return folder / encoder / f"{examples}.safetensors"
+
+    def sentence_scores(self, encoder: str, examples: str) -> Path:
+        return self.root / "likelihoods" / encoder / f"{examples}.json"
 
     def cells(self, encoder: str) -> Path:
         return self.root / "cells" / encoder

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import ByteSize, Field, ValidationInfo, field_validator
 
 from probesweep.study.base import Name, Natural, Positive, Section, refuse_repeats
 from probesweep.study.figures import FigureOptions
@@ -22,10 +22,13 @@ class StudyFile(Section):
     pooling: Pooling = "mean"
     seeds: list[Natural] = Field(default=[0], min_length=1)
     controls: list[Literal["shuffled_labels", "bag_of_words", "untrained", "control_task"]] = []
+    analyses: list[Literal["pair_accuracy", "geometry", "drift"]] = []
+    checkpoints_per_job: Literal["auto"] | int = "auto"
     layers_per_job: Literal["all"] | int = "all"
     keep_weights: bool = False
     keep_embeddings: bool = True
-    max_checkpoints_on_disk: Positive = 8
+    max_checkpoints_on_disk: Positive | None = None
+    max_disk: ByteSize | None = None
     batch_tokens: Positive | None = None
     tf32: bool = False
     pin: str | None = None
@@ -34,10 +37,10 @@ class StudyFile(Section):
     @field_validator("name")
     @classmethod
     def _usable_as_a_folder(cls, name: str) -> str:
-        # Snakemake reads braces in a path as wildcards.
-        if name.startswith(".") or set(name) & set("/\\{}") or name != name.strip() or len(name.encode()) > 200:
+        # Snakemake reads { } and < > in a path as placeholders.
+        if name.startswith(".") or set(name) & set("/\\{}<>") or name != name.strip() or len(name.encode()) > 200:
             raise ValueError(
-                "the name is a folder in results/, so it takes at most 200 bytes, has none of / \\ { }, "
+                "the name is a folder in results/, so it takes at most 200 bytes, has none of / \\ { } < >, "
                 "and starts with neither a dot nor a space."
             )
         if name.lower() in RESERVED_NAMES:
@@ -50,15 +53,23 @@ class StudyFile(Section):
         refuse_repeats((entry.name for entry in entries), "name")
         return entries
 
-    @field_validator("seeds", "controls")
+    @field_validator("seeds", "controls", "analyses")
     @classmethod
     def _distinct_values(cls, values: list[Any], info: ValidationInfo) -> list[Any]:
-        refuse_repeats(values, str(info.field_name)[:-1])
+        refuse_repeats(values, "seed" if info.field_name == "seeds" else "entry")
         return values
 
-    @field_validator("layers_per_job", mode="before")
+    @field_validator("layers_per_job", "checkpoints_per_job", mode="before")
     @classmethod
-    def _all_or_a_count(cls, value: Any) -> Any:
-        if value != "all" and not (type(value) is int and value > 0):
-            raise ValueError(f"expected `all` or a number above 0, not {value!r}.")
+    def _the_default_or_a_count(cls, value: Any, info: ValidationInfo) -> Any:
+        default = cls.model_fields[str(info.field_name)].default
+        if value != default and not (type(value) is int and value > 0):
+            raise ValueError(f"expected `{default}` or a number above 0, not {value!r}.")
         return value
+
+    @field_validator("max_disk")
+    @classmethod
+    def _has_a_unit(cls, size: ByteSize | None) -> ByteSize | None:
+        if size is not None and size < 10_000:
+            raise ValueError(f"that is {int(size)} bytes. Give a unit, as in 100GB.")
+        return size

@@ -1,5 +1,6 @@
 """Trains the demo's small GPT-NeoX to predict the next word of the grammar's sentences."""
 
+import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from transformers.utils import logging as transformers_logging
 
 from probesweep.study.training import HEAD_WIDTH, TrainingRecipe
 from probesweep.tasks.grammar import training_sentences, vocabulary
+
+log = logging.getLogger(__name__)
 
 # The order of a sum, and so the last bits of each weight, depends on the number of threads.
 THREADS = 1
@@ -36,10 +39,9 @@ def train(recipe: TrainingRecipe, folder: Path) -> None:
         tokenizer.save_pretrained(folder)
         model = _new_model(recipe, tokenizer)
         optimizer = torch.optim.Adam(model.parameters(), betas=(0.9, 0.95), fused=True)
-        print(
+        log.info(
             f"Training a GPT-NeoX of {model.num_parameters():,} parameters on the synthetic grammar: "
-            f"{last_step:,} steps of {recipe.tokens_per_step:,} tokens",
-            flush=True,
+            f"{last_step:,} steps of {recipe.tokens_per_step:,} tokens"
         )
         if 0 in recipe.save_steps:
             model.save_pretrained(folder / "checkpoint-0")
@@ -48,9 +50,9 @@ def train(recipe: TrainingRecipe, folder: Path) -> None:
             progress = f"step {step:>{len(str(last_step))}}/{last_step}  loss {loss:.3f}"
             if step in recipe.save_steps:
                 model.save_pretrained(folder / f"checkpoint-{step}")
-                print(f"{progress}  saved checkpoint-{step}", flush=True)
+                log.info("%s  saved checkpoint-%d", progress, step)
             elif step % REPORT_EVERY == 0:
-                print(progress, flush=True)
+                log.info(progress)
 
 
 def word_tokenizer() -> PreTrainedTokenizerFast:
