@@ -60,7 +60,7 @@ def in_body(model: Any, keys: Iterable[str]) -> list[str]:
         for key in keys
         if (key.startswith(prefix) or key.partition(".")[0] in children)
         and (key.startswith(place) or key.removeprefix(prefix).startswith(place))
-        and "pooler" not in key
+        and not ("pooler" in key or "lm_head" in key)
         and not CONSTANT.search(key)
     )
 
@@ -72,23 +72,25 @@ def head_kind(model: Any) -> HeadKind | None:
     name = type(model).__name__
     if name.endswith(("ForMaskedLM", "WithLMHeadModel")):
         return "masked"
+    is_causal = name.endswith(("ForCausalLM", "LMHeadModel", "ForConditionalGeneration"))
     # XLNet predicts from a second stream, which a plain call leaves out.
-    return "causal" if name.endswith(("ForCausalLM", "LMHeadModel")) and config.model_type != "xlnet" else None
+    return "causal" if is_causal and config.model_type != "xlnet" else None
 
 
 def _classes(config: Any, head_first: bool = False) -> list[Any]:
     """The classes to try in turn: one without a head is the lightest, but some files fit only one with."""
     remote = getattr(config, "auto_map", {})
 
-    def builds(*autos: tuple[str, Any]) -> list[Any]:
-        return [getattr(transformers, name) for name, known in autos if type(config) in known or name in remote]
+    def builds(auto: str, known: Any) -> list[Any]:
+        return [getattr(transformers, auto)] if type(config) in known or auto in remote else []
 
-    masked = builds(("AutoModelForMaskedLM", transformers.MODEL_FOR_MASKED_LM_MAPPING))
-    causal = builds(("AutoModelForCausalLM", transformers.MODEL_FOR_CAUSAL_LM_MAPPING))
+    masked = builds("AutoModelForMaskedLM", transformers.MODEL_FOR_MASKED_LM_MAPPING)
+    causal = builds("AutoModelForImageTextToText", transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING)
+    causal += builds("AutoModelForCausalLM", transformers.MODEL_FOR_CAUSAL_LM_MAPPING)
     heads = (causal + masked if getattr(config, "is_decoder", False) else masked + causal)[:1]
-    bare = builds(("AutoModel", transformers.MODEL_MAPPING))
+    bare = builds("AutoModel", transformers.MODEL_MAPPING)
     if config.is_encoder_decoder:
-        heads = builds(("AutoModelForSeq2SeqLM", transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING))
+        heads = builds("AutoModelForSeq2SeqLM", transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING)
     if config.model_type in ENCODER_ONLY:
         bare = [transformers.AutoModelForTextEncoding]
     saved = [getattr(transformers, name) for name in config.architectures or () if hasattr(transformers, name)]
@@ -145,7 +147,7 @@ def _network(model: Any, random: set[str], unused: set[str], with_head: bool) ->
     if not with_head:
         return Network(body, warnings=warnings)
     if not head_kind(model):
-        return Network(body, None, f"a {model.config.model_type} model has no causal or masked head", warnings)
+        return Network(body, None, f"{model.config.model_type} models have no causal or masked head", warnings)
     if lacking := sorted(key for key in random if "pooler" not in key):
         return Network(body, None, f"its weights lack the head's {lacking[0]}", warnings)
     return Network(body, model, None, warnings)

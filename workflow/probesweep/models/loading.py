@@ -26,6 +26,7 @@ from probesweep.models.building import (
     body_of,
     build,
     build_untrained,
+    from_config,
     head_kind,
     read_at_full_width,
 )
@@ -66,9 +67,9 @@ class LoadedModel:
     def parameters(self) -> int:
         model = self.model
         # Under a head, BERT is built without its pooler. The count must not depend on that.
-        if getattr(model, "pooler", True) is None:
+        if getattr(model, "pooler", True) is None and not self.remote_code:
             with torch.device("meta"):
-                model = type(model)(model.config)
+                model = body_of(from_config(deepcopy(model.config), model.dtype, remote_code=False))
         return sum(parameter.numel() for parameter in model.parameters())
 
     @property
