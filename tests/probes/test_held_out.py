@@ -24,7 +24,7 @@ def test_metrics_equal_scikit_learns(pairs):
     assert found == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(true, guessed),
-            "f1_macro": metrics.f1_score(true, guessed, average="macro"),
+            "f1_macro": metrics.f1_score(true, guessed, labels=range(4), average="macro"),
             "f1_weighted": metrics.f1_score(true, guessed, average="weighted"),
             "qwk": None if np.isnan(kappa) else kappa,
         }
@@ -68,6 +68,13 @@ def test_the_public_function_warns_of_groups_that_its_probe_ignores():
     cell = make_cell(group_size=2)
     with pytest.warns(UserWarning, match="ignores `groups`"):
         probesweep.score(cell.x, cell.labels, groups=cell.groups)
+
+
+def test_naming_the_commonest_label_never_gives_a_high_macro_f1():
+    x, labels = np.random.RandomState(0).normal(size=(200, 8)), np.arange(200) < 2
+    scores = [probesweep.score(x, labels, "ridge", seed=seed) for seed in range(12)]
+    assert max(score["accuracy"] for score in scores) == 1
+    assert max(score["f1_macro"] for score in scores) == 0.5
 
 
 def test_none_means_unordered():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
 
+import probesweep
 from probesweep.probes.cell import Draw
 from probesweep.probes.kinds import KINDS
 from probesweep.probes.logistic.fitting import LogisticPredictor
@@ -63,6 +64,24 @@ def test_noise_compresses_as_label_frequencies_do(probe, shares, chance):
     score = probe.score(replace(make_cell(3000, classes=len(shares), signal=0), labels=labels))
     assert score.compression_prior == pytest.approx(chance, abs=0.005)
     assert 0.96 < score.compression / score.compression_prior < 1.005
+
+
+@pytest.mark.parametrize("name", ["ridge", "paper"])
+def test_a_users_shuffle_with_the_same_seed_is_not_undone(name):
+    labels = np.arange(1000) >= 500
+    x = np.random.RandomState(0).normal(size=(1000, 32)) + 0.5 * labels[:, None]
+    orders = (np.random.default_rng(seed).permutation(1000) for seed in (0, 1))
+    same, other = (probesweep.score(x[order], labels[order], name)["compression"] for order in orders)
+    assert same == pytest.approx(other, rel=0.2)
+
+
+def test_few_groups_with_a_random_label_each_stay_near_chance(probe):
+    groups, ratios = np.arange(400) // 40, []
+    for seed in range(10):
+        labels = np.random.RandomState(seed).permutation(10)[groups] % 2
+        score = probe.score(replace(make_cell(400, signal=0, seed=seed), labels=labels, groups=groups))
+        ratios.append(score.compression / score.compression_prior)
+    assert 0.85 < min(ratios) < max(ratios) < 1.15
 
 
 def test_constant_vectors_give_chance(probe):

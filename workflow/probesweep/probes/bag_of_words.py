@@ -43,6 +43,7 @@ def bag_of_words(rows: TaskRows) -> Floats:
     x = np.zeros((len(bags), max(len(columns), 1)), np.float32)
     for index, bag in enumerate(bags):
         x[index, [columns[token] for token in bag if token in columns]] = 1
-    x -= x.mean(axis=0, dtype=np.float64).astype(np.float32)
-    x /= x.std(dtype=np.float64) or 1
+    shares = x.mean(axis=0, dtype=np.float64)
+    x -= shares.astype(np.float32)
+    x /= np.sqrt(np.mean(shares * (1 - shares))) or 1
     return x

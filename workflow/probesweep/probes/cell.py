@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.int64]
+OWN_STREAMS = int.from_bytes(b"prob")
 
 
 class Draw(IntEnum):
@@ -35,7 +36,8 @@ class Cell:
     of_spans: bool = False  # the words of a sentence share its context, so no probe may part a group
 
     def rng(self, draw: Draw, *keys: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, draw, *keys])
+        # A user who shuffled the rows with `default_rng(seed)` must not meet the same draws here, which would undo it.
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(OWN_STREAMS, draw, *keys)))
 
     def with_shuffled_labels(self) -> "Cell":
         """Within each of the task's own splits, so that chance stays where it was."""
@@ -64,8 +66,9 @@ class Cell:
         """By the mean and spread of all rows: both ends of the code know the inputs, and only labels are sent."""
         if self.prescaled:
             return self.x[rows].astype(dtype)
-        x: Floats = self.x[rows] - self._mean.astype(dtype)
-        x /= self._spread.astype(dtype)
+        x: Floats = self.x[rows].astype(dtype)
+        x -= self._mean.astype(dtype)
+        x *= (1 / self._spread).astype(dtype)
         return x
 
     def centered(self) -> Floats:

@@ -17,7 +17,7 @@ Code = Callable[[Indices, Sequence[int]], Floats]
 BUCKETS = 32
 REPEATS = 8
 # The opening ends at the last cut within both: an eighth of the rows, with room to finish a group, and few to be cheap.
-OPENING_SHARE, OPENING_ROWS = 1 / 6, 600
+OPENING_SHARE, OPENING_ROWS = 1 / 6, 300
 
 
 def deviations(

@@ -10,14 +10,14 @@ def held_out_metrics(cell: Cell, rows: Indices, predicted: Indices) -> HeldOut:
     k = cell.n_classes
     confusion = np.bincount(cell.labels[rows] * k + predicted, minlength=k * k).reshape(k, k)
     true, guessed, hits = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
-    seen = true + guessed > 0
-    f1 = 2 * hits[seen] / (true + guessed)[seen]
+    # A class that these rows lack counts as 0. Left out, it would let a probe that names one label score 1.
+    f1 = 2 * hits / (true + guessed).clip(min=1)
     distance = np.subtract.outer(np.arange(k), np.arange(k)) ** 2
     by_chance = (distance * np.outer(true, guessed)).sum() / len(rows)
     return {
         "accuracy": float(hits.sum() / len(rows)),
         "f1_macro": float(f1.mean()),
-        "f1_weighted": float((f1 * true[seen]).sum() / len(rows)),
+        "f1_weighted": float((f1 * true).sum() / len(rows)),
         "qwk": float(1 - (distance * confusion).sum() / by_chance) if cell.ordered and by_chance else None,
     }
 

@@ -79,15 +79,13 @@ class Coder:
         return np.asarray(-log_p / math.log(2))
 
 
-def decodable_score(
-    cell: Cell, portions: Sequence[float], predict: Predictor, fallback: bool = True, repeats: bool = True
-) -> Score:
+def decodable_score(cell: Cell, portions: Sequence[float], predict: Predictor, repeats: bool = True) -> Score:
     """Codes all rows, with groups kept whole. Held-out metrics are the last block's, or the task's own test rows'.
 
     With `repeats` the opening blocks are sent again on other rows, which gives one seed an interval.
     """
     order = shuffled_by_group(cell.groups, cell.rng(Draw.ORDER))
-    cuts, coder = cut_points(cell.groups[order], portions), Coder(cell, predict, fallback)
+    cuts, coder = cut_points(cell.groups[order], portions), Coder(cell, predict, fallback=True)
     bits = coder(order, cuts)
     if cell.splits is None:
         held_out, guesses = order[cuts[-2] :], coder.last_guesses

@@ -67,7 +67,7 @@ def chance(scores: pd.DataFrame, metric: str, labels: pd.DataFrame) -> "pd.Serie
 
 
 def blind_macro_f1(label_counts: ArrayLike) -> float:
-    return 1 / int(np.count_nonzero(label_counts))
+    return 1 / np.size(label_counts)
 
 
 def blind_weighted_f1(label_counts: ArrayLike) -> float:

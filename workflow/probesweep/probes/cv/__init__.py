@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class CvProbe(TrainedProbe):
-    version = 1
+    version = 2
     tolerance = Tolerance(code=0, metric=0.16, shift=1e-3)
     presets: ClassVar = {"cv-simple": {}, "cv-layers": {"depth": 1}}
     makes_code = False

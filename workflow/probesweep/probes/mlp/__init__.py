@@ -17,7 +17,7 @@ FEW_ROWS, RARE_SHARE = 200, 0.1
 
 
 class MlpProbe(TrainedProbe):
-    version = 1
+    version = 2
     # Near chance, rounding decides whether a fit takes off. The strays' limits are three times what was seen
     # between an AMD and an Intel processor.
     tolerance = Tolerance(0.15, 0.26, 1e-3, stray_share=0.04, stray_code=0.39, stray_code_near_chance=0.87)

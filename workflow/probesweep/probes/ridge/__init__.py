@@ -15,7 +15,7 @@ CALIBRATION_ENTRIES = 2_000_000
 
 
 class RidgeProbe(Probe):
-    version = 1
+    version = 2
     tolerance = Tolerance(code=0.01, metric=0.01, shift=1e-4)  # with room to pick a neighbouring penalty
     presets: ClassVar = {"ridge": {}}
     linear = True
@@ -39,4 +39,4 @@ class RidgeProbe(Probe):
         from probesweep.probes.online_code import decodable_score
         from probesweep.probes.ridge.fitting import RidgePredictor
 
-        return decodable_score(cell, self.portions, RidgePredictor(cell), fallback=False)
+        return decodable_score(cell, self.portions, RidgePredictor(cell))

@@ -59,7 +59,9 @@ def _fit(predictions: Floats, log_frequencies: Floats, labels: Indices) -> tuple
         better = loss <= lowest[active]
         best[active[better]], lowest[active[better]] = trial[better], loss[better]
         step[active] = np.where(better[:, None], newton, step[active] / 2)
-        active = active[np.abs(step[active]).max(axis=1) > 1e-5]
+        # The priors make the loss so convex that its gradient bounds its minimum. That rules out most penalties early.
+        hopeful = loss - gradient**2 @ (0.5 / PRIOR_PRECISION) <= lowest.min(where=best[:, 0] > 0, initial=np.inf)
+        active = active[hopeful & (np.abs(step[active]).max(axis=1) > 1e-4)]
         if not len(active):
             break
     return best, lowest

@@ -17,6 +17,14 @@ def _left_out_residuals(scores: Floats, shrink: Floats, residuals: Floats) -> Fl
     scores: groups x size x rank; shrink: penalties x rank; residuals: penalties x groups x size x classes.
     """
     count, size, rank = scores.shape
+    if size <= 2:
+        # Single rows and pairs, by Cramer's rule: a call of LAPACK for each would take several times as long.
+        own = 1 - (shrink @ (scores**2).reshape(-1, rank).T).reshape(-1, count, size, 1)
+        if size == 1:
+            return residuals / own
+        shared = (shrink @ (scores[:, 0] * scores[:, 1]).T)[..., None, None]
+        determinant = own[:, :, :1] * own[:, :, 1:] - shared**2
+        return (own[:, :, ::-1] * residuals + shared * residuals[:, :, ::-1]) / determinant
     if size <= len(shrink):
         hat = np.empty((len(shrink), count, size, size))
         for a in range(size):
