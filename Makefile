@@ -3,6 +3,7 @@ CORES ?= $(shell getconf _NPROCESSORS_ONLN)
 BIN := .venv/bin
 READY := .venv/installed
 PYTEST := $(BIN)/pytest --numprocesses $(CORES) --maxprocesses 8 --dist worksteal
+PEERS := sentence-transformers minicons wonderwords neurox h5py
 
 .PHONY: demo install test test-full test-slurm test-install test-conda lint bench noise lock
 
@@ -47,12 +48,13 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/pip install --quiet --constraint envs/requirements.lock sentence-transformers
+	$(BIN)/pip install --quiet --no-deps minicons==0.3.39 wonderwords neurox==1.0.9 h5py
 	$(BIN)/python -m benchmarks $(ONLY)
 
 noise: $(READY)
 	$(BIN)/python -m benchmarks noise
 
 lock:
-	{ head -n 1 envs/requirements.lock; $(BIN)/pip freeze --exclude-editable --exclude sentence-transformers \
+	{ head -n 1 envs/requirements.lock; $(BIN)/pip freeze --exclude-editable $(PEERS:%=--exclude %) \
 		| sed -E 's/\+(cpu|cu[0-9]+)$$//; /^(nvidia-|cuda-|triton)/d'; } > envs/requirements.new
 	mv envs/requirements.new envs/requirements.lock

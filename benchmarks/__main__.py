@@ -10,8 +10,13 @@ from probesweep import score
 from probesweep.environment import processor
 from probesweep.errors import ProbesweepError, suggestion
 
-DEFAULT = ("probes", "extraction", "jobs", "scaling")
-ON_REQUEST = ("disk", "noise")
+DEFAULT = (
+    *("probes", "logistic", "ridge_memory"),
+    *("extraction", "words", "pairs", "treebank"),
+    *("jobs", "scaling", "planning", "packing"),
+    "report",
+)
+ON_REQUEST = ("coverage", "disk", "noise", "published")
 
 for library in ("OMP", "OPENBLAS", "MKL"):
     os.environ[f"{library}_NUM_THREADS"] = "1"

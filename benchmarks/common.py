@@ -1,11 +1,13 @@
 """What the benchmarks share: real rows and vectors, and ways of timing."""
 
 import os
+import resource
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,10 +15,11 @@ import yaml
 
 from probesweep import assets, scaffold
 from probesweep.errors import ProbesweepError
-from probesweep.planning.plan import Plan
-from probesweep.planning.resolve import plan_study
+from probesweep.planning.missing import find_vectors
+from probesweep.planning.resolve import resolve_file
 from probesweep.probes.cell import Floats
-from probesweep.store.embeddings import Embeddings, whole_metadata
+from probesweep.store.embeddings import Embeddings
+from probesweep.store.resolved import ResolvedStudy
 from probesweep.tasks.catalogue import named_recipe
 from probesweep.tasks.rows import TaskRows
 from probesweep.tasks.sources import obtain
@@ -32,6 +35,14 @@ def timed(action: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = action()
     return time.perf_counter() - started, result
+
+
+def cpu_seconds(action: Callable[[], object]) -> float:
+    """Of the processes that it starts."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    action()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def must_agree(agrees: bool, what: str) -> None:
@@ -57,7 +68,7 @@ def working_folder(name: str, study: Mapping[str, Any]) -> Path:
 
 
 def start_snakemake(folder: Path, environment: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-m", "snakemake", "tables", "--cores", "2", "--benchmark-extended"]
+    command = [sys.executable, "-m", "snakemake", "tables", "--cores", "2"]
     with (folder / "log").open("w") as log:
         return subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env={**os.environ, **(environment or {})})
 
@@ -69,15 +80,17 @@ def run_snakemake(folder: Path, environment: Mapping[str, str] | None = None) ->
     return folder / "results/bench"
 
 
-def with_vectors(model: str, task: str) -> tuple[Plan, Path]:
-    """A plan of one Pythia model and one task, and the file of its vectors."""
+def with_vectors(model: str, task: str) -> tuple[ResolvedStudy, Path]:
+    """A study of one Pythia model and one task, and the file of its vectors."""
     study = {"models": [f"EleutherAI/{model}"], "tasks": [task], "store": str(STORE)}
     folder = working_folder("vectors", study | {"probes": ["ridge"], "layers": [0]})
-    plan = plan_study(folder / "config.yaml")
-    path = plan.store.embedding(plan.checkpoints[0].encoder.fingerprint, plan.tasks[0].fingerprint)
-    if not whole_metadata(path):
+    resolved = resolve_file(folder / "config.yaml")
+    find = partial(find_vectors, resolved, resolved.checkpoints[0].encoder.fingerprint, resolved.tasks[0])
+    if not find():
         run_snakemake(folder)
-    return plan, path
+    path = find()
+    assert path
+    return resolved, path
 
 
 def vectors(model: str, task: str, layer: int) -> Floats:

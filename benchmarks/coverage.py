@@ -4,11 +4,11 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-from support.simulated import Population, coverage, replicates
 
 from probesweep import score
 from probesweep.api.results import compare_cells
 from probesweep.results.trend import Curve
+from support.simulated import Population, coverage, replicates
 
 DRAWS = 200
 POPULATIONS = {

@@ -3,16 +3,18 @@
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from benchmarks.common import must_agree, show, timed, with_vectors, working_folder
 from probesweep import assets
+from probesweep.commands.rules import JOBS
+from probesweep.planning.launch import Launch
 from probesweep.planning.plan import Plan
-from probesweep.planning.resolve import plan_study
+from probesweep.planning.resolve import resolve_file
 from probesweep.results.collect import collect
-from probesweep.store.tasks import write_rows
 from support import tiny
 
 # A child's peak memory starts at its parent's size, so a small process in between does the measuring.
@@ -32,20 +34,22 @@ def measure(*arguments: str | Path) -> tuple[float, float]:
 
 
 def frozen_plan(folder: Path) -> Plan:
-    plan = plan_study(folder / "config.yaml")
-    for task in plan.tasks:
-        if task.rows:
-            write_rows(plan.store.task(task.fingerprint), task.rows)
-    plan.freeze(folder / "plan.json")
+    with chdir(folder):
+        plan = Plan(resolve_file(Path("config.yaml")))
+        Launch(plan).write_jobs()
     return plan
 
 
-def run_job(plan: Plan, rule: Any, threads: int = 1) -> tuple[float, float]:
+def run_job(plan: Plan, rule: str, threads: int = 1) -> tuple[float, float]:
     """Runs the plan's first job of that rule from scratch."""
-    shutil.rmtree(plan.store_root / ("cells" if rule == "probe" else "embeddings"), ignore_errors=True)
-    name = next(iter(plan.jobs_of(rule)))
-    frozen = plan.store_root.with_name("plan.json")
-    return measure("-P", assets.PACKAGE / "__main__.py", "job", frozen, name, "--threads", str(threads))
+    if made := {"probe": "cells", "extract": "embeddings"}.get(rule):
+        shutil.rmtree(plan.store.root / made, ignore_errors=True)
+    job = next(job for job in plan.jobs if job.rule == rule)
+    arguments = [str(plan.store.runs / job.spec), "--out", plan.graph.output(job)]
+    if flag := JOBS[rule][1]:
+        arguments += [flag, *job.inputs[flag.removeprefix("--")], "--threads", str(threads)]
+    with chdir(plan.store.root.parent):
+        return measure("-P", assets.PACKAGE / "__main__.py", rule, *arguments)
 
 
 def real_probe_plan(model: str, layers: Any) -> Plan:
@@ -53,7 +57,7 @@ def real_probe_plan(model: str, layers: Any) -> Plan:
     study = source.study.model_dump(mode="json", include={"models", "tasks"})
     folder = working_folder("jobs", study | {"probes": ["paper", "ridge"], "layers": layers})
     for file in (path, source.store.task(source.tasks[0].fingerprint)):
-        link = folder / "store" / file.relative_to(source.store_root)
+        link = folder / "store" / file.relative_to(source.store.root)
         link.parent.mkdir(parents=True)
         link.symlink_to(file)
     return frozen_plan(folder)
@@ -78,7 +82,7 @@ def run() -> None:
     seconds, scores = [], []
     for threads in (1, 2):
         seconds.append(run_job(plan, "probe", threads)[0])
-        scores.append(collect(plan).tables["scores"])
+        scores.append(collect(plan.resolved).tables["scores"])
     must_agree(scores[0].equals(scores[1]), "the scores from one thread and from two")
     detail = f"{seconds[0]:.1f} s against {seconds[1]:.1f} s"
     show("a probe job on two cores, pythia-160m", seconds[0] / seconds[1], "at least 1.7", detail)

@@ -1,15 +1,13 @@
-"""Ten times the rows, and ten times the checkpoints, against the usual size."""
+"""Ten times the rows, against the usual size."""
 
 import csv
-from functools import partial
 
 from huggingface_hub import snapshot_download
 
-from benchmarks.common import STORE, run_snakemake, show, timed, working_folder
+from benchmarks.common import STORE, show, working_folder
 from benchmarks.jobs import frozen_plan, run_job
 from probesweep.tasks.catalogue import named_recipe
 from probesweep.tasks.sources import obtain
-from support import tiny
 
 TARGET = "at most 11"
 TASK = {"name": "t", "file": "t.csv"}
@@ -27,16 +25,6 @@ def cost_of_rows(count: int) -> dict[str, tuple[float, float]]:
     return {rule: run_job(plan, rule, 2) for rule in ("extract", "probe")}
 
 
-def cost_of_checkpoints(count: int) -> tuple[float, float]:
-    """A tiny model, so that what is timed is the workflow. Returns a whole run's seconds and a job's megabytes."""
-    folder = working_folder("checkpoints", {"models": ["run"], "tasks": [TASK], "probes": ["ridge"]})
-    tiny.save_run(folder / "run", range(10, 10 + count))
-    tiny.save_task(folder / "t.csv", seed=0)
-    plan = frozen_plan(folder)
-    seconds, _ = timed(partial(run_snakemake, folder))
-    return seconds, run_job(plan, "probe")[1]
-
-
 def compare(what: str, usual: tuple[float, float], large: tuple[float, float]) -> None:
     detail = f"{usual[0]:.1f} s to {large[0]:.1f} s; a job's memory {usual[1]:.0f} MB to {large[1]:.0f} MB"
     show(what, large[0] / usual[0], TARGET, detail)
@@ -46,4 +34,3 @@ def run() -> None:
     usual, large = cost_of_rows(4000), cost_of_rows(40_000)
     for rule in usual:
         compare(f"{rule}, 4,000 to 40,000 rows", usual[rule], large[rule])
-    compare("a whole run, 2 to 20 checkpoints", cost_of_checkpoints(2), cost_of_checkpoints(20))

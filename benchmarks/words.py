@@ -25,7 +25,9 @@ Embedder = Callable[[Examples], Floats]
 
 def words_of(texts: list[str]) -> Examples:
     """Split at spaces, as NeuroX needs."""
-    return Examples(texts, spans=[(row, *m.span()) for row, text in enumerate(texts) for m in re.finditer(r"\S+", text)])
+    return Examples(
+        texts, spans=[(row, *m.span()) for row, text in enumerate(texts) for m in re.finditer(r"\S+", text)]
+    )
 
 
 def minicons(folder: str) -> Embedder:

@@ -4,6 +4,7 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
+  - accelerate
   - numpy=2.4.6
   - peft=0.18.1
   - protobuf

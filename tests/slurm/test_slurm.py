@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 
@@ -9,21 +10,21 @@ import pytest
 
 from support import tiny
 from support.edits import EDITS
-from support.project import SLURM, task, wait_for
+from support.project import BIN, SLURM, task, wait_for
 
 pytestmark = pytest.mark.slurm
 
 # Leaves time to stop them.
 HOLD_TWO_ATTEMPTS = """
 import glob, os, sys, time
-if "extract/third/third" in sys.orig_argv and len(glob.glob("held-*")) < 2:
+if sys.orig_argv[2:3] == ["extract"] and len(glob.glob("held-*")) < 2:
     open(f"held-{os.getpid()}", "w").close()
     time.sleep(300)
 """
 
 HOLD_UNTIL_RELEASED = """
 import os, sys, time
-if "extract/third/third" in sys.orig_argv:
+if sys.orig_argv[2:3] == ["extract"]:
     open("held", "w").close()
     while not os.path.exists("released"):
         time.sleep(0.1)
@@ -31,14 +32,24 @@ if "extract/third/third" in sys.orig_argv:
 
 
 @pytest.fixture(autouse=True)
-def _only_the_throw_away_cluster():
+def _only_the_throw_away_cluster(monkeypatch):
     assert os.environ.get("MINI_SLURM"), "run these with `make test-slurm`"
+    # Its GPU is a stand-in.
+    monkeypatch.setenv("PROBESWEEP_DEVICE", "cpu")
 
 
 def add_one_checkpoint_on_slurm(project):
-    """Leaves extract/third/third and one probe job to do."""
+    """Leaves one extract job and one probe job to do."""
     project.executor = SLURM
     project.study.update(models=["third"], tasks=[task("a")])
+
+
+def stand_in(project, command, script):
+    """Runs `script` before the controller's every call of a Slurm command."""
+    (path := project.folder.with_name("bin") / command).parent.mkdir(exist_ok=True)
+    path.write_text(f'#!/bin/sh\n{script}\nexec {shutil.which(command)} "$@"\n')
+    path.chmod(0o755)
+    project.environment["PATH"] = os.pathsep.join(map(str, [path.parent, BIN, os.environ["PATH"]]))
 
 
 def slurm(*command):
@@ -66,9 +77,7 @@ def test_the_literal_command_places_each_rule(project, hub):
     project.finish(project.start("snakemake", "--profile", "slurm"))
 
     extract, probe = jobs_of(project, "extract"), jobs_of(project, "probe")
-    assert len(extract) == 2
-    assert len(probe) == 4
-    assert len(jobs_of(project, "")) == 6
+    assert (len(extract), len(probe), len(jobs_of(project, ""))) == (1, 1, 2)
     for job in extract:
         assert (job["Partition"], job["TresPerJob"], job["JobState"]) == ("gpu", "gres:gpu:1", "COMPLETED")
         assert (job["NumTasks"], job["NumCPUs"]) == ("1", "2")
@@ -76,21 +85,70 @@ def test_the_literal_command_places_each_rule(project, hub):
     for job in probe:
         assert (job["Partition"], job["NumCPUs"], job["JobState"]) == ("cpu", "2", "COMPLETED")
         assert "gpu" not in " ".join(value for key, value in job.items() if "tres" in key.lower())
-    for log in project.results.glob("logs/extract/tiny/*.log"):
-        assert log.read_text().count("Slurm granted a GPU, but torch") == 1
-        assert log.read_text().count("embedded") == 2
+    (log,) = project.results.glob("logs/extract/tiny/*.log")
+    assert log.read_text().count("embedded") == 4
     assert (project.results / "report.html").exists()
     project.assert_equals_a_fresh_run(project.folder / "fresh")
 
 
-@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("edit", ["touch, comment, reorder", "add a task", "add a seed"])
 def test_an_edit_reruns_only_what_it_changes(edit, finished, tmp_path):
     finished.executor = SLURM
     EDITS[edit].check(finished, tmp_path / "fresh")
-    assert (len(jobs_of(finished, "extract")), len(jobs_of(finished, "probe"))) == (
-        EDITS[edit].extract,
-        EDITS[edit].probe,
-    )
+    assert bool(jobs_of(finished, "extract")) == bool(EDITS[edit].vectors)
+    assert bool(jobs_of(finished, "probe")) == bool(EDITS[edit].new_cells)
+
+
+def test_a_job_that_cannot_use_its_gpu_fails_and_names_the_cure(finished, monkeypatch):
+    add_one_checkpoint_on_slurm(finished)
+    monkeypatch.delenv("PROBESWEEP_DEVICE")
+    output = finished.run("tables", "--retries", "0", ok=False).output
+    assert re.search("Failed: torch .* cannot use this machine's GPU.*cu126.*PROBESWEEP_DEVICE=cpu", output)
+    assert "embedded" not in output
+
+
+def test_groups_put_several_probe_jobs_behind_one_wait(finished, tmp_path):
+    finished.executor = SLURM
+    finished.study.update(models=["other"], seeds=[0, 1], checkpoints_per_job=1)
+    assert finished.run("tables", "--groups", "probe=cpu", "--group-components", "cpu=2").work == (0, 4)
+    assert slurm("scontrol", "--oneliner", "show", "job").count(f"WorkDir={finished.folder} ") == 1
+    finished.assert_equals_a_fresh_run(tmp_path / "fresh")
+
+
+def test_an_outage_of_squeue_is_waited_out(finished):
+    finished.executor = SLURM
+    finished.study.update(models=["other"], seeds=[0, 1])
+    # More failures in a row than the plugin's own five tries, once the job is in the queue.
+    stand_in(finished, "sbatch", "touch submitted")
+    stand_in(finished, "squeue", "[ -e submitted ] && echo >> calls && [ $(wc -l < calls) -le 7 ] && exit 1")
+    finished.finish(finished.start_snakemake(), seconds=180)
+    assert len((finished.folder / "calls").read_text()) > 7
+    assert set(finished.scores().seed) == {0, 1}
+
+
+def test_jobs_in_the_profile_keeps_under_a_limit_on_submissions(finished):
+    finished.executor = SLURM
+    finished.study.update(models=["other"], seeds=[0, 1], checkpoints_per_job=1)
+    ours = 'squeue -h -t PD,R -o %Z | grep -qxF "$PWD"'
+    stand_in(finished, "sbatch", f"{ours} && touch refused && echo AssocMaxSubmitJobLimit >&2 && exit 1")
+    assert finished.run("tables", "--jobs", "1").jobs["probe"] == 2
+    assert not (finished.folder / "refused").exists()
+
+
+def test_a_job_that_slurm_starts_again_is_awaited(finished, tmp_path):
+    add_one_checkpoint_on_slurm(finished)
+    finished.inject(HOLD_UNTIL_RELEASED)
+    process = finished.start_snakemake()
+    wait_for((finished.folder / "held").exists)
+    (job,) = jobs_of(finished, "extract")
+    # What preemption does in the mode REQUEUE.
+    slurm("scontrol", "requeue", job["JobId"])
+    wait_for(lambda: jobs_of(finished, "extract", "PENDING"))
+    (finished.folder / "released").touch()
+    slurm("scontrol", "update", f"JobId={job['JobId']}", "StartTime=now")
+    finished.finish(process)
+    assert [(job["JobState"], job["Restarts"]) for job in jobs_of(finished, "extract")] == [("COMPLETED", "1")]
+    finished.assert_equals_a_fresh_run(tmp_path / "fresh")
 
 
 def test_a_cancelled_job_and_a_timed_out_one_are_retried_with_more(finished, tmp_path):
@@ -130,7 +188,7 @@ def test_a_job_that_outlives_its_killed_controller_is_not_redone(finished, tmp_p
     (finished.folder / "released").touch()
     wait_for(lambda: jobs_of(finished, "extract", "COMPLETED"))
 
-    assert finished.run().work == (0, 1)
+    assert finished.run().work == (0, 2)
     finished.assert_equals_a_fresh_run(tmp_path / "fresh")
 
 

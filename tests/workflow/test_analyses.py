@@ -99,7 +99,7 @@ def test_adding_an_analysis_reruns_no_probe_and_extracts_no_vectors(analysed):
 def test_stored_vectors_give_the_studys_own_scores_in_a_notebook(finished):
     with contextlib.chdir(finished.folder):
         found = probesweep.read_vectors("study.yaml", "other", "a")
-        with pytest.raises(probesweep.ProbesweepError, match="no model 'othr'. Did you mean 'other'"):
+        with pytest.raises(probesweep.ProbesweepError, match="Did you mean 'other'"):
             probesweep.read_vectors("study.yaml", "othr", "a")
         finished.study["tasks"].append(task("c"))
         with pytest.raises(probesweep.ProbesweepError, match="has no vectors of other"):

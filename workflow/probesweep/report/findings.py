@@ -14,9 +14,9 @@ from probesweep.report.word_identity import beyond_words
 from probesweep.report.wording import Statement
 from probesweep.results.curves import probe_curves
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.schema import read_table
 from probesweep.results.markup import TextTable
 from probesweep.results.metrics import JUDGED_METRIC, METRIC_NAMES
+from probesweep.results.schema import read_table
 from probesweep.results.timeline import short_count
 
 Row = dict[Any, Any]

@@ -4,6 +4,7 @@ The name says what a file holds, so that planning needs one listing a checkpoint
 """
 
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -66,14 +67,16 @@ def _is_as_format_1_wrote_it(file: Any, table: "pa.Table") -> bool:
     footer = file.metadata.metadata
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer[b"ARROW:schema"], validate=True)))
     is_declared = schema.equals(table.schema) and schema.metadata.items() <= footer.items() and len(schema) == 14
-    return bool(is_declared) and all(map(_has_no_stray_null, table.to_pylist()))
+    return bool(is_declared) and all(map(_is_complete, table.to_pylist()))
 
 
-def _has_no_stray_null(row: dict[str, Any]) -> bool:
-    """Page headers have no checksum, and a wrong one reads as nulls. Only kappa, or a code without blocks, may be."""
-    parts = [row, *row["blocks"], *row["folds"]]
-    optional = ("qwk",) if row["blocks"] else ("qwk", "codelength", "compression")
-    return all(value is not None or name.startswith(optional) for part in parts for name, value in part.items())
+def _is_complete(row: dict[str, Any]) -> bool:
+    """Page headers have no checksum. A wrong one reads as nulls or as a shorter list."""
+    blocks, folds = row["blocks"], row["folds"]
+    optional = ("qwk",) if blocks else ("qwk", "codelength", "compression")
+    if any(v is None and not name.startswith(optional) for part in (row, *blocks, *folds) for name, v in part.items()):
+        return False
+    return math.isclose(sum(block["bits"] for block in blocks), row["codelength"] or 0)
 
 
 def read_cells(path: Path) -> tuple["pa.Table", dict[str, Any]]:
