@@ -44,6 +44,13 @@ def test_the_report_is_one_offline_file_in_order_and_names_stay_text(tmp_path):
     assert f">{best:.2f}</td>" in page.partition("Every layer group")[0]
 
 
+def test_the_findings_open_with_the_sentences(tmp_path):
+    scores = make_scores([Model(steps=[0, 10, 20, 40], layers=[2])], [Task(), Task("never", 0)], noise=0)
+    sentences = report(write_folder(tmp_path, scores)).partition("<h3>Layer groups")[0]
+    assert "<li>In small, by probe ridge, layer 2 learns agreement by step " in sentences
+    assert "<li>small on never: not found by these probes" in sentences
+
+
 def test_a_finished_study_without_controls_says_what_was_not_checked(tmp_path):
     page = report(write_folder(tmp_path, make_scores([Model(steps=[None], layers=[4])], probes={"p": "cv"})))
     assert "These results are partial" not in page
@@ -71,4 +78,5 @@ def test_released_results_still_draw(tmp_path):
     write_report(tmp_path, QUICK)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert 'alt="Profile over layers' in page
+    assert "What each model shows at its final checkpoint" in page
     assert '"spread":"95% interval"' not in page

@@ -7,19 +7,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from probesweep.atomic import write_text
-from probesweep.report.cautions import CAUTION_METRIC, cautions
 from probesweep.report.explorer import explorer
 from probesweep.report.figure_index import read_index
 from probesweep.report.figures.labels import unknown_labels
 from probesweep.report.figures.view import View
-from probesweep.report.findings import findings_tables
+from probesweep.report.findings import findings
 from probesweep.report.previews import preview
 from probesweep.results.comparison import comparison_table
-from probesweep.results.curves import probe_curves
 from probesweep.results.exports import comparison_texts, models_text
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.markup import TextTable
-from probesweep.results.schema import read_table
 from probesweep.study.figures import FigureOptions
 
 CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")
@@ -29,9 +26,7 @@ SHOWN_APART = {"name", "partial", "missing", "warnings", "created"}
 def write_report(folder: Path, options: FigureOptions) -> None:
     results = ResultsFolder(folder)
     scores, provenance = results.scores, results.provenance
-    summary = read_table(folder / "summary.parquet")
-    found = cautions(probe_curves(results, CAUTION_METRIC))
-    view, figures = View(results, options), read_index(folder / "figures")
+    found, view, figures = findings(results), View(results, options), read_index(folder / "figures")
     environment = Environment(
         loader=PackageLoader("probesweep.report"),
         autoescape=True,
@@ -50,10 +45,11 @@ def write_report(folder: Path, options: FigureOptions) -> None:
             **{key: scores[key].nunique() for key in ("model", "task", "probe", "seed")},
         },
         absent_controls=[control for control in CONTROLS if not (scores["control"] == control).any()],
-        findings=findings_tables(summary, found, every_group=False),
-        every_group=findings_tables(summary, found, every_group=True),
+        statements=found.statements,
+        findings=found.tables,
+        every_group=found.every_group,
         comparisons=comparison_texts(comparison_table(scores, results.folds), options.metric, results.partial),
-        cautions=found,
+        cautions=found.cautions,
         explorer=explorer(view),
         figures=figures,
         previews={figure.name: preview(figure.png(folder / "figures")) for figure in figures},
