@@ -7,7 +7,9 @@ models:
   - {name: pythia-160m, source: EleutherAI/pythia-160m, checkpoints: pythia}
   - {name: pythia-410m, source: EleutherAI/pythia-410m, checkpoints: pythia}
 tasks: [causative, coordinate_structures, passive, mix, humor]
-probes: [paper, ridge]
+# `centred` is the paper's probe on vectors less their mean. It tells a failure to train from lost information.
+probes: [paper, {name: centred, kind: mlp, center: true}, ridge]
+analyses: [pair_accuracy, geometry, drift]
 layers: all
 seeds: [0]
 # Also: untrained (step 0 already shows that here), and shuffled_labels (it doubles the number of cells).

@@ -14,3 +14,5 @@ tasks:
   - {name: reflexive, grammar: reflexive}
 probes: [paper, ridge]
 controls: [shuffled_labels, bag_of_words, untrained]
+analyses: [pair_accuracy, geometry, drift]
+figures: {x: steps}

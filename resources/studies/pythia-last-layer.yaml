@@ -1,0 +1,10 @@
+# Is the fall at the last layer a failure to train, or lost information? It shares its vectors with pythia-final.
+name: pythia-last-layer
+models:
+  - {name: pythia-70m, source: EleutherAI/pythia-70m, layers: [5, 6]}
+  - {name: pythia-160m, source: EleutherAI/pythia-160m, layers: [11, 12]}
+  - {name: pythia-410m, source: EleutherAI/pythia-410m, layers: [23, 24]}
+tasks: [causative, coordinate_structures, passive, mix, humor]
+probes: [paper, {name: centred, kind: mlp, center: true}, ridge]
+seeds: [0, 1, 2]
+analyses: [geometry]
