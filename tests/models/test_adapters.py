@@ -5,7 +5,6 @@ import copy
 import numpy as np
 import peft
 import pytest
-import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
@@ -14,7 +13,7 @@ from probesweep import ProbesweepError
 from probesweep.models.likelihood import sentence_scores
 from probesweep.models.loading import load_model
 from support import subwords, tiny
-from support.saved import TEXTS, assert_read_as, assert_vectors_of, edit_json, save, with_head
+from support.saved import TEXTS, assert_read_as, assert_vectors_of, edit_json, save, save_adapter, trained, with_head
 
 ADAPTERS = {
     "LoRA": lambda: peft.LoraConfig(r=2, target_modules="all-linear", task_type="CAUSAL_LM"),
@@ -24,22 +23,6 @@ ADAPTERS = {
     "IA3": lambda: peft.IA3Config(target_modules=["v_proj", "down_proj"], feedforward_modules=["down_proj"]),
     "LoHa": lambda: peft.LoHaConfig(r=2, target_modules=["v_proj"]),
 }
-
-
-def trained(model, config, base, seed=0):
-    adapted = peft.get_peft_model(copy.deepcopy(model), config)
-    adapted.peft_config["default"].base_model_name_or_path = str(base)
-    torch.manual_seed(seed)
-    for parameter in adapted.parameters():
-        parameter.data += 0.2 * torch.randn_like(parameter) * parameter.requires_grad
-    return adapted.eval()
-
-
-def save_adapter(model, base, folder, config=None, seed=0, tables=False):
-    """Returns the merged model."""
-    adapted = trained(model, config or ADAPTERS["LoRA"](), base, seed)
-    adapted.save_pretrained(folder, save_embedding_layers=tables)
-    return adapted.merge_and_unload()
 
 
 @pytest.fixture(scope="module")

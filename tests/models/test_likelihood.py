@@ -1,14 +1,16 @@
 from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
+from huggingface_hub import snapshot_download
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
 
 from probesweep import ProbesweepError
 from probesweep.models import head, likelihood
 from probesweep.models.likelihood import sentence_scores
-from probesweep.models.loading import from_objects
+from probesweep.models.loading import from_objects, load_model
 from support import subwords, tiny
 
 TEXTS = ["the cat sees a dog", "the cats see a dog", "the cats sees a dog", "a playing dog's 猫", "a", "the cat"]
@@ -147,3 +149,23 @@ def test_a_model_that_cannot_score_says_why():
         sentence_scores(subwords.loaded("bert", "wordpiece"), TEXTS)
     with pytest.raises(ProbesweepError, match="no mask token"):
         sentence_scores(from_objects(language_model("bert"), subwords.tokenizer("gpt2")), TEXTS)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("name", ["EleutherAI/pythia-70m", "google-bert/bert-base-cased"])
+def test_real_models_equal_a_plain_loop(name, monkeypatch):
+    monkeypatch.undo()
+    folder = snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    loaded, tokenizer = load_model(Path(folder), with_head=True), AutoTokenizer.from_pretrained(folder)
+    texts = ["The ostriches sleep.", "The ostriches sleeps."]
+    if loaded.head_kind == "causal":
+        model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        expected = {"causal": [plain_causal(model, [tokenizer.bos_token_id, *tokenizer.encode(t)]) for t in texts]}
+    else:
+        model = AutoModelForMaskedLM.from_pretrained(folder)
+        scorings = {"pll": False, "pll_word_l2r": True}
+        expected = {key: [plain_masked(model, tokenizer, t, within) for t in texts] for key, within in scorings.items()}
+    found = sentence_scores(loaded, texts)
+    assert found.keys() == expected.keys()
+    for scoring, scores in found.items():
+        np.testing.assert_allclose(scores, expected[scoring], rtol=1e-3)

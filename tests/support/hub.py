@@ -74,6 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
             siblings = [
                 {
                     "rfilename": n,
+                    "size": len(b),
                     "lfs": {"size": len(b), "sha256": hashlib.sha256(b).hexdigest(), "pointerSize": 1},
                 }
                 for n, b in files.items()

@@ -1,8 +1,10 @@
 """Models saved as users save them, and the vectors that plain transformers gives for them."""
 
+import copy
 import json
 
 import numpy as np
+import peft
 import torch
 import transformers
 
@@ -37,3 +39,19 @@ def assert_vectors_of(model, vectors, tokens=TOKENS):
 
 def assert_read_as(model, source, **options):
     assert_vectors_of(model, probesweep.embed(source, TEXTS, **options))
+
+
+def trained(model, config, base, seed=0):
+    torch.manual_seed(seed)
+    adapted = peft.get_peft_model(copy.deepcopy(model), config)
+    adapted.peft_config["default"].base_model_name_or_path = str(base)
+    for parameter in adapted.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter) * parameter.requires_grad
+    return adapted.eval()
+
+
+def save_adapter(model, base, folder, config=None, seed=0, tables=False):
+    """Returns the merged model."""
+    adapted = trained(model, config or peft.LoraConfig(r=2, target_modules="all-linear"), base, seed)
+    adapted.save_pretrained(folder, save_embedding_layers=tables)
+    return adapted.merge_and_unload()

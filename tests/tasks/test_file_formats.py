@@ -382,7 +382,7 @@ BROKEN = {
     "open-quote.csv": (CSV + '"Oops,1\nNext,0\n', "line 63: a cell opens with a quote"),
     "merged.csv": (CSV + '"Oops,1\nNext",0\n', "line 63: .* look like rows"),
     "slip.tsv": (delimited([HEADER, ('A "b"', 1), *PLAIN], "\t") + '"Oops\t1\n', "line 63: a cell opens"),
-    "bare-comma.csv": (CSV + "Well, hello,1\n", "line 63: it has 3 cells, and there are 2 columns"),
+    "bare-comma.csv": (CSV + "Well, hello,1\n", "line 63: it has 3 cells for 2 columns"),
     "shifted.csv": ("label,text,note\n" + "0,a,\n" * 60 + "1,Well, hello,\n", "line 62: it has 4 cells"),
     "zero.csv": (CSV * 9 + "a\0,1\n", "line 559: this is not text"),
     "old.xls": (b"\xd0\xcf\x11\xe0", "workbook cannot be read"),

@@ -191,6 +191,8 @@ def test_duplicates_and_conflicts_are_counted_and_kept(read):
         (labelled("S", "s", "NP"), {}, "the labels 'S', 's' are read as one class"),
         (labelled(0, 1, 2, -1), {}, "line 5: the label '-1' (15 rows) is read as a class"),
         (labelled(*(1 + n / 4 for n in range(12))), {}, "12 classes without an order. For measurements, set `bins`"),
+        ({**BASE, "label": [*range(59), 1711]}, {"bins": 3}, "line 61: this label is the sum or mean of all"),
+        ({**BASE, "label": [*range(59), 29]}, {"bins": 3}, "line 61: this label is the sum or mean of all"),
         (labelled(1, 1, 1, 1, 2, 3), {"bins": 4}, "leaves 2 of the 4 `bins`"),
         ({**BASE, "g": ["cat", "Cat", *range(58)]}, {"group": "g"}, "line 3: groups such as 'cat', 'Cat' differ"),
         ({**BASE, "sentence2": BAD}, {"text": "text"}, "the column 'sentence2' is not read"),

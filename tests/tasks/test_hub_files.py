@@ -5,8 +5,10 @@ import shutil
 import pytest
 from huggingface_hub import constants
 
+from probesweep.commands.results import tables
 from probesweep.errors import ProbesweepError
 from probesweep.planning.datasets import refresh_datasets
+from probesweep.planning.refresh import refresh
 from probesweep.planning.tasks import resolve_task
 from probesweep.store.layout import Store
 from probesweep.study.tasks import FileTask
@@ -115,3 +117,20 @@ def test_what_cannot_be_had_is_named_and_not_fetched(hub, publish, store, monkey
     with pytest.raises(ProbesweepError, match=f"task 't': .*{message}"):
         resolve(store, address)
     assert hub.sent == []
+
+
+def test_a_study_is_refreshed_and_pinned_back(publish, project, tmp_path):
+    def run():
+        project.run_here()
+        return project.resolved().tasks[0].rows.texts[0]
+
+    project.study.update(models=["other"], tasks=[{"name": "t", "file": ADDRESS}])
+    publish("first")
+    assert run() == "first a.csv 0"
+    tables(project.resolved(), tmp_path / "earlier")
+    publish("second")
+    assert run() == "first a.csv 0"
+    assert "org/set at 'main' moved from" in "".join(refresh(project.resolved()))
+    assert run() == "second a.csv 0"
+    project.study.update(pin=str(tmp_path / "earlier"), store="new store")
+    assert run() == "first a.csv 0"

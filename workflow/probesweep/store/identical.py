@@ -54,11 +54,6 @@ class Twins:
         )
 
 
-def locked_weights(store: Store, checkpoint: Sibling) -> str | None:
-    lock = read_lock(store.lock(checkpoint.weights_key))
-    return weights_sha256(lock.hashes) if lock else None
-
-
 def _step(checkpoint: Sibling) -> int:
     return checkpoint.step or 0
 
@@ -118,7 +113,7 @@ def _like_main(run: list[Sibling], locks: dict[Sibling, Lock]) -> Iterator[Twins
             yield _finding([checkpoint], f"has a {shard} identical to the Hub's `main`", is_early and was_trained)
 
 
-def find_twins(hashes: Iterable[tuple[Sibling, str | None]], store: Store | None = None) -> list[Twins]:
+def find_twins(hashes: Iterable[tuple[Sibling, str | None]], store: Store) -> list[Twins]:
     """`hashes` has the SHA-256 of each checkpoint's weights, where known. The store adds what is inside them."""
     runs: dict[str, dict[Sibling, str | None]] = defaultdict(dict)
     for checkpoint, weights in sorted(hashes, key=lambda pair: _step(pair[0])):
@@ -126,7 +121,7 @@ def find_twins(hashes: Iterable[tuple[Sibling, str | None]], store: Store | None
             runs[checkpoint.model][checkpoint] = weights
     found: list[Twins] = []
     for files in runs.values():
-        locks = {c: lock for c in files if store and (lock := read_lock(store.lock(c.weights_key)))}
+        locks = {c: lock for c in files if (lock := read_lock(store.lock(c.weights_key)))}
         files = {
             c: weights or (weights_sha256(locks[c].hashes) if c in locks else None) for c, weights in files.items()
         }

@@ -83,7 +83,7 @@ def _check_widths(grid: Grid, width: int, body: list[Row]) -> None:
             filled(row.cells[width:]) or (last_may_be_empty and len(row.cells) > max(width, usual))
         ):
             raise grid.source.error(
-                f"it has {len(row.cells)} cells, and there are {width} columns. Put quotes around any text that "
+                f"it has {len(row.cells)} cells for {counted(width, 'column')}. Put quotes around any text that "
                 "holds the delimiter, or set `delimiter` or `quotes`.",
                 grid.place(row),
             )

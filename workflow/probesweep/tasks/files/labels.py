@@ -1,5 +1,6 @@
 """A column of labels to class indices that do not depend on how the labels are spelt."""
 
+import math
 import re
 from collections import Counter
 from decimal import Decimal
@@ -110,7 +111,10 @@ def _binned(table: Table, values: list[Meaning], bins: int) -> tuple[list[int], 
     for value, place in zip(values, table.places, strict=True):
         if isinstance(value, str):
             raise table.source.error(f"`bins` needs numbers, and {shown(value)} is none.", place)
-    counts = sorted(Counter(map(Decimal, values)).items())
+    *others, last = numbers = list(map(Decimal, values))
+    if any(math.isclose(last, sum(others) / count, rel_tol=1e-6) for count in (1, len(others))):
+        table.source.warn("this label is the sum or mean of all the others. Delete a row of totals.", table.places[-1])
+    counts = sorted(Counter(numbers).items())
     members: dict[int, list[Decimal]] = {}
     for (number, count), end in zip(counts, accumulate(count for _, count in counts), strict=True):
         members.setdefault(bins * (2 * end - count) // (2 * len(values)), []).append(number)
