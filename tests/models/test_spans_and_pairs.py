@@ -249,3 +249,11 @@ def test_the_public_function_gives_a_vector_for_each_span_and_names_the_lost(obj
 def test_the_public_function_refuses_bad_input(change, message, objects):
     with pytest.raises(ProbesweepError, match=message):
         probesweep.embed(**objects | change)
+
+
+def test_the_words_in_a_spans_gaps_are_not_pooled():
+    loaded, texts = subwords.loaded("bert", "wordpiece"), ["the cat sees a dog"]
+    words = embed(loaded, Examples(texts, spans=[(0, 4, 7), (0, 15, 18), (0, 0, 7)]), "mean").vectors
+    parted = embed(loaded, Examples(texts, spans=[(0, 0, 7), (0, 4, 18)], gaps=[(1, 7, 15)]), "mean").vectors
+    np.testing.assert_allclose(parted[:, 0], words[:, 2], atol=1e-5)
+    np.testing.assert_allclose(parted[:, 1], words[:, :2].mean(axis=1), atol=1e-5)

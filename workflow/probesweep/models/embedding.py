@@ -54,7 +54,8 @@ def _read(loaded: LoadedModel, examples: Examples, window: range, pooling: str) 
         for example in members[row]:
             if spans:
                 _, start, end = spans[example]
-                covered = text.span(start, end) if 0 <= start < end <= len(examples.texts[row]) else []
+                pieces = examples.stretches(example) if 0 <= start < end <= len(examples.texts[row]) else []
+                covered = sorted({place for piece in pieces for place in text.span(*piece)})
                 if not covered or not all(place in kept for place in covered):
                     reading.lost.append(example)
                     continue
