@@ -8,7 +8,7 @@ import torch
 
 import probesweep
 from probesweep import ProbesweepError
-from probesweep.commands.results import report, tables
+from probesweep.commands.results import tables
 from support import tiny
 from support.project import task
 from support.saved import assert_vectors_of, edit_json, save, save_adapter, with_head
@@ -61,13 +61,10 @@ def test_adapters_on_the_hub_share_one_download_of_a_base_that_the_study_may_rep
     assert hub.weights_sent().count("model.safetensors") == 1
 
 
-def test_what_only_loading_shows_reaches_the_report(project):
+def test_what_only_loading_shows_is_among_the_runs_warnings(project):
     edit_json(save(with_head(mlp_bias=True), project.folder / "biased") / "config.json", mlp_bias=False)
     project.study["models"] = ["biased"]
-    reported(project)
-    with contextlib.chdir(project.folder):
-        report(project.resolved(), project.results)
-    assert "9 of its saved tensors, such as" in (project.results / "report.html").read_text()
+    assert any(warning.startswith("model 'biased': 9 of its saved tensors, such as") for warning in reported(project))
 
 
 def test_what_the_headers_show_is_said_by_the_plan(project):
