@@ -24,7 +24,7 @@ HARDER = {
     "128 wide": Population("pairs", distance=5, width=128),
     "2,000 x 64": Population("pairs", rows=2000, width=64),
 }
-SEEDS = {"ridge": 1, "logistic": 1, "paper": 3, "sklearn.linear_model:LogisticRegression": 3}
+SEEDS = {"ridge": 1, "logistic": 3, "paper": 3, "sklearn.linear_model:LogisticRegression": 3}
 LAYERS, TASKS, CURVES = 7, 8, 25
 
 

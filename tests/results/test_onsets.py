@@ -34,7 +34,7 @@ def noisy(rng, truth, evidence, error=0.06):
     )
     deviations = draws[..., 1:] / (BUCKETS if evidence == "seeds" else parts) ** 0.5
     deviations[..., {"deviations": parts, "seeds": BUCKETS, "scatter": 0}[evidence] :] = np.nan
-    return Replicates(truth[:, None] * np.exp(draws[..., 0]), deviations)
+    return Replicates(truth[:, None] * np.exp(draws[..., 0]), deviations, independent=True)
 
 
 CASES = [*((evidence, points) for evidence in ("deviations", "seeds") for points in (3, 12, 154)), ("scatter", 40)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from probesweep import score
 from probesweep.probes.interval import compression_bounds
+from probesweep.probes.kinds import PRESETS, probe_class
 from probesweep.results.replicates import Replicates
 from probesweep.results.samples import padded
 
@@ -36,11 +37,11 @@ class Population:
         return x
 
 
-def replicates(scores):
+def replicates(scores, independent=False):
     """From what `score` returned, as nested lists with seeds last."""
     scores = np.array(scores)
     values = np.reshape([one["compression"] for one in scores.flat], scores.shape)
-    return Replicates(values, padded(one["deviations"] for one in scores.flat).reshape(*scores.shape, -1))
+    return Replicates(values, padded(one["deviations"] for one in scores.flat).reshape(*scores.shape, -1), independent)
 
 
 def coverage(population, probe, seeds, draws):
@@ -51,7 +52,7 @@ def coverage(population, probe, seeds, draws):
         labels, groups = population.task(rng)
         x = population.vectors(rng, labels, groups)
         scores.append([score(x, labels, probe, groups=groups, seed=seeds * draw + seed) for seed in range(seeds)])
-    cells = replicates(scores)
+    cells = replicates(scores, probe_class(PRESETS.get(probe, {"kind": probe})["kind"]).random_weights)
     if seeds == 1:
         low, high = (np.array([one[f"compression_{end}"] for (one,) in scores]) for end in ("low", "high"))
     else:

@@ -66,6 +66,7 @@ class Probe(Section):
     presets: ClassVar[dict[str, dict[str, object]]] = {}  # the names that need no `kind`, and their options
     makes_code: ClassVar[bool] = True  # otherwise it has held-out metrics only, from folds of all rows
     linear: ClassVar[bool] = False  # whatever its options
+    random_weights: ClassVar[bool] = False  # so its seeds differ by more than the order of the rows
 
     name: Name
     kind: str

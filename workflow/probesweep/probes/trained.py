@@ -11,6 +11,8 @@ FLOPS = 5e10
 
 
 class TrainedProbe(RawProbe):
+    random_weights = True
+
     width: Positive | None = None  # a quarter of the vector's width
     depth: Natural
     learning_rate: float = Field(default=1e-3, gt=0)

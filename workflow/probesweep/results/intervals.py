@@ -11,11 +11,14 @@ from probesweep.results.samples import CELL, Samples, positions
 
 def seed_mean_bounds(scores: pd.DataFrame, samples: Samples) -> dict[str, Floats]:
     """For each row of `scores`."""
-    places = scores.groupby([key for key in CELL if key != "seed"], dropna=False, sort=False).ngroup()
-    seeds = samples.take(positions(scores.assign(place=places), place=None, seed=None))
-    chance_bits = (scores["codelength"] * scores["compression"] / scores["compression_prior"]).groupby(places).mean()
-    low, high = compression_bounds(seeds.mean, seeds.variance(), chance_bits.to_numpy(float))
-    return {"mean_low": low[places], "mean_high": high[places]}
+    bounds = np.full((2, len(scores)), np.nan)
+    for _, cells in scores.groupby("probe"):
+        places = cells.groupby([key for key in CELL if key != "seed"], dropna=False, sort=False).ngroup()
+        seeds = samples.take(positions(cells.assign(place=places), place=None, seed=None))
+        chance_bits = (cells["codelength"] * cells["compression"] / cells["compression_prior"]).groupby(places).mean()
+        ends = compression_bounds(seeds.mean, seeds.variance(), chance_bits.to_numpy(float))
+        bounds[:, cells.index] = np.array(ends)[:, places]
+    return {"mean_low": bounds[0], "mean_high": bounds[1]}
 
 
 def with_intervals_across_seeds(scores: pa.Table, deviations: pa.Table) -> pa.Table:

@@ -24,9 +24,10 @@ class Replicates:
 
     values: Floats
     deviations: Floats  # with one more axis; see probes/deviations.py
+    independent: bool = False  # whether they differ mainly by chance of their own, and not by the order of the rows
 
     def __getitem__(self, index: Any) -> "Replicates":
-        return Replicates(self.values[index], self.deviations[index])
+        return Replicates(self.values[index], self.deviations[index], self.independent)
 
     @property
     def mean(self) -> Floats:
@@ -35,7 +36,9 @@ class Replicates:
     def averaged(self, axis: int = 0) -> "Replicates":
         """Deviations are relative, so each counts by its value."""
         values = _mean(self.values, axis)
-        return Replicates(values, _mean(self.deviations * self.values[..., None], axis) / values[..., None])
+        return Replicates(
+            values, _mean(self.deviations * self.values[..., None], axis) / values[..., None], self.independent
+        )
 
     def as_runs(self) -> "Replicates":
         """From runs x ... x seeds to ... x runs. Only their spread shows how runs differ."""
@@ -43,26 +46,27 @@ class Replicates:
         # Runs share their seeds, and so the luck of the order, as they share that of the rows.
         runs.deviations[..., :REPEATS] += np.nan_to_num(runs.deviations[..., BUCKETS:])
         runs.deviations[..., BUCKETS:] = np.nan
-        return Replicates(np.moveaxis(runs.values, 0, -1), np.moveaxis(runs.deviations, 0, -2))
+        return Replicates(np.moveaxis(runs.values, 0, -1), np.moveaxis(runs.deviations, 0, -2), independent=True)
 
     def variance(self, spread: Variance | None = None) -> Variance:
         """Of the log of the mean. `spread` is that of one replicate's log, if there is more to go by than these.
 
-        Where deviations lack the luck of training, the spread of the replicates gives it. Replicates code the same
-        rows, so the luck of the rows never averages out: it is the covariance of their deviations.
+        Replicates code the same rows, whose luck stays in their mean deviations. Where those lack the luck of training,
+        the replicates' spread gives it. That averages out only if they are independent: every order trains on the same
+        rows, and the spread over orders is all that shows how much those rows matter.
         """
         present = np.isfinite(self.values)
         count = present.sum(axis=-1)
-        deviations = np.where(present[..., None], self.deviations, 0)
-        own = own_variance(deviations.sum(axis=-2) / np.where(count, count, np.nan)[..., None])
+        deviations = (
+            np.where(present[..., None], self.deviations, 0).sum(axis=-2) / np.where(count, count, np.nan)[..., None]
+        )
+        own = own_variance(deviations)
 
-        enough = np.where(count >= FEWEST_REPLICATES, count, np.nan)
-        buckets, logs = deviations[..., :BUCKETS], np.log(self.values)
-        summed = Variance.of(buckets.sum(axis=-2))
-        shared = (summed.value - (buckets**2).sum(axis=(-2, -1))) / (enough * (enough - 1))
+        enough, logs = np.where(count >= FEWEST_REPLICATES, count, np.nan), np.log(self.values)
         squares = np.nansum((logs - _mean(logs)[..., None]) ** 2, axis=-1)
         spread = spread or Variance(squares / (enough - 1), enough - 1)
-        across = Variance(shared.clip(min=0), summed.freedom) + Variance(spread.value / enough, spread.freedom)
+        training = Variance(spread.value / np.where(self.independent, enough, enough.clip(max=1)), spread.freedom)
+        across = Variance.of(deviations[..., :BUCKETS]) + training
         known = np.isfinite(own.value)
         return Variance(np.where(known, own.value, across.value), np.where(known, own.freedom, across.freedom))
 
@@ -77,6 +81,8 @@ class Replicates:
 
 def log_ratio(first: Replicates, second: Replicates, spread: Variance | None = None) -> tuple[Floats, Variance]:
     """Of the means over the replicates that both have, and its variance with their rows paired."""
-    ratios = Replicates(first.values / second.values, first.deviations - second.deviations)
+    ratios = Replicates(
+        first.values / second.values, first.deviations - second.deviations, first.independent and second.independent
+    )
     one, other = (_mean(np.where(np.isnan(ratios.values), np.nan, side.values)) for side in (first, second))
     return np.log(one / other), ratios.variance(spread)

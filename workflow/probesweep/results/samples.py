@@ -8,6 +8,7 @@ import pandas as pd
 
 from probesweep.probes.cell import Floats, Indices
 from probesweep.probes.deviations import BUCKETS, REPEATS
+from probesweep.probes.kinds import probe_class
 from probesweep.results.metrics import HELD_OUT_METRICS
 from probesweep.results.replicates import Replicates
 
@@ -43,6 +44,8 @@ class Samples:
         self.scores = scores
         matched = scores[CELL].merge(deviations.astype(scores.dtypes[CELL].to_dict()), how="left", on=CELL)
         self._own, self._prior = (padded(matched[name]) for name in DEVIATIONS)
+        kinds = scores["probe_kind"]
+        self._independent = kinds.isin([kind for kind in kinds.unique() if probe_class(kind).random_weights]).to_numpy()
 
     def take(self, rows: Indices, metric: str = "compression") -> Replicates:
         """`rows` come from `positions`, with seeds last. A held-out metric has no deviations."""
@@ -54,4 +57,5 @@ class Samples:
     def _take(self, rows: Indices, column: str, deviations: Floats) -> Replicates:
         values = np.where(rows < 0, np.nan, self.scores[column].to_numpy(float)[rows].clip(min=SMALLEST_SCORE))
         unknown = np.isnan(values) | (column in HELD_OUT_METRICS)
-        return Replicates(values, np.where(unknown[..., None], np.nan, deviations[rows].astype(float)))
+        own = np.where(unknown[..., None], np.nan, deviations[rows].astype(float))
+        return Replicates(values, own, bool(self._independent[rows[rows >= 0]].all()))

@@ -1,7 +1,7 @@
 """Whether a curve over checkpoints rises or falls by more than its noise, and when."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -106,7 +106,7 @@ class Curve:
         peak = int(self.values.argmax())
         start = self.points[0]
         if self.values[0] < self.chance:
-            start = Replicates(np.full_like(start.values, self.chance), start.deviations)
+            start = replace(start, values=np.full_like(start.values, self.chance))
         # The peak may be the luckiest point of a plateau, whose mean then sets a lower mark.
         change, variance = self._against(self.points[peak])
         plateau = (change >= -variance.margin()) | (np.arange(len(self.values)) == peak)
@@ -124,4 +124,4 @@ def _half_way(start: Replicates, top: Replicates) -> Replicates:
     """A replicate that lacks either end has no such mark."""
     total = start.values + top.values
     weighted = sum(end.deviations * end.values[:, None] for end in (start, top))
-    return Replicates(total / 2, weighted / total[:, None])
+    return replace(top, values=total / 2, deviations=np.asarray(weighted / total[:, None]))

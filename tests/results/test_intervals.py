@@ -1,0 +1,127 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from probesweep import score
+from probesweep.api.results import compare_cells
+from probesweep.errors import ProbesweepError
+from probesweep.probes.cell import Cell
+from probesweep.probes.deviations import BUCKETS, REPEATS, deviations
+from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
+from support.simulated import Population, coverage
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize(
+    ("probe", "seeds", "population"),
+    [
+        ("ridge", 1, Population("pairs", distance=4, rows=300, width=8)),
+        ("logistic", 3, Population("sentences", (0.6, 0.3, 0.1), 2.5, rows=300, width=8)),
+    ],
+)
+def test_intervals_cover_about_as_often_as_they_say(probe, seeds, population):
+    """The bounds allow for so few draws. `python -m benchmarks coverage` has more, and every probe."""
+    assert 0.89 <= coverage(population, probe, seeds, draws=100)[0] < 1
+
+
+def test_deviations_add_up_to_the_variance_of_a_code_that_learns_nothing():
+    """Each group costs what it does wherever it stands, so the plain variance over groups is the truth."""
+    rng, groups, cuts = np.random.default_rng(0), np.arange(1600) // 4, [24, 48, 100, 200, 400, 800, 1600]
+    shares = []
+    for _ in range(60):
+        costs = rng.gamma(4, 0.25, 400)[groups]
+        cell = Cell(np.zeros((1600, 1)), groups % 2, 2, groups)
+        own, prior = deviations(cell, np.arange(1600), cuts, costs, lambda rows, _, costs=costs: costs[rows])
+        assert (len(own), max(np.abs(prior))) == (BUCKETS + REPEATS, 0)
+        shares.append(np.sum(np.square(own)) * costs.sum() ** 2 / (400 * 4**2 * 0.25))
+    assert np.mean(shares) == pytest.approx(1, abs=0.08)
+
+
+def task(population):
+    rng = np.random.default_rng(5)
+    labels, groups = population.task(rng)
+    return population.vectors(rng, labels, groups), labels, groups
+
+
+def test_pairing_finds_a_difference_that_the_two_intervals_hide():
+    x, labels, groups = task(Population(shares=(0.85, 0.15), rows=1200))
+    noisier = x + np.random.default_rng(6).normal(0, 0.7, x.shape)
+    one, other = (score(vectors, labels, "ridge", groups=groups) for vectors in (x, noisier))
+    found = compare_cells(one, other)
+    assert one["compression_low"] < other["compression_high"]
+    assert 1 < found["ratio_low"] < found["ratio"] == pytest.approx(one["compression"] / other["compression"])
+    assert found["p_value"] < 0.05
+    assert compare_cells(other, one)["ratio_high"] == pytest.approx(1 / found["ratio_low"])
+    assert compare_cells(one, one)["p_value"] == 1
+    assert compare_cells(one, "chance")["second"] == one["compression_prior"]
+
+
+def test_a_probe_without_repeats_is_compared_from_three_seeds():
+    x, labels, _ = task(Population())
+    real, blind = ([score(v, labels, "logistic", seed=seed) for seed in range(3)] for v in (x, x[:, 2:]))
+    assert real[0]["compression_low"] is None
+    assert compare_cells(real, blind)["ratio_low"] > 1
+    with pytest.raises(ProbesweepError, match="needs 3 seeds"):
+        compare_cells(real[0], blind[0])
+    with pytest.raises(ProbesweepError, match="different seeds"):
+        compare_cells(real[:1] * 3, blind)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    probes = {"ridge": "ridge", "paper": "mlp", "head": "cv"}
+    scores = make_scores([Model(), Model("large", 6)], [Task(), Task("other")], probes, (0, 1), ALL_CONTROLS)
+    return write_folder(tmp_path_factory.mktemp("results"), scores)
+
+
+CELL = {"model": "small", "task": "agreement", "probe": "ridge", "step": 100, "layer": 2}
+
+
+@pytest.mark.parametrize(
+    ("second", "query"),
+    [
+        ({"layer": 0}, "model == 'small' and step == 100 and layer == 0 and control == 'none'"),
+        ({"step": 10}, "model == 'small' and step == 10 and layer == 2 and control == 'none'"),
+        ({"model": "large"}, "model == 'large' and step == 100 and layer == 2 and control == 'none'"),
+        ({"control": "untrained"}, "model == 'small' and layer == 2 and control == 'untrained'"),
+        ({"control": "bag_of_words"}, "control == 'bag_of_words'"),
+    ],
+)
+def test_stored_cells_are_compared_by_their_keys(results, second, query):
+    def stored(query):
+        tables = (pd.read_parquet(results / f"{name}.parquet") for name in ("scores", "deviations"))
+        scores, kept = (table.query(f"task == 'agreement' and probe == 'ridge' and {query}") for table in tables)
+        return scores["compression"].mean(), np.mean(kept["deviations"].tolist(), axis=0)
+
+    (one, own), (other, others) = (
+        stored("model == 'small' and step == 100 and layer == 2 and control == 'none'"),
+        stored(query),
+    )
+    found = compare_cells({}, second, results, **CELL)
+    assert (found["ratio"], found["seeds"]) == (pytest.approx(one / other), 2)
+    assert 2 < np.log(found["ratio_high"] / found["ratio"]) / np.linalg.norm(own - others) < 2.4
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (CELL, CELL | {"task": "other"}, "rows of one task"),
+        (CELL, CELL | {"layer": 9}, "has layer 9. They have: 0, 1, 2, 3, 4"),
+        (CELL, CELL | {"layers": 1}, "Did you mean 'layer'"),
+        (CELL, CELL | {"layer": [1, 2]}, "takes one value"),
+        (CELL, {"layer": 1}, "Choose a `model` from: small, large"),
+        (CELL, "layer 1", "by its keys"),
+        (CELL | {"probe": "paper"}, "chance", "needs 3 seeds"),
+        (CELL | {"probe": "head"}, "chance", "no compression"),
+    ],
+)
+def test_a_comparison_that_cannot_be_made_names_the_cause(results, first, second, message):
+    with pytest.raises(ProbesweepError, match=message):
+        compare_cells(first, second, results)
+
+
+def test_results_without_deviations_say_so(tmp_path):
+    (write_folder(tmp_path, make_scores(), error=0) / "deviations.parquet").unlink()
+    with pytest.raises(ProbesweepError, match="Run the study again"):
+        compare_cells(CELL, "chance", tmp_path)
