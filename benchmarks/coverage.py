@@ -16,12 +16,12 @@ POPULATIONS = {
     "uneven rows": Population(shares=(0.9, 0.1)),
     "pairs": Population("pairs"),
     "uneven sentences": Population("sentences", (0.6, 0.3, 0.1), 2.5),
+    "128 wide": Population("pairs", distance=5, width=128),
 }
 HARDER = {
     "no signal": Population(distance=0),
     "weak signal": Population(distance=0.7),
     "strong signal": Population(distance=5),
-    "128 wide": Population("pairs", distance=5, width=128),
     "2,000 x 64": Population("pairs", rows=2000, width=64),
 }
 SEEDS = {"ridge": 1, "logistic": 3, "paper": 3, "sklearn.linear_model:LogisticRegression": 3}

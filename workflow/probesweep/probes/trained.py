@@ -28,7 +28,7 @@ class TrainedProbe(RawProbe):
     def _training_seconds(self, size: Size, rows_seen: float) -> float:
         # Adam's pass over the weights costs about as much as ten more rows in the batch.
         flops_per_row = 4 * self._parameters(size) * (1 + 10 / self.batch)
-        return rows_seen * (flops_per_row / FLOPS + 2e-9 * size.width)
+        return 0.02 + rows_seen * (flops_per_row / FLOPS + 2e-9 * size.width)
 
     def memory_bytes(self, size: Size) -> int:
         return 12 * size.rows * size.width + 24 * size.rows * size.classes + 24 * self._parameters(size)

@@ -35,7 +35,9 @@ class CvProbe(TrainedProbe):
         return [f"the probe '{self.name}' makes its own folds and ignores `split`."] if task.test_counts else []
 
     def seconds(self, size: Size) -> float:
-        return self._training_seconds(size, size.rows * (self.folds - 1) * self.epochs)
+        rows_seen = size.rows * (self.folds - 1) * self.epochs
+        # Dropout draws a number for each input.
+        return self._training_seconds(size, rows_seen) + 3e-9 * rows_seen * size.width * bool(self.dropout)
 
     def score(self, cell: "Cell") -> Score:
         from probesweep.probes.cv.fitting import score_cv

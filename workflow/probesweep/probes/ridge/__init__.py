@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from probesweep.probes.cell import Cell
 
 FLOPS = 3e10
+OPENINGS_SECONDS = 0.07  # the many small fits behind the interval
 PENALTIES = 15
 # Rows times classes, beyond which a sample of the groups settles the calibration's three numbers.
 CALIBRATION_ENTRIES = 2_000_000
@@ -26,9 +27,9 @@ class RidgeProbe(Probe):
     def seconds(self, size: Size) -> float:
         sent = [size.rows * portion / 100 for portion in self.portions[:-1]]
         work = sum((3 * max(n, size.width) + 8 * min(n, size.width)) * min(n, size.width) ** 2 for n in sent)
-        return work / FLOPS + sum(
-            5e-6 * min(n * size.classes, CALIBRATION_ENTRIES) + 4e-8 * n * size.classes for n in sent
-        )
+        entries = [n * size.classes for n in sent]
+        calibration = sum(3e-6 * min(count, CALIBRATION_ENTRIES) + 4e-8 * count for count in entries)
+        return OPENINGS_SECONDS + work / FLOPS + calibration
 
     def memory_bytes(self, size: Size) -> int:
         entries = size.rows * size.classes
