@@ -1,7 +1,7 @@
 """From a model and texts to vectors."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -35,7 +35,7 @@ def _texts(name: str, values: Any, count: int | None = None) -> list[str]:
 
 
 def _is_span(value: Any) -> bool:
-    is_two = isinstance(value, Iterable) and hasattr(value, "__len__") and len(value) == 2
+    is_two = isinstance(value, Collection) and len(value) == 2
     return is_two and all(isinstance(edge, Integral) for edge in value)
 
 
@@ -121,7 +121,8 @@ def embed(
             loaded = from_objects(model, tokenizer, **reading)
         elif isinstance(tokenizer, str | PathLike | None):
             reading |= {"remote_code": trust_remote_code} | ({} if base is None else {"base": base})
-            loaded = load_by_name(str(model), revision, tokenizer and str(tokenizer), dtype or "float32", **reading)
+            named = str(tokenizer) if tokenizer else None
+            loaded = load_by_name(str(model), revision, named, dtype or "float32", **reading)
         else:
             raise ProbesweepError("A loaded `tokenizer` goes with a loaded model. Give its Hub id or folder instead.")
         for message in loaded.warnings:

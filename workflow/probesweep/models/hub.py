@@ -64,7 +64,7 @@ def _may_pass(error: BaseException) -> bool:
 
 
 def _back_off(state: RetryCallState) -> float:
-    from huggingface_hub.utils import parse_ratelimit_headers
+    from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
     error = state.outcome.exception() if state.outcome else None
     headers = getattr(_response(error), "headers", {})
@@ -124,7 +124,7 @@ class Hub:
         from huggingface_hub import HfApi, try_to_load_from_cache
 
         try:
-            info = self._ask(
+            info: Any = self._ask(
                 repo,
                 revision,
                 lambda: HfApi().repo_info(

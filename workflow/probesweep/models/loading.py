@@ -284,7 +284,7 @@ def load_by_name(
         own = whole = outline(*given)
         origin = str(folder(*given, "model")) if Path(model).is_dir() else model
         adapter = None
-        if named := own.base_to_use(str(base) if base else base, origin):
+        if named := own.base_to_use(str(base) if isinstance(base, Path) else base, origin):
             adapter, full = folder(*given, "adapter"), find(named)
             whole = outline(*full)
             whole.require_base(named, chosen=bool(base) or full == given)

@@ -47,7 +47,9 @@ def fetch_dataset_file(written: str, spec: FileTask, store: Store, pinned: Itera
     earlier = [_parse(address) for address in pinned if address.startswith(SCHEME)]
     commit = next((address.revision for address in earlier if (address.repo, address.name) == (repo, name)), None)
     hub, listing = Hub(store.cache, repo_type="dataset"), None
-    if not (commit := commit or ((lock := read_lock(_lock_path(store, repo, revision))) and lock.commit)):
+    if not commit and (lock := read_lock(_lock_path(store, repo, revision))):
+        commit = lock.commit
+    if not commit:
         listing = hub.listing(repo, revision)
         commit = listing.commit
     hashes = lock.hashes if (lock := read_lock(_lock_path(store, repo, commit))) else {}

@@ -80,8 +80,8 @@ def _shared_pieces(locks: dict[Sibling, Lock], whole: list[list[Sibling]]) -> It
     """A frozen matrix stays as it is from some step on. None that training has changed ever changes back."""
     pieces: dict[tuple[bool, str], dict[Sibling, str]] = defaultdict(dict)
     for checkpoint, lock in locks.items():
-        for is_file, digests in ((True, weight_hashes(lock.hashes)), (False, lock.matrices)):
-            for name, digest in digests.items():
+        for is_file, by_name in ((True, weight_hashes(lock.hashes)), (False, lock.matrices)):
+            for name, digest in by_name.items():
                 pieces[is_file, name][checkpoint] = digest
     found: dict[tuple[Sibling, ...], Twins] = {}
     for (is_file, name), digests in sorted(pieces.items(), key=lambda piece: not piece[0][0]):

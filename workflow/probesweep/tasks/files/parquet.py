@@ -38,7 +38,7 @@ def _cells(column: Any, feature: Any) -> list[Any]:
             return [()] * len(column)  # Vectors are of no use to a task, and large.
         # The Hub's data sets number their tags, and keep the names beside them.
         tags = feature.get("feature") if isinstance(feature, dict) else None
-        names = dict(enumerate(tags.get("names", ()))) if isinstance(tags, dict) else {}
+        names: dict[Any, Any] = dict(enumerate(tags.get("names", ()))) if isinstance(tags, dict) else {}
         cells = ["" if cell is None else cell for cell in column.to_pylist()]
         return [[names.get(tag, tag) for tag in cell] for cell in cells] if names else cells
     if "string" in str(column.type) or "binary" in str(column.type):

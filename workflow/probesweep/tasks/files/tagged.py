@@ -47,7 +47,7 @@ def tagged_rows(table: Table) -> tuple[Table, TaskRows]:
                 lost.append(table.places[origin])
             elif tag not in unlabelled:
                 found.append((origin, [numbers[pick] for pick in picks], tag))
-        spans += [(len(texts), *sentence.stretches[index]) for index in whole]
+        spans += [(len(texts), start, end) for start, end in sentence.stretches if start < end]
         texts += [sentence.text] if whole else []
     if lost:
         source.warn(f"left out {counted(len(lost), 'empty token')}, the first in the sentence here.", lost[0])
