@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from probesweep import score
-from probesweep.api.results import compare_cells
+from probesweep import compare_cells, score
 from probesweep.results.trend import Curve
 from support.simulated import Population, coverage, replicates
 
@@ -44,7 +43,7 @@ def comparisons() -> None:
             labels, groups = population.task(rng)
             x = population.vectors(rng, labels, groups)
             cells = [score(v, labels, "ridge", groups=groups, seed=draw) for v in (x, x + rng.normal(0, 0.5, x.shape))]
-            found.append(compare_cells(*cells))
+            found.append(compare_cells(cells[0], cells[1]))
         truth = np.mean([one["first"] for one in found]) / np.mean([one["second"] for one in found])
         share = np.mean([one["ratio_low"] <= truth <= one["ratio_high"] for one in found])
         print(f"  ridge, paired ratio, {name}: covers {share:.1%} (ratio {truth:.2f})", flush=True)

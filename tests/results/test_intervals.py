@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from probesweep import score
-from probesweep.api.results import compare_cells
+from probesweep import compare_cells, score
 from probesweep.errors import ProbesweepError
 from probesweep.probes.cell import Cell
 from probesweep.probes.deviations import BUCKETS, REPEATS, deviations

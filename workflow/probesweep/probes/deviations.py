@@ -4,6 +4,7 @@ Their squares add up to the variance of the log codelength. The same rows stand 
 task, so the squared differences of two cells' deviations add up to the variance of their log ratio.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
@@ -58,7 +59,7 @@ def _by_bucket(groups: Indices, order: Indices, edges: Sequence[int], costs: Flo
         # Bessel's correction, for the block's mean here and for the buckets' below.
         residuals = (block - block.mean(axis=1, keepdims=True)) * np.sqrt(count / max(count - 1, 1))
         sums += [np.bincount(buckets[start:end], row, BUCKETS) for row in residuals]
-    return sums * np.sqrt(BUCKETS / (BUCKETS - 1))
+    return sums * math.sqrt(BUCKETS / (BUCKETS - 1))
 
 
 def _openings(groups: Indices, order: Indices, cuts: Sequence[int]) -> list[tuple[Indices, list[int]]]:

@@ -130,7 +130,7 @@ def _missed_layers(reading: Reading, readings: list[Reading]) -> Iterator[tuple[
             True,
             f"{probe} {OFF_CENTRE} at {layer_list(sure)}{measured(sure)}: the task is found there by {finders(sure)}.",
         )
-    if rest := held - sure:
+    if (rest := held - sure) and reading.found:
         yield False, f"{probe} misses at {layer_list(rest)} what is found there by {finders(rest)}."
     # Where a probe on centred vectors finds nothing either, the mean is not the cause.
     if doubtful := far if all(other.raw for other in readings) else far & rest:

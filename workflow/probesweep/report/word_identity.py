@@ -29,7 +29,8 @@ def _saving(reading: Reading, control: pd.DataFrame, name: str) -> str:
         return f"Layer {reading.best} shares no finished seed with {name}."
     uniform = float(np.log2(best["n_classes"].iloc[0]))
     cost = uniform / control["compression"].mean()
-    saved = with_interval(*(cost * (1 - 1 / end) for end in (ratio.ratio, ratio.low, ratio.high)), pattern="z.3f")
+    bits, low, high = (cost * (1 - 1 / end) for end in (ratio.ratio, ratio.low, ratio.high))
+    saved = with_interval(bits, low, high, "z.3f")
     if not ratio.tested:
         sureness = "this probe has too few seeds for a test"
     elif ratio.exceeds_one(len(reading.layers)):
@@ -68,7 +69,7 @@ def _selectivity(reading: Reading) -> Iterator[str]:
     control = reading.cells("control_task").groupby("layer")["accuracy"].mean()
     accuracy = reading.held_out["accuracy"]
     if len(selectivity := (accuracy - control).dropna()):
-        layer = int(selectivity.idxmax())
+        layer = selectivity.index[selectivity.argmax()]
         yield (
             f"Selectivity is highest at layer {layer}, {selectivity[layer]:z.2f}: accuracy {accuracy[layer]:.2f}, "
             f"against {control[layer]:.2f} on a random label for each word."

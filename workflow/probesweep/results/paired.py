@@ -35,7 +35,8 @@ class Ratio:
     def of(cls, first: Replicates, second: Replicates) -> "Ratio":
         change, variance = log_ratio(first, second)
         margin = variance.margin()
-        return cls(*np.exp([change, change - margin, change + margin]).tolist(), float(variance.p_value(change)))
+        ratio, low, high = np.exp([change, change - margin, change + margin]).tolist()
+        return cls(ratio, low, high, float(variance.p_value(change)))
 
     @property
     def tested(self) -> bool:

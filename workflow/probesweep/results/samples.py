@@ -25,7 +25,7 @@ def positions(cells: pd.DataFrame, **axes: Iterable[Any] | None) -> Indices:
     places = np.array([level.get_indexer(pd.Index(cells[name])) for name, level in zip(axes, levels, strict=True)])
     kept = (places >= 0).all(axis=0)
     rows = np.full([len(level) for level in levels], -1)
-    rows[tuple(places[:, kept])] = cells.index[kept]
+    rows[tuple(places[:, kept])] = cells.index.to_numpy()[kept]
     return rows
 
 
