@@ -22,9 +22,8 @@ def measure(classes: int) -> None:
     groups = (rng.random(ROWS) < 1 / SENTENCE).cumsum()
     RidgeProbe(name="ridge").score(Cell(x, labels, classes, groups))
     usage = resource.getrusage(resource.RUSAGE_SELF)
-    print(
-        f"  {classes} classes: {usage.ru_maxrss * 1024 / 1e9:.2f} GB (at most {LIMITS_GB[classes]}), {usage.ru_utime:.0f} s"
-    )
+    peak = usage.ru_maxrss * 1024 / 1e9
+    print(f"  {classes} classes: {peak:.2f} GB (at most {LIMITS_GB[classes]}), {usage.ru_utime:.0f} s")
 
 
 def run() -> None:

@@ -94,4 +94,5 @@ def _which_first(task: str, preference: Row, compression: Row | None) -> str:
         outcome = "compression comes first"
     else:
         outcome = "neither surely comes first"
-    return f"{outcome} on {task}: pair accuracy is half way to {preference['peak']:.0%} {onset_words(preference)}, and {probed}."
+    preferred = f"pair accuracy is half way to {preference['peak']:.0%} {onset_words(preference)}"
+    return f"{outcome} on {task}: {preferred}, and {probed}."
