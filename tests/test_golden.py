@@ -48,9 +48,9 @@ def extract_output(folder):
 
 def train_output(folder):
     from probesweep.study.training import TrainingRecipe
-    from probesweep.training.train import train
+    from probesweep.training.grammar import train_on_grammar
 
-    train(TrainingRecipe(save_steps=[3], layers=1, width=16), folder)
+    train_on_grammar(TrainingRecipe(save_steps=[3], layers=1, width=16), folder)
     return projected(probesweep.embed(folder / "checkpoint-3", TEXTS))
 
 

@@ -5,6 +5,11 @@ set-resources:
     gpu: 1
   probe:
     slurm_partition: cpu
+  train:
+    slurm_partition: gpu
+    gpu: 1
+  tokenize:
+    slurm_partition: cpu
 # If your jobs need an account, uncomment:
 # default-resources:
 #   slurm_account: my-account

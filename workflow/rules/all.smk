@@ -1,6 +1,7 @@
 # The stages, in the order in which data flows. The study fans out as
 #
-#   model x checkpoint            download, train   submit host
+#   model                         fetch, tokenize, train    submit host, CPU node, GPU node
+#   model x checkpoint            download          submit host
 #   model x checkpoint            extract           GPU node: every layer and task, in one pass
 #   ... x task x layer            probe             CPU node
 #   the whole study               tables, figures, report   submit host
@@ -12,6 +13,7 @@
 include: "common.smk"
 include: "tasks.smk"
 include: "checkpoints.smk"
+include: "train.smk"
 include: "extract.smk"
 include: "probe.smk"
 include: "results.smk"

@@ -1,4 +1,4 @@
-# In: Hub revisions, or a training recipe. Out: a folder with a link to each checkpoint's files in the store.
+# In: Hub revisions. Out: a folder with a link to each checkpoint's files in the store.
 
 
 rule download:
@@ -25,21 +25,3 @@ rule download:
     shell:
         "{params.probesweep} download {params.spec:q} --out {output:q}"
         " --on-failure {resources.on_failure} --log {log:q}"
-
-
-rule train:
-    """Train the demo's small model on the synthetic grammar."""
-    output:
-        directory(RUN / "trained/{model}"),
-    log:
-        RESULTS / "logs/train/{model}.{run}.log",
-    benchmark:
-        RESULTS / "benchmarks/train/{model}.{run}.tsv"
-    localrule: True
-    conda:
-        ENVS["gpu"]
-    params:
-        probesweep=PROBESWEEP,
-        spec=spec("train"),
-    shell:
-        "{params.probesweep} train {params.spec:q} --out {output:q} --log {log:q}"

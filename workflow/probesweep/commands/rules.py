@@ -18,6 +18,8 @@ from probesweep.errors import ProbesweepError
 # What each does, and the flag for its inputs.
 JOBS = {
     "task": ("Get the built-in tasks' files, and store their rows.", None),
+    "fetch": ("Download the teacher and the tokenizer of a recipe.", None),
+    "tokenize": ("Store a recipe's text as tokens.", None),
     "train": ("Train a model from its recipe.", None),
     "download": ("Download a batch of checkpoints.", None),
     "extract": ("Load each checkpoint of a batch once, and store its vectors.", "--weights"),
@@ -57,7 +59,7 @@ def _prepare_environment(rule: str) -> None:
     atexit.register(gc.freeze)
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
-    if rule in ("extract", "train"):
+    if rule in ("extract", "tokenize", "train"):
         os.environ["HF_HUB_OFFLINE"] = "1"
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
 

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from probesweep.errors import ProbesweepError
-from probesweep.fingerprint import STAGE_VERSIONS, file_sha256, fingerprint
+from probesweep.fingerprint import fingerprint
 from probesweep.models.files import (
     has_tokenizer,
     local_hashes,
@@ -26,9 +26,9 @@ from probesweep.store.checkpoints import Checkpoint, Encoder, Origin
 from probesweep.store.identical import Sibling, find_twins
 from probesweep.store.layout import Store
 from probesweep.store.locks import Lock, read_lock, write_lock
+from probesweep.store.recipes import Training
 from probesweep.store.study import Study
 from probesweep.study.models import PYTHIA_STEPS, Layers, ModelSpec
-from probesweep.tasks.grammar import GRAMMAR_FILE
 
 UNTRAINED = "untrained"
 
@@ -57,13 +57,11 @@ class _Files:
 
 
 class _Resolver:
-    def __init__(self, spec: ModelSpec, study: Study, store: Store, study_folder: Path, pins: Pins) -> None:
+    def __init__(
+        self, spec: ModelSpec, study: Study, store: Store, study_folder: Path, pins: Pins, trained: Path | None
+    ) -> None:
         self.spec, self.study, self.pins = spec, study, pins
         self.origins = Origins(store, study_folder, pins, spec.trust_remote_code)
-        trained = None
-        if spec.train:
-            recipe = spec.train.model_dump(mode="json")
-            trained = store.trained(fingerprint(STAGE_VERSIONS["train"], recipe, file_sha256(GRAMMAR_FILE)))
         self.members = members(spec, study_folder, trained)
         on_hub = [member for member in self.members if member.folder is None]
         self.hub_outline = self.origins.outline(on_hub) if on_hub else None
@@ -106,9 +104,12 @@ class _Resolver:
         recipe = self.spec.train
         assert recipe
         key = fingerprint(folder.parent.name, step)
-        weights = Origin(kind="trained", part="model", key=key, source="", folder=folder, recipe=recipe)
+        weights = Origin(kind="trained", part="model", key=key, source="", folder=folder)
         parent = {"part": "tokenizer", "key": folder.parent.name, "folder": folder.parent}
-        return _Files(weights, weights.model_copy(update=parent), Shape(recipe.layers, recipe.width, 0, causal=True))
+        shape = Shape(
+            recipe.layers, recipe.width, recipe.vocabulary if recipe.text else 0, recipe.objective == "causal"
+        )
+        return _Files(weights, weights.model_copy(update=parent), shape)
 
     def _files(self, member: Member) -> _Files:
         if self.spec.train and member.folder:
@@ -237,9 +238,11 @@ def _refuse_local_twins(checkpoints: list[Checkpoint], store: Store) -> None:
             raise ProbesweepError(str(twins))
 
 
-def resolve_model(spec: ModelSpec, study: Study, store: Store, study_folder: Path, pins: Pins) -> list[Checkpoint]:
+def resolve_model(
+    spec: ModelSpec, study: Study, store: Store, study_folder: Path, pins: Pins, training: Training | None = None
+) -> list[Checkpoint]:
     try:
-        resolver = _Resolver(spec, study, store, study_folder, pins)
+        resolver = _Resolver(spec, study, store, study_folder, pins, store.trained(training.key) if training else None)
         checkpoints = [resolver.checkpoint(member) for member in resolver.members]
         if UNTRAINED in study.controls:
             checkpoints.append(resolver.untrained(checkpoints[-1]))

@@ -18,7 +18,7 @@ from probesweep.tasks.task import Task
 
 MB = 10**6
 
-START_SECONDS = {"extract": 20, "probe": 8}  # Snakemake and the imports
+START_SECONDS = {"extract": 20, "probe": 8, "tokenize": 20, "train": 20}  # Snakemake and the imports
 LOAD_SECONDS = 1
 CPU_FLOPS = 5e10  # a core
 # Assumed and not measured: a modest data-centre GPU in float32, a shared file system, and the Hub.
@@ -30,7 +30,7 @@ SNAKEMAKE_MB, PROBE_MB, EXTRACT_MB = 400, 700, 4000
 WINDOW = 8192  # examples
 CELL_BYTES, SKETCH_BYTES = 4000, 2**15
 # Requests leave room for a slower node, less where the node is dear. Each retry doubles them.
-TIME_MARGIN = {"extract": 2, "probe": 3}
+TIME_MARGIN = {"extract": 2, "probe": 3, "tokenize": 3, "train": 2}
 SPARE_MINUTES = 5
 
 

@@ -29,6 +29,15 @@ def wall_seconds(plan: Plan, queue_wait_minutes: float) -> float:
     return max(ends.values(), default=0)
 
 
+def _training(plan: Plan, jobs: Counter[str], expected: Counter[str]) -> list[str]:
+    line = (
+        f"  training    {jobs['train']} train, {jobs['tokenize']} tokenize and {jobs['fetch']} fetch job(s); roughly "
+        f"{_duration(expected['train'])} of GPU, or {_duration(plan.training.flops / costs.CPU_FLOPS)} of CPU cores; "
+        f"{size_in_words(plan.training.disk_bytes)} more on disk"
+    )
+    return [line] if jobs["train"] else []
+
+
 def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
     resolved, packing, lacks = plan.resolved, plan.packing, plan.survey.lacks
     study, root = resolved.study, plan.store.root
@@ -52,7 +61,8 @@ def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
         *([] if changed is None else [f"  changed     {'; '.join(changed) or 'nothing since the last results'}"]),
         f"  cells       {sum(cell_files):,} to run, of {cells:,}",
         f"  jobs        {jobs['extract']:,} extract, {jobs['probe']:,} probe; "
-        f"on this host {jobs['download']:,} download, {jobs['task']} task, {jobs['train']} train",
+        f"on this host {jobs['download']:,} download, {jobs['task']} task",
+        *_training(plan, jobs, expected),
         f"  downloads   about {size_in_words(sum(a.weight_bytes for a in packing.loads))}, {fate[study.keep_weights]}",
         f"  embeddings  {size_in_words(sum(a.vector_bytes for a in packing.loads))}, {fate[study.keep_embeddings]}",
         f"  disk        {size_in_words(peak)} more at the peak; {size_in_words(free)} free in {root}",

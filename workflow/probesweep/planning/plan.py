@@ -11,11 +11,12 @@ from pathlib import Path
 from probesweep.planning import costs
 from probesweep.planning.missing import Lack, Probing, Survey
 from probesweep.planning.packing import PROBE_THREADS, Load, Packing
+from probesweep.planning.training_jobs import TrainingJobs
 from probesweep.store.cells import mask_of
 from probesweep.store.checkpoints import Origin
 from probesweep.store.graph import ENDED, OUTPUTS, Graph, Job
 from probesweep.store.identical import Sibling
-from probesweep.store.jobs import Cells, Extraction, ExtractJob, JobSpec, ProbeJob, TaskJob, TrainJob
+from probesweep.store.jobs import Cells, Extraction, ExtractJob, JobSpec, ProbeJob, TaskJob
 from probesweep.store.layout import slug
 from probesweep.store.parquet import is_whole
 from probesweep.store.resolved import ResolvedStudy
@@ -72,10 +73,10 @@ class Plan:
             if job.rule == "extract" and Path(self.graph.output(job)).is_dir()
             for name in job.holds
         }
-        self._trained: dict[str, str] = {}
         self._tables: dict[str, list[str]] = defaultdict(list)
         # Everything waits for the data, so that a missing file stops the run before it costs anything.
         self._data = self._add_task_job()
+        self.training = TrainingJobs(resolved, self.run, self._data, self._add)
         self._add_batches()
         self._keep_earlier_jobs()
 
@@ -112,10 +113,8 @@ class Plan:
                 lanes.append(room * (not vectors) + (vectors if self.store.keep_embeddings else cells or vectors))
 
     def _add_training(self, model: str, origin: Origin) -> str:
-        if (key := origin.folder.parent.name) not in self._trained:
-            spec = partial(TrainJob, store=self.store, origin=origin)
-            self._trained[key] = self._add(Job("train", self.run, slug(model)), spec)
-        return self._trained[key]
+        """A folder in which the run can be found: its job's output, or else the store's."""
+        return next(iter(self.training.outputs(model)), _short(origin.folder.parents[1]))
 
     def _add_extraction(self, batch: list[Load], room: list[str]) -> list[str]:
         loaded = [(lack, c) for load in batch for lack in load.lacks if lack.needs_weights and (c := lack.checkpoint)]

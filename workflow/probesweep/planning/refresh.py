@@ -20,7 +20,9 @@ def refresh(plan: ResolvedStudy, models: Collection[str] = ()) -> Iterator[str]:
         raise ProbesweepError(f"The study has no model '{name}'. {suggestion(name, names)}")
     hub, store, seen = Hub(plan.store.cache), plan.store, set()
     for checkpoint in plan.checkpoints:
-        for origin in checkpoint.encoder.origins if checkpoint.model in (models or names) else ():
+        training = plan.trainings.get(checkpoint.model)
+        origins = [*checkpoint.encoder.origins, *(training.origins if training else ())]
+        for origin in origins if checkpoint.model in (models or names) else ():
             lock = read_lock(store.lock(origin.key))
             known = origin.commit or (lock and lock.commit)
             if origin.kind != "hub" or not origin.revision or not known or origin.key in seen:

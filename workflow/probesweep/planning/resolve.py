@@ -10,6 +10,7 @@ from probesweep.fingerprint import fingerprint
 from probesweep.planning.checkpoints import resolve_model
 from probesweep.planning.paths import expand, locate
 from probesweep.planning.pins import Pins
+from probesweep.planning.recipes import resolve_recipes
 from probesweep.planning.tasks import resolve_task
 from probesweep.planning.warnings import model_warnings, pin_warnings, task_warnings
 from probesweep.probes.measure import LabelControl, Measure
@@ -55,7 +56,10 @@ def resolve(study: Study, study_folder: Path) -> ResolvedStudy:
     pins = Pins.read(locate(study.pin, study_folder), results_folder(study)) if study.pin else Pins()
 
     tasks = [resolve_task(spec, store, study_folder, pins.task_files.get(spec.name, ())) for spec in study.tasks]
-    checkpoints = [c for spec in study.models for c in resolve_model(spec, study, store, study_folder, pins)]
+    trainings = resolve_recipes(study, store, study_folder, pins)
+    checkpoints = [
+        c for m in study.models for c in resolve_model(m, study, store, study_folder, pins, trainings.get(m.name))
+    ]
     for task in tasks:
         _check_task(task, study, pins, checkpoints)
     measures = [
@@ -75,6 +79,7 @@ def resolve(study: Study, study_folder: Path) -> ResolvedStudy:
         checkpoints=checkpoints,
         measures=measures,
         warnings=warnings,
+        trainings=trainings,
     )
 
 

@@ -16,6 +16,7 @@ from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
 from probesweep.formats import DamagedFileError
 from probesweep.probes.measure import Measure
 from probesweep.results import schema
+from probesweep.results.held_out_loss import held_out_losses, retrained
 from probesweep.results.intervals import with_intervals_across_seeds
 from probesweep.results.layer_analyses import drift_rows, gather_analysis, geometry_rows
 from probesweep.results.pair_accuracy import gather_pairs
@@ -164,7 +165,7 @@ def collect(resolved: ResolvedStudy, outputs: Iterable[Path] = (), partial: bool
         more = f", and {len(missing) - 1} more" if len(missing) > 1 else ""
         raise ProbesweepError(f"The tables need cells that are missing ({missing[0]}{more}).")
     warnings = [*resolved.warnings, *(warning for subject in subjects for warning in subject.warnings)]
-    for doubted, reason, fatal in list(faults(resolved.store, subjects)):
+    for doubted, reason, fatal in [*faults(resolved.store, subjects), *retrained(resolved, subjects)]:
         if fatal and not partial:
             raise ProbesweepError(reason)
         warnings.append(reason)
@@ -177,7 +178,9 @@ def collect(resolved: ResolvedStudy, outputs: Iterable[Path] = (), partial: bool
 
     if not rows("scores"):
         raise ProbesweepError("No cell of this study has finished yet.")
+    losses, lost = held_out_losses(resolved, subjects)
     tables = {
+        "held_out_loss": losses,
         **_cell_tables(pa.Table.from_pylist(rows("scores"), KEYS), gatherer.scores),
         "labels": _labels(resolved),
         "models": _models(resolved, subjects),
@@ -186,4 +189,4 @@ def collect(resolved: ResolvedStudy, outputs: Iterable[Path] = (), partial: bool
         "geometry": pa.Table.from_pylist(list(geometry_rows(resolved, subjects)), schema.GEOMETRY),
         "drift": pa.Table.from_pylist(list(drift_rows(resolved, subjects)), schema.DRIFT),
     }
-    return Collected(tables, subjects, missing, warnings)
+    return Collected(tables, subjects, missing, [*warnings, *lost])

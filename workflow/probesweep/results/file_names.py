@@ -13,6 +13,7 @@ TABLES = (
     "pair_scores",
     "geometry",
     "drift",
+    "held_out_loss",
     "onsets",
     "family_onsets",
 )

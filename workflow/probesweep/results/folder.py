@@ -78,6 +78,10 @@ class ResultsFolder:
         return self._optional("drift", [*LAYER_KEYS, "cka_previous", "cka_final", "angle_previous", "angle_final"])
 
     @cached_property
+    def held_out_loss(self) -> pd.DataFrame:
+        return self._optional("held_out_loss", [*ANALYSIS_KEYS[:-1], "predicted", "loss", "loss_low", "loss_high"])
+
+    @cached_property
     def onsets(self) -> pd.DataFrame:
         return self._optional("onsets", ONSETS.names)
 

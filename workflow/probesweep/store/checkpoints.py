@@ -10,7 +10,6 @@ from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
 from probesweep.models.files import Part
 from probesweep.models.shape import Shape
 from probesweep.store.layout import slug
-from probesweep.study.training import TrainingRecipe
 
 
 class Origin(BaseModel):
@@ -24,7 +23,6 @@ class Origin(BaseModel):
     revision: str | None = None
     commit: str | None = None  # set when pinned or refreshed
     weights_sha256: str | None = None  # known in advance for local models
-    recipe: TrainingRecipe | None = None
 
 
 class Encoder(BaseModel):

@@ -31,13 +31,14 @@ def needs(resolved: ResolvedStudy) -> dict[str, Any]:
     origins = [origin for checkpoint in resolved.checkpoints for origin in checkpoint.encoder.origins]
     wanted = [item for subject in resolved.subjects for item in resolved.wanted(subject)]
     pairs = [likelihoods_path(store, c.encoder, task) for c in resolved.checkpoints for task in resolved.pair_tasks(c)]
+    trained = {key for training in resolved.trainings.values() for key in training.keys}
     return {
         "name": study.name,
         "user": store.user,
         "encoders": sorted({item.folder for item in wanted} | {path.parent.name for path in pairs}),
         "tasks": sorted({n for t in resolved.tasks for n in (t.fingerprint, t.examples)} | {p.stem for p in pairs}),
         "measures": sorted({measure.fingerprint for item in wanted for measure in item.measures}),
-        "models": sorted({o.key for o in origins if o.kind == "trained" or o.part != "model" or study.keep_weights}),
+        "models": sorted({o.key for o in origins if o.part != "model" or study.keep_weights} | trained),
         "keep_embeddings": study.keep_embeddings,
     }
 
@@ -91,7 +92,7 @@ def unneeded(root: Path, studies: Sequence[dict[str, Any]]) -> Iterator[Path]:
             yield path
     yield from (path for path in _ours(root / "tasks", "*.json") if not any_needs(tasks=path.stem))
     for kind in ("weights", "trained"):
-        yield from (path for path in _ours(root / kind, "*") if not any_needs(models=path.name))
+        yield from (path for path in _ours(root / kind, "*") if not any_needs(models=path.stem))
     active = {study["user"] for study in studies}
     for folder in _ours(root / "transient", "*"):
         yield from _ours(folder, "*") if folder.name not in active else ()

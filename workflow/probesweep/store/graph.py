@@ -8,6 +8,8 @@ from probesweep.formats import read_record, write_record
 # Where each rule's output lies within a run's folder. `name` is the rule's other wildcards.
 OUTPUTS = {
     "task": "tasks",
+    "fetch": "fetched/{name}",
+    "tokenize": "corpus/{name}",
     "train": "trained/{name}",
     "download": "weights/{name}",
     "extract": "vectors/{name}",

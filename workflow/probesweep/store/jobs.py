@@ -11,11 +11,12 @@ from probesweep.fingerprint import STAGE_VERSIONS
 from probesweep.formats import read_record, write_record
 from probesweep.probes.measure import Measure
 from probesweep.store.cells import mask_of
-from probesweep.store.checkpoints import Checkpoint, Origin
+from probesweep.store.checkpoints import Checkpoint
 from probesweep.store.embeddings import whole_metadata
 from probesweep.store.identical import Sibling
 from probesweep.store.layout import Store
 from probesweep.store.likelihoods import likelihoods_path
+from probesweep.store.recipes import Corpus, Training
 from probesweep.tasks.task import Task
 from probesweep.version import __version__
 
@@ -54,8 +55,16 @@ class TaskJob(JobSpec):
     tasks: list[Task]
 
 
+class FetchJob(JobSpec):
+    checkpoints: list[Checkpoint]
+
+
+class TokenizeJob(JobSpec):
+    corpus: Corpus
+
+
 class TrainJob(JobSpec):
-    origin: Origin
+    training: Training
 
 
 class Extraction(BaseModel):

@@ -17,6 +17,7 @@ from probesweep.models import scorings
 from probesweep.probes.measure import Measure
 from probesweep.store.checkpoints import Checkpoint, Encoder
 from probesweep.store.layout import Store
+from probesweep.store.recipes import Training
 from probesweep.store.study import Study
 from probesweep.tasks.task import Task
 from probesweep.version import __version__
@@ -54,6 +55,7 @@ class ResolvedStudy(BaseModel):
     checkpoints: list[Checkpoint]
     measures: list[Measure]
     warnings: list[str]
+    trainings: dict[str, Training] = {}  # by model
     launched_with: dict[str, str] = Field(default_factory=lambda: package_versions(["snakemake"]))
 
     @property

@@ -103,8 +103,10 @@ class ModelSpec(Section):
     def _one_origin(self) -> Self:
         if (self.source is None) == (self.train is None):
             raise ValueError("a model needs a `source` (a Hub id or a folder) or a `train` recipe, and not both.")
-        if self.train and self.tokenizer:
-            raise ValueError("a model with a `train` recipe makes its own tokenizer.")
+        if self.train and self.tokenizer and not self.train.text:
+            raise ValueError("a model with a `train` recipe makes its own tokenizer, unless the recipe has `text`.")
+        if self.train and self.tokenizer and "vocabulary" in self.train.settings():
+            raise ValueError("`vocabulary` is the size of a trained tokenizer, and this model is given one.")
         if self.train and (self.base or self.chat_template):
             raise ValueError("a model with a `train` recipe has neither a `base` nor a `chat_template`.")
         return self

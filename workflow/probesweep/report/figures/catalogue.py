@@ -7,6 +7,7 @@ from probesweep.errors import ProbesweepError
 from probesweep.report.figures import bars, models, trajectories, vectors
 from probesweep.report.figures.acquisition import acquisition
 from probesweep.report.figures.heat_map import heat_map
+from probesweep.report.figures.held_out_loss import held_out_loss
 from probesweep.report.figures.layers import layers_over_training
 from probesweep.report.figures.layout import lay_out
 from probesweep.report.figures.loss import loss_by_training_size
@@ -44,6 +45,7 @@ def _candidates(view: View) -> dict[str, Callable[[], Sheet]]:
             for curves in view.probes
             for kind, draw in FOR_EACH_PROBE.items()
         },
+        "held_out_loss": partial(held_out_loss, view),
         "geometry_profile": partial(vectors.geometry_profile, view),
         **{
             f"{kind}-{file_part(model)}": partial(draw, view, model)

@@ -4,6 +4,7 @@ import re
 
 from probesweep.errors import suggestion
 from probesweep.layers import LAYER_GROUPS
+from probesweep.report.figures.held_out_loss import PREDICTED
 from probesweep.report.figures.models import WORD_SCORING
 from probesweep.report.figures.style import REFERENCE_STYLES
 from probesweep.report.figures.vectors import DRIFT, GEOMETRY
@@ -11,6 +12,7 @@ from probesweep.report.figures.view import View
 from probesweep.results.metrics import METRIC_NAMES
 
 OWN_NAMES = {*LAYER_GROUPS, *METRIC_NAMES, *REFERENCE_STYLES, *GEOMETRY, *DRIFT, "pair_accuracy", "loss", WORD_SCORING}
+OWN_NAMES |= {*PREDICTED, "held_out_loss"}
 
 
 def unknown_labels(view: View) -> list[str]:

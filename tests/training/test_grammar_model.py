@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from probesweep.study.training import TrainingRecipe
 from probesweep.tasks.grammar import minimal_pairs, task_names
-from probesweep.training.train import batches, learning_rate, train, word_tokenizer
+from probesweep.training.grammar import batches, train_on_grammar, word_tokenizer
 
 TINY = TrainingRecipe(save_steps=[0, 1, 2, 40], layers=2, width=16, batch=4, learning_rate=1e-2, warmup_steps=5)
 
@@ -15,7 +15,7 @@ TINY = TrainingRecipe(save_steps=[0, 1, 2, 40], layers=2, width=16, batch=4, lea
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("training") / "a run"
-    train(TINY, folder)
+    train_on_grammar(TINY, folder)
     return folder
 
 
@@ -57,7 +57,7 @@ def test_a_rerun_is_identical_and_leaves_the_callers_state_alone(run, tmp_path, 
     torch.set_num_threads(1)
     random_state = torch.manual_seed(123).get_state()
     try:
-        train(TINY, tmp_path)
+        train_on_grammar(TINY, tmp_path)
         assert torch.get_num_threads() == 1
     finally:
         torch.set_num_threads(threads)
@@ -69,7 +69,7 @@ def test_a_rerun_is_identical_and_leaves_the_callers_state_alone(run, tmp_path, 
 
 
 def test_another_seed_starts_from_other_weights(run, tmp_path):
-    train(TINY.model_copy(update={"save_steps": [0], "seed": 1}), tmp_path)
+    train_on_grammar(TINY.model_copy(update={"save_steps": [0], "seed": 1}), tmp_path)
     assert weights(tmp_path, 0) != weights(run, 0)
 
 
@@ -92,7 +92,7 @@ def test_a_packed_sentence_is_read_as_if_it_stood_alone(run):
 
 def test_learning_rate_warms_up_then_falls_to_a_tenth():
     recipe = TrainingRecipe(save_steps=[110, 0], learning_rate=1.0, warmup_steps=10)
-    assert [learning_rate(recipe, step) for step in (1, 10, 60, 110)] == pytest.approx([0.1, 1, 0.55, 0.1])
+    assert [recipe.learning_rate_at(step) for step in (1, 10, 60, 110)] == pytest.approx([0.1, 1, 0.55, 0.1])
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,24 @@
-"""Trains the demo's small GPT-NeoX to predict the next word of the grammar's sentences."""
+"""Trains the demo's small GPT-NeoX to predict the next word of the grammar's sentences.
+
+It has a loop of its own, on the CPU: stored results rest on exactly these weights, and Trainer would give others.
+"""
 
 import logging
-import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from transformers import GPTNeoXConfig, GPTNeoXForCausalLM, PreTrainedTokenizerFast
-from transformers.utils import logging as transformers_logging
 
 from probesweep.study.training import HEAD_WIDTH, TrainingRecipe
 from probesweep.tasks.grammar import training_sentences, vocabulary
+from probesweep.training.settings import training_settings
 
 log = logging.getLogger(__name__)
 
-# The order of a sum, and so the last bits of each weight, depends on the number of threads.
-THREADS = 1
 REPORT_EVERY = 100
-FINAL_LEARNING_RATE_SHARE = 0.1
 END, PADDING, UNKNOWN = "<|endoftext|>", "<|padding|>", "<|unknown|>"
 
 
@@ -31,11 +29,11 @@ class Batch:
     may_attend: torch.Tensor  # batch x 1 x context x context
 
 
-def train(recipe: TrainingRecipe, folder: Path) -> None:
+def train_on_grammar(recipe: TrainingRecipe, folder: Path) -> None:
     """Save the tokenizer in `folder`, and the model in `folder/checkpoint-N` at each of the save steps."""
     tokenizer = word_tokenizer()
-    last_step = max(recipe.save_steps)
-    with _training_settings(recipe.seed):
+    last_step = recipe.last_step
+    with training_settings(recipe):
         tokenizer.save_pretrained(folder)
         model = _new_model(recipe, tokenizer)
         optimizer = torch.optim.Adam(model.parameters(), betas=(0.9, 0.95), fused=True)
@@ -46,7 +44,7 @@ def train(recipe: TrainingRecipe, folder: Path) -> None:
         if 0 in recipe.save_steps:
             model.save_pretrained(folder / "checkpoint-0")
         for step, batch in zip(range(1, last_step + 1), batches(recipe, tokenizer), strict=False):
-            loss = _take_step(model, optimizer, batch, learning_rate(recipe, step))
+            loss = _take_step(model, optimizer, batch, recipe.learning_rate_at(step))
             progress = f"step {step:>{len(str(last_step))}}/{last_step}  loss {loss:.3f}"
             if step in recipe.save_steps:
                 model.save_pretrained(folder / f"checkpoint-{step}")
@@ -61,15 +59,6 @@ def word_tokenizer() -> PreTrainedTokenizerFast:
     backend.normalizer = normalizers.Lowercase()
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
     return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=END, pad_token=PADDING, unk_token=UNKNOWN)
-
-
-def learning_rate(recipe: TrainingRecipe, step: int) -> float:
-    """The rate of a step, counted from 1. It is never zero, so no two checkpoints are alike."""
-    if step <= recipe.warmup_steps:
-        return recipe.learning_rate * step / recipe.warmup_steps
-    progress = (step - recipe.warmup_steps) / (max(recipe.save_steps) - recipe.warmup_steps)
-    cosine = (1 + math.cos(math.pi * progress)) / 2
-    return recipe.learning_rate * (FINAL_LEARNING_RATE_SHARE + (1 - FINAL_LEARNING_RATE_SHARE) * cosine)
 
 
 def batches(recipe: TrainingRecipe, tokenizer: PreTrainedTokenizerFast) -> Iterator[Batch]:
@@ -118,19 +107,3 @@ def _take_step(model: GPTNeoXForCausalLM, optimizer: torch.optim.Optimizer, batc
         group["lr"] = rate
     optimizer.step()
     return loss.item()
-
-
-@contextmanager
-def _training_settings(seed: int) -> Iterator[None]:
-    """Fix the seed and the threads and hide the bar drawn at each save, then give the caller's back."""
-    threads, bars_shown = torch.get_num_threads(), transformers_logging.is_progress_bar_enabled()
-    torch.set_num_threads(THREADS)
-    transformers_logging.disable_progress_bar()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        if bars_shown:
-            transformers_logging.enable_progress_bar()

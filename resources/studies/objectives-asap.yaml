@@ -1,0 +1,39 @@
+# The final checkpoints of objectives.yaml under the second paper's two heads. The recipes are the same, so whichever
+# study runs second trains nothing. Needs your copy of ASAP-SAS (docs/tasks.md).
+name: objectives-asap
+models:
+  - name: Original
+    checkpoints: [4000]
+    train: &shared
+      objective: mlm_nsp
+      text: [$PROBESWEEP_DATA/text/fairytales.txt, $PROBESWEEP_DATA/text/onestop.txt]
+      held_out_from: $PROBESWEEP_DATA/text/fairytales.txt # the other file has each article three times
+      vocabulary: 4096
+      layers: 4
+      width: 128
+      heads: 2
+      context: 128
+      batch: 12
+      learning_rate: 0.001
+      warmup_steps: 200
+      dropout: 0
+      precision: bfloat16 # on a processor without bfloat16, float32 is faster
+      save_steps: [0, 100, 400, 1000, 2000, 4000]
+  - {name: Universal, checkpoints: [4000], train: {<<: *shared, objective: cmlm}}
+  - {name: Compact, checkpoints: [4000], train: {<<: *shared, objective: distill, teacher: Original, layers: 2}}
+  - {name: Causal, checkpoints: [4000], pooling: last, train: {<<: *shared, objective: causal}}
+tasks:
+  - asap_3
+  - asap_7
+  - asap_8
+  - asap_9
+  # The paper reads [CLS], which only Original trains. CMLM trains the mean.
+  - {name: asap_3-mean, task: asap_3, pooling: mean}
+  - {name: asap_7-mean, task: asap_7, pooling: mean}
+  - {name: asap_8-mean, task: asap_8, pooling: mean}
+  - {name: asap_9-mean, task: asap_9, pooling: mean}
+probes: [cv-simple, cv-layers]
+layers: [last]
+pooling: cls
+controls: [untrained, bag_of_words]
+figures: {metric: f1_weighted}

@@ -1,0 +1,38 @@
+# The second paper's objectives and a causal model, with one text and one budget of tokens, probed over training.
+# docs/reproduction-objectives.md says where the text comes from. objectives-asap.yaml goes on with the same models.
+name: objectives
+models:
+  - name: Original
+    train: &shared
+      objective: mlm_nsp
+      text: [$PROBESWEEP_DATA/text/fairytales.txt, $PROBESWEEP_DATA/text/onestop.txt]
+      held_out_from: $PROBESWEEP_DATA/text/fairytales.txt # the other file has each article three times
+      vocabulary: 4096
+      layers: 4
+      width: 128
+      heads: 2
+      context: 128
+      batch: 12
+      learning_rate: 0.001
+      warmup_steps: 200
+      dropout: 0
+      precision: bfloat16 # on a processor without bfloat16, float32 is faster
+      save_steps: [0, 100, 400, 1000, 2000, 4000]
+  - {name: Universal, train: {<<: *shared, objective: cmlm}}
+  - {name: Compact, train: {<<: *shared, objective: distill, teacher: Original, layers: 2}}
+  - {name: Causal, train: {<<: *shared, objective: causal}}
+tasks:
+  - {name: ewt_upos, part: dev}
+  - {name: determiner_noun, task: zorro_agreement_determiner_noun-between_neighbors}
+  - {name: subject_verb, task: zorro_agreement_subject_verb-in_simple_question}
+  - {name: pronoun_case, task: zorro_case-subjective_pronoun}
+probes: [logistic]
+analyses: [pair_accuracy]
+controls: [bag_of_words]
+figures:
+  scale: log
+  labels:
+    ewt_upos: Parts of speech
+    determiner_noun: Determiner and noun
+    subject_verb: Subject and verb
+    pronoun_case: Pronoun case
