@@ -33,7 +33,7 @@ def _pool(objective: Objective, paragraphs: Paragraphs, number: int) -> list[Seq
     drawn = (
         example for _ in count() for example in objective.examples(paragraphs, int(rng.integers(len(paragraphs))), rng)
     )
-    examples, left = [], POOL * recipe.tokens_per_step // recipe.accumulate
+    examples, left = list[Example](), POOL * recipe.tokens_per_step // recipe.accumulate
     while left > 0 or len(examples) < POOL:
         examples.append(next(drawn))
         left -= examples[-1].tokens
