@@ -66,7 +66,7 @@ class Reading:
 
     @cached_property
     def best(self) -> int:
-        return int(self.layers.index[self.layers["value"].argmax()])
+        return int(self.layers.index[int(self.layers["value"].argmax())])
 
     @property
     def value(self) -> float:

@@ -69,7 +69,7 @@ def _selectivity(reading: Reading) -> Iterator[str]:
     control = reading.cells("control_task").groupby("layer")["accuracy"].mean()
     accuracy = reading.held_out["accuracy"]
     if len(selectivity := (accuracy - control).dropna()):
-        layer = selectivity.index[selectivity.argmax()]
+        layer = selectivity.index[int(selectivity.argmax())]
         yield (
             f"Selectivity is highest at layer {layer}, {selectivity[layer]:z.2f}: accuracy {accuracy[layer]:.2f}, "
             f"against {control[layer]:.2f} on a random label for each word."
