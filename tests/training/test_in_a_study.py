@@ -149,6 +149,12 @@ def test_training_on_slurm_needs_no_network_on_its_nodes(trainee, hub, tokenizer
     assert {job for job in placed if job[0] in STAGES} == {("tokenize", "cpu", False), ("train", "gpu", True)}
 
 
+def test_models_of_one_text_and_hub_tokenizer_download_and_tokenize_once(trainee, hub, tokenizer):
+    publish_teacher(trainee, hub, tokenizer)
+    trainee.study["models"] = [entry(name, name) | {"tokenizer": "org/bert"} for name in ("mlm", "causal")]
+    assert to_do(trainee) == [*((stage, "mlm") for stage in STAGES), ("train", "causal")]
+
+
 def test_a_causal_model_can_take_a_tokenizer_without_special_tokens(trainee):
     trainee.study["models"] = [entry("gpt", "causal") | {"tokenizer": "other"}]
     assert len(trainee.run_here()) == 2

@@ -76,7 +76,8 @@ class _Recipes:
         text, code = resolve_text(recipe, self.store, self.study_folder), spec.trust_remote_code
         tokenizer = self._given_tokenizer(spec.tokenizer, recipe, code) if spec.tokenizer else None
         key = fingerprint("corpus", VERSION, text.identity, tokenizer.key if tokenizer else recipe.vocabulary)
-        return Corpus(key=key, text=text, tokenizer=tokenizer, vocabulary=recipe.vocabulary, remote_code=code)
+        size = _traits(tokenizer, self.store, code)["size"] if tokenizer else recipe.vocabulary
+        return Corpus(key=key, text=text, tokenizer=tokenizer, vocabulary=size, remote_code=code)
 
     def _given_tokenizer(self, written: str, recipe: TrainingRecipe, remote_code: bool) -> Origin:
         origins = Origins(self.store, self.study_folder, self.pins, remote_code)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from probesweep.planning import costs
 from probesweep.store.graph import Job
@@ -20,9 +20,13 @@ BYTES_A_PARAMETER = 32
 ACTIVATIONS = 24
 
 
+def _vocabulary(training: Training) -> int:
+    return training.corpus.vocabulary if training.corpus else 0
+
+
 def _parameters(training: Training) -> int:
     recipe = training.recipe
-    return 12 * recipe.layers * recipe.width**2 + (recipe.vocabulary * recipe.width if recipe.text else 0)
+    return 12 * recipe.layers * recipe.width**2 + _vocabulary(training) * recipe.width
 
 
 def _flops(training: Training) -> float:
@@ -43,7 +47,7 @@ def _seconds(training: Training) -> float:
 def _mem_mb(training: Training) -> int:
     """Enough for the CPU, which also holds what a GPU would."""
     recipe, teacher = training.recipe, training.teacher.encoder.shape.parameters if training.teacher else 0
-    a_token = 4 * (ACTIVATIONS * recipe.layers * recipe.width + 3 * recipe.vocabulary)
+    a_token = 4 * (ACTIVATIONS * recipe.layers * recipe.width + 3 * _vocabulary(training))
     size = (
         BYTES_A_PARAMETER * _parameters(training) + 6 * teacher + a_token * recipe.tokens_per_step // recipe.accumulate
     )
@@ -72,8 +76,9 @@ class TrainingJobs:
     def _train(self, training: Training) -> str:
         teacher = training.teacher
         taught = self.outputs(teacher.model) if teacher and teacher.encoder.weights.kind == "trained" else []
-        fetched = self._fetch(training)
-        job = self._job("train", training, corpus=self._tokenize(training, fetched), teacher=[*taught, *fetched])
+        fetch = cache(partial(self._fetch, training))
+        fetched = fetch() if teacher and any(origin.kind == "hub" for origin in teacher.encoder.origins) else []
+        job = self._job("train", training, corpus=self._tokenize(training, fetch), teacher=[*taught, *fetched])
         job.threads, job.seconds, job.mem_mb = training.recipe.threads, _seconds(training), _mem_mb(training)
         self.flops += _flops(training)
         self.disk_bytes += 4 * _parameters(training) * len(training.recipe.save_steps)
@@ -87,13 +92,13 @@ class TrainingJobs:
         spec = partial(FetchJob, store=self.store, checkpoints=[own, *filter(None, [training.teacher])])
         return [self._add(self._job("fetch", training), spec)]
 
-    def _tokenize(self, training: Training, fetched: list[str]) -> list[str]:
+    def _tokenize(self, training: Training, fetch: Callable[[], list[str]]) -> list[str]:
         if not (corpus := training.corpus):
             return []
         if corpus.key not in self._outputs:
             self._outputs[corpus.key] = []
             if not is_stored(self.store, corpus.key):
-                job = self._job("tokenize", training, tokenizer=fetched)
+                job = self._job("tokenize", training, tokenizer=fetch())
                 size = sum(file.path.stat().st_size for file in corpus.text.files)
                 self.disk_bytes += size
                 # Training a tokenizer holds each different word, and those grow slowly with the text.

@@ -68,6 +68,7 @@ def traits(tokenizer: Any) -> dict[str, Any]:
     """What planning needs to know of a given tokenizer."""
     return {
         "vocabulary": fingerprint(tokenizer.get_vocab()),
+        "size": len(tokenizer),
         "has_offsets": tokenizer.is_fast,
         "has_mask": tokenizer.mask_token_id is not None,
         "has_cls": tokenizer.is_fast and Template(tokenizer, 2).fill([0], [0]).special[0],
