@@ -12,7 +12,7 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 import probesweep
 from probesweep import ProbesweepError
-from probesweep.models import loading
+from probesweep.models import loading, onednn
 from probesweep.models.architectures import PADDED_ARCHITECTURES, RECURRENT_ARCHITECTURES, TREE_ARCHITECTURES
 from probesweep.models.batching import batches, prefix_trees
 from probesweep.models.embedding import embed
@@ -267,3 +267,14 @@ def test_a_revision_of_a_folder_is_its_subfolder(folder, tmp_path):
     np.testing.assert_array_equal(
         probesweep.embed(tmp_path, TEXTS, revision="checkpoint-0"), probesweep.embed(folder, TEXTS)
     )
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
+def test_onednn_changes_only_rounding_and_leaves_a_users_model_alone(folder, monkeypatch):
+    monkeypatch.setattr(onednn, "_is_faster", lambda: True)
+    monkeypatch.setattr(onednn, "FEWEST_WEIGHTS", 1)
+    model = AutoModel.from_pretrained(folder)
+    loaded = loading.from_objects(model, AutoTokenizer.from_pretrained(folder))
+    kinds = [{type(module) for module in each.modules()} for each in (model, loaded.model)]
+    assert kinds[0] - kinds[1] == {torch.nn.Linear}
+    assert_close_in_every_layer(embed(loaded, TEXTS, "mean").vectors, plain(folder, TEXTS, "mean"))

@@ -33,6 +33,7 @@ from probesweep.models.building import (
 from probesweep.models.device import choose_device, move
 from probesweep.models.files import ADAPTER_CONFIG, CONFIG, TOKENIZER_CONFIG, Part, has_tokenizer
 from probesweep.models.hub import Hub
+from probesweep.models.onednn import use_onednn
 from probesweep.models.outline import Outline, folder_outline, require_mergeable
 from probesweep.models.shape import Shape
 from probesweep.models.tensors import check_saved
@@ -139,6 +140,7 @@ def _checked(
     if chat_template and not tokenizer.chat_template:
         raise ProbesweepError(f"The tokenizer of {name} has no chat template. Drop `chat_template`.")
     read_at_full_width(network.body, network.language_model)
+    use_onednn(network.language_model or network.body)
     loaded = LoadedModel(
         network.body,
         tokenizer,
