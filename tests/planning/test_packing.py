@@ -1,4 +1,5 @@
 import random
+import shutil
 from collections import Counter
 
 import pytest
@@ -112,6 +113,17 @@ def test_a_disk_too_small_is_refused_with_what_is_needed(tmp_path):
         stream.truncate(9 * 10**8)
     with pytest.raises(ProbesweepError, match="max_disk"):
         plan_of(tmp_path, 10, max_disk="1GB", keep_embeddings=False)
+
+
+def test_without_max_disk_weights_take_half_of_the_free_space(tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=10 * GB))
+    assert 4 * GB < plan_of(tmp_path, 154, keep_embeddings=False).packing.peak_transient_bytes <= 5 * GB
+
+
+def test_models_of_one_shape_share_a_job(tmp_path):
+    seeds = [{"name": f"s{n}", "source": "EleutherAI/pythia-70m", "checkpoints": [n]} for n in range(9)]
+    assert [job.name for job in jobs_of(plan_of(tmp_path, 1, models=seeds), "extract")] == ["s0~s8/step0~step8"]
 
 
 def test_requests_follow_the_models_size(tmp_path):

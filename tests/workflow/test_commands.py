@@ -52,7 +52,7 @@ def test_plan_prints_what_a_run_prints_and_runs_nothing(finished):
     planned = finished.cli("plan", "study.yaml").output
     assert "changed     seeds: [0] to [1]" in planned
     assert "8 to run, of 8" in planned
-    assert "0 extract, 2 probe" in planned
+    assert "0 extract, 1 probe" in planned
     assert finished.stored() == before
     assert "\n".join(planned.splitlines()[:5]) in finished.run().output
 

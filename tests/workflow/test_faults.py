@@ -28,6 +28,15 @@ if "extract" in sys.orig_argv[:3]:
     os.fsync = sync_or_die
 """
 
+DIE_AT_STEP_30 = """
+import os, signal, sys
+def die(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("checkpoint-30/config.json"):
+        os.kill(os.getpid(), signal.SIGKILL)
+if "extract" in sys.orig_argv[:3]:
+    sys.addaudithook(die)
+"""
+
 
 def halve(path):
     os.truncate(path, path.stat().st_size // 2)
@@ -159,6 +168,9 @@ def test_one_bad_checkpoint_does_not_cost_the_others_in_its_job(finished):
     assert "Error in rule extract" in run.output
     assert "Failed: run checkpoint-30: The model gave NaN" in run.output
 
+    (log,) = finished.results.glob("logs/extract/*/*.run-2.log")
+    assert "gave NaN" in finished.finish(finished.start("sh", "-c", log.read_text().splitlines()[0]), ok=False).output
+
     finished.cli("partial", "study.yaml")
     folder = finished.results / "partial"
     assert set(pd.read_parquet(folder / "scores.parquet").step) == {10, 20, 40}
@@ -168,7 +180,19 @@ def test_one_bad_checkpoint_does_not_cost_the_others_in_its_job(finished):
     assert list(folder.glob("figures/*.png"))
 
     tiny.save_run(finished.folder / "run", [30])
+    # While the first job's output, which lacks the checkpoint, still serves for the others.
     assert finished.run().work == (2, 4)
+    finished.study["seeds"] = [1]
+    assert finished.run().work == (0, 16)
+
+
+def test_a_checkpoint_that_kills_its_job_is_named_and_taken_last(finished):
+    tiny.save_run(finished.folder / "run", [30, 40])
+    finished.study["models"] = ["run"]
+    finished.inject(DIE_AT_STEP_30)
+    run = finished.run("tables", "--retries", "1", ok=False)
+    assert "run checkpoint-40: embedded" in run.output
+    assert "Failed: run checkpoint-30: its job was killed" in run.output
 
 
 def test_weights_replaced_after_the_launch_are_refused(project):

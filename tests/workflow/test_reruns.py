@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from probesweep.results.collect import collect
 from support import tiny
 from support.edits import EDITS, upgrade_raising
 from support.project import assert_same_scores, task, wait_for
@@ -20,7 +21,7 @@ def test_raising_a_stage_version_reruns_that_stage_alone(finished):
 def test_figure_options_redo_the_figures_and_then_nothing_is_left(finished):
     finished.study["figures"]["formats"] = ["svg"]
     assert set(finished.run("all").jobs) == {"tables", "figures", "report", "all"}
-    assert {path.suffix for path in finished.results.glob("figures/[!.]*")} == {".svg", ".json"}
+    assert {path.suffix for path in finished.results.glob("figures/[!.]*")} == {".svg", ".csv", ".json"}
     assert "Nothing to be done" in finished.run("all").output
     finished.run("--report", "snakemake.html")
     assert "scores.parquet" in (finished.folder / "snakemake.html").read_text()
@@ -33,6 +34,25 @@ def test_an_overlapping_study_shares_cells_and_leaves_the_first_alone(finished):
     shared = finished.scores().query("layer == 2")
     assert_same_scores(shared, first.query("model == 'other' and layer == 2"))
     assert (folder / "scores.parquet").exists()
+
+
+def test_two_models_share_an_untrained_control_at_different_layers(project):
+    models = [{"name": name, "source": name, "layers": [layer]} for name, layer in (("other", 1), ("third", 2))]
+    scores = project.run_here(models=models, controls=["untrained"], checkpoints_per_job=1)
+    assert set(scores.query("control == 'untrained'").layer) == {1, 2}
+
+
+def test_other_labels_on_the_same_texts_need_no_extraction_and_count_none(project):
+    project.study.update(models=[{"name": "o", "source": "other", "max_length": 6}], tasks=[task("a")])
+    project.run_here()
+    before = collect(project.resolved()).tables["models"]
+    rows = [(text, n // 2 % 2) for n, (text, _) in enumerate(tiny.labelled_sentences(0))]
+    tiny.save_csv(project.folder / "d.csv", [("text", "label"), *rows])
+    project.study["tasks"].append(task("d"))
+    assert not project.to_do("extract")
+    project.run_here()
+    assert before["truncated_texts"][0].as_py() > 0
+    assert collect(project.resolved()).tables["models"] == before
 
 
 def test_queued_jobs_finish_as_launched(finished):

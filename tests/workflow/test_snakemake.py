@@ -29,7 +29,7 @@ def test_a_finished_run_has_every_stage_in_its_graph_and_a_true_summary(finished
     finished.study["tasks"] = [task("b"), task("c")]
     assert "changed     tasks added: c; tasks removed: a" in finished.run().output
     assert rules_in(printed(finished, "--rulegraph")) == STAGES
-    assert printed(finished, "--dag").count('label = "probe') == 4
+    assert printed(finished, "--dag").count('label = "probe') == 2
 
     summary = pd.read_csv(io.StringIO(printed(finished, "tables", "--summary")), sep="\t")
     assert set(summary.rule) == {"extract", "probe", "tables"}
@@ -60,11 +60,13 @@ def test_a_forced_rule_is_computed_again(rule, work, finished):
 
 
 def test_a_table_or_a_figure_can_be_the_target(finished):
-    finished.study["seeds"] = [0, 1]
-    assert finished.run("results/study/summary.parquet").work == (0, 8)
+    finished.study["probes"] = ["ridge", "cv-simple"]
+    assert finished.run("results/study/comparison.md").work == (0, 8)
     assert finished.run("results/study/figures/layer_profile-ridge.svg").jobs == {"figure": 1}
-    assert [path.name for path in finished.results.glob("figures/*.[sp][vn]g")] == ["layer_profile-ridge.svg"]
+    assert finished.run("results/study/figures/comparison.csv").jobs == {"figure": 1}
+    assert {path.name for path in finished.results.glob("figures/*")} == {"layer_profile-ridge.svg", "comparison.csv"}
     assert "layer_profile-ridge" in finished.run("results/study/figures/nothing.png", ok=False).output
+    assert finished.run("all").jobs == {"figures": 1, "report": 1, "all": 1}
 
 
 def test_a_logged_command_works_after_the_run_and_fails_when_it_should(finished):
@@ -89,7 +91,7 @@ def test_a_logged_command_works_after_the_run_and_fails_when_it_should(finished)
 
 def test_an_extract_job_records_its_share_of_time_in_the_model(finished):
     timings = [json.loads(path.read_text()) for path in finished.store.glob("runs/*/*/vectors/*/*/timing.json")]
-    assert len(timings) == 2
+    assert len(timings) == 1
     assert all(0 < t["model_seconds"] < t["seconds"] and 0 < t["share"] < 0.9 for t in timings)
 
 

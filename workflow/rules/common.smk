@@ -13,7 +13,7 @@ from snakemake.settings.types import DeploymentMethod
 
 from probesweep.assets import PACKAGE
 from probesweep.errors import ProbesweepError
-from probesweep.results.file_names import TABLES
+from probesweep.results.file_names import COMPARISON_FILES, TABLES
 from probesweep.scaffold import environment
 from probesweep.store.graph import OUTPUTS, Graph
 

@@ -13,6 +13,7 @@ rule tables:
             report(str(RESULTS / f"{table}.parquet"), caption="../report/tables.rst", category="Tables")
             for table in TABLES
         ],
+        [RESULTS / name for name in COMPARISON_FILES if GRAPH.compares],
         report(str(RESULTS / "provenance.json"), caption="../report/tables.rst", category="Tables"),
     log:
         RESULTS / "logs/tables.log",
@@ -41,6 +42,7 @@ rule figures:
             caption="../report/figures.rst",
             category="Figures",
         ),
+        RESULTS / "figures/captions.json",
     log:
         RESULTS / "logs/figures.log",
     benchmark:
@@ -62,7 +64,7 @@ rule figure:
     input:
         rules.tables.output,
     output:
-        RESULTS / "figures/{figure}.{format,png|pdf|svg}",
+        RESULTS / "figures/{figure}.{format,png|pdf|svg|csv}",
     log:
         RESULTS / "logs/figure/{figure}.{format}.log",
     retries: 0

@@ -152,7 +152,8 @@ def run(spec: Path, output: Path, outcome: Outcome, inputs: Sequence[Path], thre
     job = ExtractJob.load(spec)
     torch.set_num_threads(1)
     choose_device()
-    items = job.unfinished()
+    # A checkpoint that kills the process must not keep the others from their turn.
+    items = sorted(job.unfinished(), key=lambda item: str(item.checkpoint) == outcome.killed_at)
     with ThreadPoolExecutor(1) as ahead, ThreadPoolExecutor(1) as disk:
         extractor = _Extractor(job, threads, outcome, disk)
         # Torch's objects never become garbage, and scanning them after each checkpoint would take longer than it.
@@ -161,6 +162,7 @@ def run(spec: Path, output: Path, outcome: Outcome, inputs: Sequence[Path], thre
             if index + 1 < len(items):
                 ahead.submit(_read_ahead, items[index + 1].checkpoint.encoder)
             if (subject := str(item.checkpoint)) not in outcome.left_out:
+                outcome.note_start(spec, subject)
                 with outcome.trying(subject):
                     extractor.extract(item, inputs)
                 gc.collect()

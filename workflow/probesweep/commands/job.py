@@ -28,6 +28,12 @@ class Outcome:
         self.left_out: set[str] = {subject for record in records for subject in record.get("checkpoints", ())}
         self.reasons: list[str] = []
         self.leave_out = leave_out
+        self.killed_at: str | None = None  # what the attempt before this one was working on, if it died
+
+    def note_start(self, spec: Path, subject: str) -> None:
+        """A job that is killed cannot say so afterwards."""
+        reason = f"{subject}: its job was killed while at work on it, perhaps for time or memory."
+        write_record(failure_notes(spec), {"reasons": [*self.reasons, reason], "working_on": subject})
 
     @contextmanager
     def trying(self, subject: str) -> Iterator[None]:
@@ -60,6 +66,7 @@ class Outcome:
 def noting_failures(spec: Path, outcome: Outcome) -> Iterator[None]:
     """For the summary at the end of the run, which outlasts thousands of lines from other jobs."""
     notes = failure_notes(spec)
+    outcome.killed_at = (read_record(notes) or {}).get("working_on")
     notes.unlink(missing_ok=True)
     try:
         yield
@@ -68,6 +75,7 @@ def noting_failures(spec: Path, outcome: Outcome) -> Iterator[None]:
             outcome.reasons.append(_reason(error))
         raise
     finally:
+        notes.unlink(missing_ok=True)
         if outcome.reasons and spec.exists():
             try:
                 write_record(notes, {"reasons": outcome.reasons})

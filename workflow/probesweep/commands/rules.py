@@ -39,7 +39,9 @@ def _logging_to(path: Path | None) -> Iterator[None]:
         yield
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(shlex.join(sys.orig_argv if sys.argv[0].endswith(".py") else sys.argv) + "\n", "utf-8")
+    command = shlex.join(sys.orig_argv if sys.argv[0].endswith(".py") else sys.argv)
+    # By hand, a checkpoint that fails must fail the command.
+    path.write_text(command.replace(" --on-failure leave-out", "") + "\n", "utf-8")
     handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s: %(message)s"))
     logging.getLogger().addHandler(handler)

@@ -17,6 +17,10 @@ def _own() -> Path:
 
 
 def announce(store: Path, needs: dict[str, Any]) -> None:
+    # Snakemake's lock is held by now, so any other controller of this study is dead, on whatever host.
+    for path in FOLDER.glob("*.json"):
+        if (record := read_record(path)) and record["needs"]["user"] == needs["user"]:
+            path.unlink(missing_ok=True)
     process = {"host": socket.gethostname(), "pid": os.getpid(), "started": psutil.Process().create_time()}
     write_record(_own(), process | {"store": str(store.resolve()), "needs": needs})
 

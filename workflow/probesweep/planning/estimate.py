@@ -1,6 +1,5 @@
 """What a plan will cost, in words."""
 
-import shutil
 from collections import Counter
 
 from probesweep.planning import costs
@@ -53,7 +52,7 @@ def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
     files = len(cell_files) + 2 * (embedded * study.keep_embeddings + scored) + FILES_A_JOB * len(plan.jobs)
     flops = sum(costs.extract_flops(a.checkpoint.encoder.shape, a.embed, a.score_pairs) for a in lacks if a.checkpoint)
     peak = packing.kept_bytes + packing.peak_transient_bytes
-    free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
+    free = packing.free_bytes
     trained, fate = sum(not c.encoder.untrained for c in resolved.checkpoints), ["deleted once used", "kept"]
     changed = changes(resolved)
     lines = [

@@ -12,8 +12,8 @@ from probesweep.formats import read_record, write_record
 from probesweep.planning import controllers
 from probesweep.planning.estimate import describe
 from probesweep.planning.plan import Plan
-from probesweep.report.figure_index import figures_are_whole
-from probesweep.results.file_names import COMPARISON_FILES, RESULT_FILES, TABLES
+from probesweep.report.figure_index import INDEX_NAME, figures_are_whole
+from probesweep.results.file_names import RESULT_FILES, TABLES
 from probesweep.store.cleaning import needs, record_path
 from probesweep.store.graph import ENDED, OUTPUTS
 from probesweep.store.jobs import failure_notes
@@ -33,15 +33,13 @@ class Launch:
 
     @cached_property
     def results_are_current(self) -> bool:
-        results, study = self.results, self.resolved.study
+        results = self.results
         report, figures = results / "report.html", results / "figures"
-        compares = not all(probe.makes_code for probe in study.probes)
         return (
             not self.plan.jobs
             and (read_record(results / "provenance.json") or {}).get("digest") == self.resolved.digest
             and all(is_intact(results / f"{table}.parquet") for table in TABLES)
-            and (not compares or all((results / name).exists() for name in COMPARISON_FILES))
-            and (not figures.exists() or figures_are_whole(figures))
+            and (not (figures / INDEX_NAME).exists() or figures_are_whole(figures))
             and (not report.exists() or report.read_bytes().rstrip().endswith(b"</html>"))
         )
 

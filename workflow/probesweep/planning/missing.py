@@ -57,18 +57,13 @@ class Survey:
         self.stored: dict[str, dict[int, Path]] = defaultdict(dict)  # the wanted cells, by encoder/task.measure
         self.missing: dict[str, int] = {}  # a mask of layers, likewise
         self._prices = costs.Prices()
-        self._claimed: set[object] = set()
+        self._makers: dict[object, Lack] = {}  # of vectors and pair scores
         # A listing spares a new study thousands of futile look-ups.
         parents = self.store.root / "cells", self.store.root / "embeddings", self.store.transient
         self._known = {path.name for parent in parents if parent.is_dir() for path in parent.iterdir()}
         self._listings: dict[str, CellFolder] = {}
-        lacks = map(self._lack, resolved.subjects)
+        lacks = list(map(self._lack, resolved.subjects))
         self.lacks = [lack for lack in lacks if lack.probings or lack.score_pairs]
-
-    def _claim(self, *name: object) -> bool:
-        is_new = name not in self._claimed
-        self._claimed.add(name)
-        return is_new
 
     def _missing_layers(self, wanted: Wanted, measure: str, mask: int) -> list[int]:
         folder, layers = wanted.folder, wanted.layers
@@ -96,13 +91,17 @@ class Survey:
             prices = self._prices.of(wanted)
             if layers := {m: found for m in prices if (found := self._missing_layers(wanted, m, mask))}:
                 stored = self._stored_vectors(wanted) if checkpoint else None
-                if checkpoint and not stored and self._claim(wanted.folder, wanted.task.examples):
+                probing = Probing(wanted, layers, prices, stored)
+                if checkpoint and not stored and probing.vectors not in self._makers:
+                    self._makers[probing.vectors] = lack
                     lack.embed.append(wanted.task)
-                lack.probings.append(Probing(wanted, layers, prices, stored))
+                # Cells go in the batch that makes their vectors, though it be another model's.
+                self._makers.get(probing.vectors, lack).probings.append(probing)
         if checkpoint:
             for task in self.resolved.pair_tasks(checkpoint):
                 path = likelihoods_path(self.store, checkpoint.encoder, task)
-                if (self.redo_vectors or not path.is_file()) and self._claim(path):
+                if (self.redo_vectors or not path.is_file()) and path not in self._makers:
+                    self._makers[path] = lack
                     lack.score_pairs.append(task)
         return lack
 

@@ -2,11 +2,13 @@
 
 import math
 import os
+import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
+from pathlib import Path
 from typing import TypeVar
 
 from probesweep.errors import ProbesweepError
@@ -21,7 +23,7 @@ T = TypeVar("T")
 LONGEST_JOB_SECONDS = 30 * 60
 SHORTEST_SPLIT_SECONDS = 10  # below it, a second job's start-up costs more than it saves
 PROBE_THREADS = 2
-TRANSIENT_BYTES = 100 * 10**9  # without `max_disk`
+TRANSIENT_BYTES = 100 * 10**9  # at most, without `max_disk`
 # One batch is downloaded, one extracted and one probed at the same time.
 FEWEST_LANES = 3
 
@@ -53,10 +55,14 @@ class Load:
     transient_bytes: int = 0
 
     @property
-    def kind(self) -> tuple[bool, bool, str]:
+    def model(self) -> str:
+        return first.model if (first := self.lacks[0].checkpoint) else ""
+
+    @property
+    def kind(self) -> tuple[bool, bool, object]:
         """Only loads of one kind share a batch."""
         first = self.lacks[0].checkpoint
-        return self.seconds > 0, not self.transient_bytes, first.model if first else ""
+        return self.seconds > 0, not self.transient_bytes, first and first.encoder.shape
 
 
 def _loads(resolved: ResolvedStudy, lacks: list[Lack]) -> Iterator[Load]:
@@ -90,7 +96,10 @@ class Packing:
         self.kept_bytes = self.cell_bytes + sum(
             store.keep_weights * load.weight_bytes + store.keep_embeddings * load.vector_bytes for load in self.loads
         )
-        self.room = TRANSIENT_BYTES
+        self.free_bytes = shutil.disk_usage(next(filter(Path.exists, [store.root, *store.root.parents]))).free
+        # No packing saves a study that cannot fit; `plan` warns of it.
+        spare = self.free_bytes - self.kept_bytes
+        self.room = min(TRANSIENT_BYTES, spare // 2) if spare > 0 else TRANSIENT_BYTES
         if self.study.max_disk and lacks:
             self.room = self.study.max_disk - self.kept_bytes - size_of(store.root) + size_of(store.transient)
             self._refuse_too_little_room()
@@ -117,7 +126,9 @@ class Packing:
         capped = cap and sum(load.transient_bytes > 0 for load in self.loads) > cap
         # What needs no extraction goes first: it may be holding a place on the disk since an interrupted run.
         in_order = sorted(self.loads, key=lambda load: load.kind[:2])
-        for loads in (list(group) for _, group in groupby(in_order, attrgetter("kind"))):
+        # `auto` lets models of one shape share a job.
+        by_kind = groupby(in_order, lambda load: (load.kind, asked == "auto" or load.model))
+        for loads in (list(group) for _, group in by_kind):
             longest, lanes = (len(loads), FEWEST_LANES) if asked == "auto" else (asked, 1)
             if largest := max(load.transient_bytes for load in loads):
                 longest = min(longest, self.room // lanes // largest) if crowded else longest

@@ -63,16 +63,12 @@ class Plan:
             study=str(STATE / f"{slug(study.name)}.{resolved.digest}.json"),
             figure_format=study.figures.formats[0],
             keeps_vectors=study.keep_embeddings,
+            compares=not all(probe.makes_code for probe in study.probes),
         )
         self.jobs: list[Job] = []  # this run's, each after those that it waits for
         self.specs: dict[str, Callable[[], JobSpec]] = {}  # made only for a real run
         self._earlier = getattr(Graph.load(self.store.runs / ENDED), "jobs", {})
-        self._extracted = {
-            name: self.graph.output(job)
-            for job in self._earlier.values()
-            if job.rule == "extract" and Path(self.graph.output(job)).is_dir()
-            for name in job.holds
-        }
+        self._extracted = {name: job for job in self._earlier.values() if job.rule == "extract" for name in job.holds}
         self._tables: dict[str, list[str]] = defaultdict(list)
         # Everything waits for the data, so that a missing file stops the run before it costs anything.
         self._data = self._add_task_job()
@@ -110,7 +106,8 @@ class Plan:
             cells = [self._add_probe_job(probings, vectors) for probings in self.packing.probe_jobs(batch)]
             self._tables["new"] += [*cells, *(vectors if "pair_accuracy" in self.resolved.study.analyses else ())]
             if takes_room:
-                lanes.append(room * (not vectors) + (vectors if self.store.keep_embeddings else cells or vectors))
+                last_users = vectors if self.store.keep_embeddings else cells or vectors
+                lanes.append(last_users if vectors else room + last_users)
 
     def _add_training(self, model: str, origin: Origin) -> str:
         """A folder in which the run can be found: its job's output, or else the store's."""
@@ -148,22 +145,24 @@ class Plan:
         elsewhere, models = keys(self.survey.lacks) - keys(lacks), {item.checkpoint.model for item in own}
         return ExtractJob(
             store=self.store,
-            redo_before=time.time() * self.survey.redo_vectors,
+            redo_before=time.time() if self.survey.redo_vectors else 0,
             extractions=own,
             siblings={m: [Sibling.of(c) for c in self.resolved.checkpoints if c.model == m] for m in models},
             shared=[key for key in keys(lacks) if key in elsewhere],
         )
 
+    def _holder(self, name: str | None, stored: Path) -> str:
+        """The output of the job that made these vectors, if it still links to them."""
+        if name in self._extracted and Path(output := self.graph.output(self._extracted[name]), name).exists():
+            return output
+        # A job may delete what is transient, so it names the folder.
+        return _short(stored.parent if stored.is_relative_to(self.store.transient) else stored)
+
     def _add_probe_job(self, probings: list[Probing], extracted: list[str]) -> str:
         first, last = probings[0], probings[-1]
         lowest, highest = min(map(min, first.layers.values())), max(map(max, last.layers.values()))
         name = f"{_name(first, last)}/{_range(first.wanted.task.name, last.wanted.task.name)}/{_range(lowest, highest)}"
-        vectors = dict.fromkeys(extracted)
-        for probing in probings:
-            if probing.stored:
-                # A job may delete what is transient, so it names the folder.
-                path = probing.stored.parent if probing.stored.is_relative_to(self.store.transient) else probing.stored
-                vectors[self._extracted.get(probing.vectors or "") or _short(path)] = None
+        vectors = dict.fromkeys([*extracted, *(self._holder(p.vectors, p.stored) for p in probings if p.stored)])
         job = Job("probe", self.run, name, {"tasks": self._data, "vectors": list(vectors)})
         job.threads = min(PROBE_THREADS, sum(len(layers) for p in probings[:2] for layers in p.layers.values()))
         job.seconds = sum(probing.seconds for probing in probings) / job.threads
@@ -178,7 +177,7 @@ class Plan:
                 readers[probing.vectors or ""].append(_cells(probing))
         return ProbeJob(
             store=self.store,
-            redo_before=time.time() * self.survey.redo_cells,
+            redo_before=time.time() if self.survey.redo_cells else 0,
             cells=list(map(_cells, probings)),
             tasks={task.name: task for task in self.resolved.tasks},
             measures=self.resolved.measures,

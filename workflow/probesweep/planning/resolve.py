@@ -27,11 +27,13 @@ def _check_task(task: Task, study: Study, pins: Pins, checkpoints: list[Checkpoi
             raise ProbesweepError("its rows are not the pinned ones. Restore them, or drop `pin`.")
         for probe in study.probes:
             probe.check(task)
-        if task.pooling == "cls" and (causal := next((c for c in checkpoints if c.encoder.shape.causal), None)):
-            raise ProbesweepError(
-                f"`pooling: cls` makes no sense for the causal model '{causal.model}', whose first token sees nothing "
-                "of the text. Use `last` or `mean`."
-            )
+        for checkpoint in () if task.has_spans else checkpoints:
+            pooling = task.pooling or checkpoint.encoder.pooling
+            if pooling in ("cls", "first") and checkpoint.encoder.shape.causal:
+                raise ProbesweepError(
+                    f"`pooling: {pooling}` makes no sense for the causal model '{checkpoint.model}', whose first token "
+                    "sees nothing of the text. Use `last` or `mean`."
+                )
     except ProbesweepError as error:
         raise ProbesweepError(f"task '{task.name}': {error}") from error
 

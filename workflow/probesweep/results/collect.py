@@ -127,13 +127,14 @@ def _labels(resolved: ResolvedStudy) -> pa.Table:
 
 
 def _models(resolved: ResolvedStudy, subjects: list[Subject]) -> pa.Table:
-    records = []
+    records, examples = [], {task.name: task.examples for task in resolved.tasks}
     for model in resolved.study.models:
         own = [(s, c.encoder) for s in subjects if (c := s.checkpoint) and c.model == model.name and s.extractions]
         if not (own := [(subject, encoder) for subject, encoder in own if not encoder.untrained]):
             continue
-        runs = [list(subject.extractions.values()) for subject, _ in own]
-        seconds = [sum(e["seconds"] for e in run) for run in runs if len(run) == len(resolved.tasks)]
+        # Tasks on the same examples were extracted once.
+        runs = [{examples[task]: found for task, found in subject.extractions.items()}.values() for subject, _ in own]
+        seconds = [sum(e["seconds"] for e in run) for run in runs if len(run) == len(set(examples.values()))]
         records.append(
             {
                 "study": resolved.study.name,

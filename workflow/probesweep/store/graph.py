@@ -49,6 +49,7 @@ class Graph:
     study: str  # the resolved study, for the tables
     figure_format: str
     keeps_vectors: bool
+    compares: bool = False  # whether there are cross-validated probes, which have tables of their own
     retries: int = 0
     jobs: dict[str, Job] = field(default_factory=dict)  # by key
     table_inputs: dict[str, list[str]] = field(default_factory=dict)
