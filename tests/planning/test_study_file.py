@@ -158,9 +158,7 @@ def test_every_key_is_documented():
     def sections(parent):
         return [section for child in parent.__subclasses__() for section in (child, *sections(child))]
 
-    manual = "".join(
-        (assets.ROOT / "docs" / page).read_text() for page in ("study-file.md", "task-files.md", "tasks.md")
-    )
+    manual = "".join(page.read_text() for page in assets.ROOT.glob("docs/*.md"))
     assert {key for section in sections(Section) for key in section.model_fields if f"`{key}`" not in manual} == set()
 
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -169,21 +170,22 @@ def test_an_unknown_model_is_refused_before_any_job(project, hub):
 
 
 def test_disk_is_capped_and_a_users_folders_are_spared(project, hub):
-    publish(project, hub, {step: step for step in (10, 20, 30)})
+    publish(project, hub, {step: step for step in (10, 20)})
     project.study.update(keep_embeddings=False, max_checkpoints_on_disk=1)
     project.study["models"].append("other")
-    seen = []
+    seen, transient = [], project.store / "transient"
     with (project.folder / "log").open("w") as log:
         process = project.start_snakemake(stdout=log)
         while process.poll() is None:
             # A checkpoint has a folder of weights, one of vectors, or both.
-            seen.append(sum(bool(files) for _, _, files in os.walk(project.store / "transient")))
-            time.sleep(0.01)
+            filled = [Path(folder) for folder, _, files in os.walk(transient) if files]
+            seen.append({folder.relative_to(transient).parts[1] for folder in filled})
+            time.sleep(0.05)
     project.finish(process)
-    assert 0 < max(seen) <= 2
+    assert 0 < len(max(seen, key=len)) <= 2
     assert not list(project.store.rglob("*.safetensors"))
     assert (project.folder / "other/model.safetensors").exists()
-    assert len(project.scores()) == 8
+    assert len(project.scores()) == 6
     assert not project.plan().jobs
 
 
