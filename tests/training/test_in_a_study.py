@@ -1,6 +1,7 @@
 """Trained models from the study file to the tables and the figure."""
 
 import fcntl
+import json
 import os
 import re
 import shutil
@@ -158,6 +159,15 @@ def test_models_of_one_text_and_hub_tokenizer_download_and_tokenize_once(trainee
 def test_a_causal_model_can_take_a_tokenizer_without_special_tokens(trainee):
     trainee.study["models"] = [entry("gpt", "causal") | {"tokenizer": "other"}]
     assert len(trainee.run_here()) == 2
+
+
+def test_a_tokenizer_that_joins_all_sentences_ends_in_an_error(trainee):
+    tiny.save_tokenizer(folder := trainee.folder / "words", mask_token="old")
+    definition = json.loads((folder / "tokenizer.json").read_text()) | {"pre_tokenizer": None}
+    (folder / "tokenizer.json").write_text(json.dumps(definition))
+    trainee.study["models"] = [entry("m", "cmlm") | {"tokenizer": "words"}]
+    with pytest.raises(ProbesweepError, match="leaves no adjacent sentences"):
+        trainee.run_here()
 
 
 def test_a_teacher_without_a_head_is_refused(trainee, tokenizer):

@@ -102,6 +102,15 @@ def test_a_special_token_in_the_text_is_text_and_a_huge_line_is_divided(corpus, 
     assert [len(stored[n]) for n in range(len(stored))] == [MOST_SENTENCES, 1] * 3
 
 
+def test_a_paragraph_is_drawn_for_a_false_pair_as_often_as_it_has_true_ones(corpus, tmp_path):
+    lines = [f"Line {n}." + " More." * (n % 3) for n in range(30)]
+    write_corpus(text_of(save_text(tmp_path / "t", lines)), AutoTokenizer.from_pretrained(corpus), tmp_path)
+    stored, rng = Paragraphs(tmp_path / "training"), np.random.default_rng(0)
+    pairs = np.array([len(stored[n]) - 1 for n in range(len(stored))])
+    drawn = np.bincount([stored.draw_with_adjacent_sentences(rng) for _ in range(5000)], minlength=len(stored))
+    assert drawn / 5000 == pytest.approx(pairs / pairs.sum(), rel=0.25)
+
+
 def test_passages_keep_every_token_and_cut_only_what_cannot_fit():
     sentences = [[1, 2], [3], [4, 5, 6], [7, 8, 9, 10, 11, 12], [13]]
     assert passages(sentences, 4) == [[1, 2, 3], [4, 5, 6], [7, 8, 9, 10], [11, 12, 13]]

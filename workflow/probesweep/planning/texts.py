@@ -17,7 +17,7 @@ from probesweep.training.text import FEWEST_HELD_OUT, VERSION, Text, TextFile, d
 
 FEWEST_PARAGRAPHS = 10
 FEWEST_HELD_OUT_WITH_PAIRS = 2
-# No step is longer, so the count need not read a huge text to its end.
+# No step is longer.
 WORDS_COUNTED = 10**7
 
 
@@ -47,7 +47,7 @@ def _count(text: Text) -> dict[str, int]:
     distinct, with_pairs, words = set[int](), set[int](), 0
     for paragraph in text.training():
         if words < WORDS_COUNTED:
-            # Chinese has no spaces, and about a token for each character of three bytes.
+            # Chinese has no spaces, and a word is about two characters of three bytes.
             words += len(paragraph.split()) if " " in paragraph else len(paragraph.encode()) // 6 + 1
         if len(distinct) < FEWEST_PARAGRAPHS:
             distinct.add(digest(paragraph))

@@ -66,6 +66,10 @@ class Paragraphs:
         cuts = self._sentence_cuts[self._paragraph_cuts[number] : self._paragraph_cuts[number + 1] + 1]
         return [self.tokens[start:stop].tolist() for start, stop in pairwise(cuts)]
 
+    @property
+    def with_adjacent_sentences(self) -> int:
+        return int(np.count_nonzero(np.diff(self._paragraph_cuts) > 1))
+
     @cached_property
     def _pair_counts(self) -> NDArray[np.int64]:
         """The number of adjacent sentences up to the end of each paragraph."""

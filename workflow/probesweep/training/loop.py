@@ -16,7 +16,7 @@ from probesweep.errors import ProbesweepError
 from probesweep.formats import write_record
 from probesweep.models.device import choose_device
 from probesweep.models.loading import LoadedModel
-from probesweep.study.training import TrainingRecipe
+from probesweep.study.training import SENTENCE_PAIR_OBJECTIVES, TrainingRecipe
 from probesweep.training import HELD_OUT_FILE
 from probesweep.training.batches import DROPOUT, held_out_batches, seed_for, training_batches
 from probesweep.training.corpus import Paragraphs
@@ -162,7 +162,10 @@ def train_on_corpus(
     recipe: TrainingRecipe, corpus: Path, folder: Path, resume: Path, teacher: LoadedModel | None = None
 ) -> None:
     """Save the model in `folder/checkpoint-N` at each of the save steps. A killed run goes on from `resume`."""
-    device, paragraphs = choose_device(), Paragraphs(corpus / "training")
+    device, paragraphs, held_out = choose_device(), Paragraphs(corpus / "training"), Paragraphs(corpus / "held_out")
+    with_pairs = min(part.with_adjacent_sentences for part in (paragraphs, held_out))
+    if recipe.objective in SENTENCE_PAIR_OBJECTIVES and with_pairs < 2:
+        raise ProbesweepError("The tokenizer leaves no adjacent sentences. Does it suit the text's language?")
     tokenizer = AutoTokenizer.from_pretrained(corpus, local_files_only=True, model_max_length=recipe.context)
     if teacher:
         _require_fit(teacher, recipe, tokenizer)
@@ -172,7 +175,7 @@ def train_on_corpus(
         for network in filter(None, (model, objective.teacher)) if device.type == "cpu" else ():
             # On a CPU, torch's fused attention is the slower one in bfloat16.
             network.set_attn_implementation("eager")
-        run = _Run(objective, Paragraphs(corpus / "held_out"), folder, resume)
+        run = _Run(objective, held_out, folder, resume)
         log.info(
             f"Training {model.num_parameters():,} parameters with {recipe.objective} on the {device.type.upper()}: "
             f"{recipe.last_step:,} steps of {recipe.tokens_per_step:,} tokens, on a text of {len(paragraphs.tokens):,}"
