@@ -66,7 +66,9 @@ def test_the_interval_holds_the_true_onset_and_is_not_the_whole_run(evidence, po
 
 
 def test_an_onset_worked_by_hand(tmp_path):
-    (row,) = derived(tmp_path, one_layer([1, 1.1, 2.95, 3.05, 4.5, 5, 2])).onsets.to_dict("records")
+    results = derived(tmp_path, one_layer([1, 1.1, 2.95, 3.05, 4.5, 5, 2]))
+    (row,) = results.onsets.to_dict("records")
+    assert row["peak_high"] == results.scores["mean_high"].max()
     assert [row[name] for name in ONSET] == [10, 30, 40]
     assert (row["onset_tokens"], row["onset_checkpoint_high"], row["method"]) == (30_000, "step40", "paired")
     assert row["peak_low"] < row["peak"] == 5 < row["peak_high"]

@@ -15,7 +15,9 @@ def test_an_edit_reruns_only_what_it_changes(edit, finished, tmp_path):
 
 def test_raising_a_stage_version_reruns_that_stage_alone(finished):
     upgrade_raising(ridge=99)(finished)
-    assert finished.run().work == (0, 8)
+    run = finished.run()
+    assert run.work == (0, 8)
+    assert "versions changed: ridge; the version of probesweep" in run.output
 
 
 def test_figure_options_redo_the_figures_and_then_nothing_is_left(finished):

@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from probesweep.fingerprint import STAGE_VERSIONS
 from probesweep.formats import read_record
+from probesweep.probes.kinds import versions as probe_versions
 from probesweep.store.resolved import ResolvedStudy
 from probesweep.version import __version__
 
@@ -46,4 +48,7 @@ def changes(resolved: ResolvedStudy) -> list[str] | None:
             found += [] if found and key != "figures" else [f"settings of the {key}"]
         else:
             found.append(f"{key}: {json.dumps(before[key])} to {json.dumps(now[key])}")
+    versions = STAGE_VERSIONS | probe_versions(resolved.study.probes)
+    then = {name: last["stage_versions"].get(name, version) for name, version in versions.items()}
+    found += _differences("versions", then, versions)
     return found + ([] if __version__ in last["packages"]["probesweep"].split(", ") else ["the version of probesweep"])

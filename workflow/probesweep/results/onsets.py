@@ -52,8 +52,13 @@ def _layer_rows(curves: ProbeCurves, cells: pd.DataFrame, when: pd.DataFrame, po
         if not len(scored):
             continue
         curve = Curve(points[index, scored], curves.metric, curves.chance[keys["task"]], len(layers))
-        top = curve.points[int(curve.values.argmax())]
+        top = curve.points[peak := int(curve.values.argmax())]
         margin = np.exp(top.variance().margin())
+        low, high = top.mean / margin, top.mean * margin
+        # One model's peak is a cell, and must show the interval that it has everywhere else.
+        if cells["model"].nunique() == 1 and curves.metric == "compression":
+            is_peak = (cells["layer"] == keys["layer"]) & (cells["checkpoint"] == when.index[scored[peak]])
+            low, high = cells.loc[is_peak, ["mean_low", "mean_high"]].astype(float).iloc[0]
         row = {str(name): value for name, value in keys.items()} | {
             "metric": curves.metric,
             "checkpoints": len(scored),
@@ -62,8 +67,8 @@ def _layer_rows(curves: ProbeCurves, cells: pd.DataFrame, when: pd.DataFrame, po
             "chance": curve.chance,
             "first": curve.values[0],
             "peak": float(top.mean),
-            "peak_low": float(top.mean / margin),
-            "peak_high": float(top.mean * margin),
+            "peak_low": float(low),
+            "peak_high": float(high),
         }
         if onset := curve.onset():
             row |= onset_times(onset, when.iloc[scored])

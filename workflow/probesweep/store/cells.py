@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,7 +68,10 @@ def _is_as_format_1_wrote_it(file: Any, table: "pa.Table") -> bool:
     footer = file.metadata.metadata
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer[b"ARROW:schema"], validate=True)))
     is_declared = schema.equals(table.schema) and schema.metadata.items() <= footer.items() and len(schema) == 14
-    return bool(is_declared) and all(map(_is_complete, table.to_pylist()))
+    # A wrong offset would read another column's page, checksum and all.
+    columns = [file.metadata.row_group(0).column(n) for n in range(file.metadata.num_columns)]
+    is_in_order = all(a.data_page_offset + a.total_compressed_size == b.data_page_offset for a, b in pairwise(columns))
+    return bool(is_declared) and is_in_order and all(map(_is_complete, table.to_pylist()))
 
 
 def _is_complete(row: dict[str, Any]) -> bool:
