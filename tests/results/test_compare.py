@@ -11,9 +11,9 @@ REFERENCE = assets.ROOT / "results/reference/scores.parquet"
 
 @pytest.fixture
 def compare(tmp_path, capsys):
-    def compare(table, *flags):
+    def compare(table, *flags, reference=REFERENCE):
         table.to_parquet(tmp_path / "rerun.parquet")
-        code = main(["compare", str(REFERENCE), str(tmp_path / "rerun.parquet"), *flags])
+        code = main(["compare", str(reference), str(tmp_path / "rerun.parquet"), *flags])
         return code, "".join(capsys.readouterr())
 
     return compare
@@ -54,8 +54,9 @@ def test_cross_hardware_allows_noise_but_not_a_smaller_shift_that_all_share(seed
 
 def test_a_real_rerun_on_another_processor_is_accepted_with_its_unstable_cells_named(compare):
     rerun = read_scores(Path(__file__).with_name("rerun-on-intel.parquet"))
-    assert compare(rerun)[0] == 1
-    code, output = compare(rerun, "--cross-hardware")
+    first = Path(__file__).with_name("run-on-amd.parquet")
+    assert compare(rerun, reference=first)[0] == 1
+    code, output = compare(rerun, "--cross-hardware", reference=first)
     assert (code, output.count("Unstable")) == (0, 3)
     assert "layer 6, task 'humor'" in output
 

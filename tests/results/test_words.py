@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from probesweep import assets, read_scores
+from probesweep import read_scores
 from probesweep.report import verdicts
 from probesweep.report.findings import findings
 from probesweep.results.derive import write_derived_tables
@@ -107,8 +109,8 @@ def test_a_cell_without_a_score_is_reported(tmp_path):
     assert "1 of 10 cells have no score" in said(tmp_path, scores)["cells without a score"].text
 
 
-def test_word_identity_is_flagged_for_every_model_of_the_reference_run(tmp_path):
-    scores = read_scores(assets.ROOT / "results/reference").query("task == 'passive' and probe == 'paper'")
+def test_word_identity_is_flagged_for_every_model_of_a_real_run(tmp_path):
+    scores = read_scores(Path(__file__).with_name("run-on-amd.parquet")).query("task == 'passive' and probe == 'paper'")
     flagged = {flag: caution.flagged_models for flag, caution in said(tmp_path, scores, error=0).items()}
     assert flagged["solved by word identity"] == ["pythia-70m"]
     assert flagged["partly word identity"] == ["pythia-160m", "pythia-410m"]
