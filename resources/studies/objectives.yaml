@@ -27,6 +27,7 @@ tasks:
   - {name: subject_verb, task: zorro_agreement_subject_verb-in_simple_question}
   - {name: pronoun_case, task: zorro_case-subjective_pronoun}
 probes: [logistic]
+seeds: [0, 1, 2] # fewer give no interval
 analyses: [pair_accuracy]
 controls: [bag_of_words]
 figures:
