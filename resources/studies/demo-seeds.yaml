@@ -20,5 +20,5 @@ figures:
   width: page
   titles: false
   x: steps
-  layers: [0, 1, 3, 6]
+  layers: [0, 3, 5, 6]
   labels: {transitivity: Transitivity, subject_verb: Subject-verb agreement, reflexive: Reflexives}

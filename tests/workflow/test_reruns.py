@@ -44,6 +44,14 @@ def test_two_models_share_an_untrained_control_at_different_layers(project):
     assert set(scores.query("control == 'untrained'").layer) == {1, 2}
 
 
+def test_models_in_one_job_each_keep_their_own_tokens(project, tmp_path):
+    tiny.save_tokenizer(project.folder / "third", special_tokens=True)
+    short = {"name": "short", "source": "other", "max_length": 5}
+    project.study.update(models=["run", "other", short, "third"], tasks=[task("a")], layers=[2])
+    assert len(project.to_do("extract")) == 1
+    assert_same_scores(project.run_here(), project.run_here(store=str(tmp_path / "apart"), checkpoints_per_job=1))
+
+
 def test_other_labels_on_the_same_texts_need_no_extraction_and_count_none(project):
     project.study.update(models=[{"name": "o", "source": "other", "max_length": 6}], tasks=[task("a")])
     project.run_here()

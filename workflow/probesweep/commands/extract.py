@@ -68,6 +68,7 @@ class _Extractor:
         self.model_seconds = 0.0
         self._writes: deque[tuple[str, Future[None]]] = deque()
         self._examples: dict[str, Examples] = {}
+        self._readings: dict[tuple[object, ...], dict[int, Any]] = {}
 
     def finish_writing(self, but: int = 0) -> None:
         while len(self._writes) > but:
@@ -88,10 +89,22 @@ class _Extractor:
         examples, path = self._examples_of(task), self.job.vectors(item, task)
         details: dict[str, Any] = {"seconds": 0.0, "truncated": 0, "batch_tokens": math.inf}
         lost: list[int] = []
+        # A run's checkpoints differ in their weights alone, so the texts are tokenised once for all of them.
+        key = (
+            record["setup"],
+            encoder.remote_code,
+            encoder.chat_template,
+            loaded.context,
+            encoder.pooling,
+            task.examples,
+        )
+        readings = self._readings.setdefault(key, {}) if len(self.job.extractions) > 1 else None
         with ExitStack() as file:
             shape = encoder.shape.n_layers + 1, len(examples), encoder.shape.width
             writer = file.enter_context(writing_embeddings(path, *shape))
-            for window in embed_windows(loaded, examples, encoder.pooling, self.threads, encoder.batch_tokens):
+            for window in embed_windows(
+                loaded, examples, encoder.pooling, self.threads, encoder.batch_tokens, readings=readings
+            ):
                 self.finish_writing()
                 self._write(subject, writer.add, window.vectors)
                 details["seconds"] += window.model_seconds
@@ -135,6 +148,7 @@ class _Extractor:
             "warnings": [warning[:500] for warning in loaded.warnings[:10]],
             "packages": package_versions(["torch", "transformers", "tokenizers", "safetensors"]),
         }
+        self._readings = {key: kept for key, kept in self._readings.items() if key[0] == record["setup"]}
         for task in item.embed:
             self._embed(item, task, loaded, record)
         for task in item.score_pairs:

@@ -4,7 +4,7 @@ from typing import Any
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
-from probesweep.models.files import TOKENIZER, local_hashes, matching, read_architecture, weights_sha256
+from probesweep.models.files import TOKENIZER, local_hashes, matching, read_architecture, weight_hashes, weights_sha256
 from probesweep.models.loading import LoadedModel, load_model
 from probesweep.store.checkpoints import Encoder
 from probesweep.store.layout import Store
@@ -42,6 +42,9 @@ def identify(encoder: Encoder, store: Store) -> dict[str, Any]:
     ]
     return {
         "content": content,
+        "setup": fingerprint(
+            [{n: h for n, h in f.hashes.items() if n not in weight_hashes(f.hashes)} for f in found.values()]
+        ),
         "weights_sha256": None if encoder.untrained else weights_sha256(weights.hashes),
         "commit": weights.commit,
         "tokenizer_commit": tokenizer.commit,

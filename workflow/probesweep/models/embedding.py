@@ -75,14 +75,12 @@ def _read(loaded: LoadedModel, examples: Examples, window: range, pooling: str) 
 
 def _embed_window(
     loaded: LoadedModel,
-    examples: Examples,
+    reading: _Reading,
     window: range,
-    pooling: str,
     threads: int,
     batch_tokens: int | None,
     layers: Sequence[int],
 ) -> Embedded:
-    reading = _read(loaded, examples, window, pooling)
     vectors = np.full((len(layers), len(window), loaded.shape.width), np.nan, np.float32)
 
     def pool(batch: list[Strand], inputs: Inputs) -> None:
@@ -104,8 +102,12 @@ def embed_windows(
     threads: int = 1,
     batch_tokens: int | None = None,
     layers: Sequence[int] | None = None,
+    readings: dict[int, _Reading] | None = None,
 ) -> Iterator[Embedded]:
-    """Consecutive windows of the examples, in order, so that memory does not grow with the task."""
+    """Consecutive windows of the examples, in order, so that memory does not grow with the task.
+
+    `readings` keeps their tokens for a later call that differs only in the model's weights.
+    """
     if pooling in ("cls", "first") and examples.spans is None and loaded.causal:
         raise ProbesweepError(
             f"`pooling: {pooling}` makes no sense for a causal model: its first token sees nothing of the text. "
@@ -114,7 +116,10 @@ def embed_windows(
     layers = range(loaded.shape.n_layers + 1) if layers is None else layers
     for start in range(0, len(examples), WINDOW):
         window = range(start, min(start + WINDOW, len(examples)))
-        embedded = _embed_window(loaded, examples, window, pooling, threads, batch_tokens, layers)
+        known = {} if readings is None else readings
+        if start not in known:
+            known[start] = _read(loaded, examples, window, pooling)
+        embedded = _embed_window(loaded, known[start], window, threads, batch_tokens, layers)
         batch_tokens = embedded.batch_tokens
         yield embedded
         del embedded
