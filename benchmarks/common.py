@@ -51,7 +51,7 @@ def must_agree(agrees: bool, what: str) -> None:
 
 
 def show(what: str, ratio: float, target: str = "", detail: str = "") -> None:
-    print(f"  {what:58}{ratio:7.2f} x  {target:13}{detail}", flush=True)
+    print(f"  {what:58}{ratio:7.2f} x  {target:15}{detail}", flush=True)
 
 
 def task_rows(name: str) -> TaskRows:

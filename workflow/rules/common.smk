@@ -109,7 +109,7 @@ wildcard_constraints:
 
 
 def planned(rule, wildcards):
-    name = "/".join(filter(None, map(wildcards.get, ["model", "checkpoints", "tasks", "layers"])))
+    name = os.sep.join(filter(None, map(wildcards.get, ["model", "checkpoints", "tasks", "layers"])))
     if job := graph().jobs.get(f"{wildcards.run}/{OUTPUTS[rule].format(name=name)}"):
         return job
     raise WorkflowError(

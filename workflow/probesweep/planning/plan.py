@@ -151,7 +151,7 @@ class Plan:
             shared=[key for key in keys(lacks) if key in elsewhere],
         )
 
-    def _holder(self, name: str | None, stored: Path) -> str:
+    def _holder(self, name: str, stored: Path) -> str:
         """The output of the job that made these vectors, if it still links to them."""
         if name in self._extracted and Path(output := self.graph.output(self._extracted[name]), name).exists():
             return output
@@ -162,7 +162,7 @@ class Plan:
         first, last = probings[0], probings[-1]
         lowest, highest = min(map(min, first.layers.values())), max(map(max, last.layers.values()))
         name = f"{_name(first, last)}/{_range(first.wanted.task.name, last.wanted.task.name)}/{_range(lowest, highest)}"
-        vectors = dict.fromkeys([*extracted, *(self._holder(p.vectors, p.stored) for p in probings if p.stored)])
+        vectors = dict.fromkeys([*extracted, *(self._holder(p.vectors or "", p.stored) for p in probings if p.stored)])
         job = Job("probe", self.run, name, {"tasks": self._data, "vectors": list(vectors)})
         job.threads = min(PROBE_THREADS, sum(len(layers) for p in probings[:2] for layers in p.layers.values()))
         job.seconds = sum(probing.seconds for probing in probings) / job.threads
