@@ -21,6 +21,7 @@ dependencies:
   - scikit-learn=1.9.1
   - scipy=1.17.1
   - seaborn-base=0.13.2
+  - tabulate=0.10.0
   - tenacity=9.1.4
   - threadpoolctl=3.7.0
   - xopen=2.1.0
