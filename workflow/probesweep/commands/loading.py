@@ -11,6 +11,11 @@ from probesweep.store.layout import Store
 from probesweep.store.locks import Lock, read_lock
 
 
+def _without_weights(hashes: dict[str, str]) -> dict[str, str]:
+    weights = weight_hashes(hashes)
+    return {name: digest for name, digest in hashes.items() if name not in weights}
+
+
 def identify(encoder: Encoder, store: Store) -> dict[str, Any]:
     """What the files really are, as against what the plan calls them."""
     found = {}
@@ -42,9 +47,7 @@ def identify(encoder: Encoder, store: Store) -> dict[str, Any]:
     ]
     return {
         "content": content,
-        "setup": fingerprint(
-            [{n: h for n, h in f.hashes.items() if n not in weight_hashes(f.hashes)} for f in found.values()]
-        ),
+        "setup": fingerprint([_without_weights(lock.hashes) for lock in found.values()]),
         "weights_sha256": None if encoder.untrained else weights_sha256(weights.hashes),
         "commit": weights.commit,
         "tokenizer_commit": tokenizer.commit,

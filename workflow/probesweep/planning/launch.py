@@ -80,10 +80,10 @@ class Launch:
 
     def begin(self) -> str:
         """Prepare a real run, and say what it will cost."""
-        summary = self.summary
-        controllers.announce(self.store.root, needs(self.resolved))
+        summary, needed = self.summary, needs(self.resolved)
+        controllers.announce(self.store.root, needed)
         try:
-            write_record(record_path(self.store), needs(self.resolved))
+            write_record(record_path(self.store), needed)
             self._sweep()
             self.write_jobs()
         except OSError as error:

@@ -16,12 +16,10 @@ from probesweep.results.intervals import seed_mean_bounds
 from probesweep.results.onset_columns import FAMILY_ONSETS, ONSETS
 from probesweep.results.replicates import FEWEST_REPLICATES
 from probesweep.results.samples import CELL, DEVIATIONS, Samples
-from probesweep.results.schema import BLOCKS, read_table
+from probesweep.results.schema import BLOCKS, CHECKPOINT_KEYS, DRIFT, GEOMETRY, PAIR_ACCURACY, read_table
 from probesweep.results.timeline import Timeline, timelines
 
 LATER_COLUMNS = ["family", "compression_low", "compression_high", "compression_given", "bits_saved"]  # than format 1
-ANALYSIS_KEYS = ["study", "model", "family", "checkpoint", "step", "tokens", "task"]
-LAYER_KEYS = [*ANALYSIS_KEYS, "layer", "n_layers", "layer_group"]
 
 
 class ResultsFolder:
@@ -65,21 +63,20 @@ class ResultsFolder:
 
     @cached_property
     def pair_accuracy(self) -> pd.DataFrame:
-        return self._optional(
-            "pair_accuracy", [*ANALYSIS_KEYS, "scoring", "accuracy", "accuracy_low", "accuracy_high", "pairs"]
-        )
+        return self._optional("pair_accuracy", PAIR_ACCURACY.names)
 
     @cached_property
     def geometry(self) -> pd.DataFrame:
-        return self._optional("geometry", [*LAYER_KEYS, "offset", "effective_rank", "mean_cosine"])
+        return self._optional("geometry", GEOMETRY.names)
 
     @cached_property
     def drift(self) -> pd.DataFrame:
-        return self._optional("drift", [*LAYER_KEYS, "cka_previous", "cka_final", "angle_previous", "angle_final"])
+        return self._optional("drift", DRIFT.names)
 
     @cached_property
     def held_out_loss(self) -> pd.DataFrame:
-        return self._optional("held_out_loss", [*ANALYSIS_KEYS[:-1], "predicted", "loss", "loss_low", "loss_high"])
+        keys = [name for name, _ in CHECKPOINT_KEYS if name != "task"]
+        return self._optional("held_out_loss", [*keys, "predicted", "loss", "loss_low", "loss_high"])
 
     @cached_property
     def onsets(self) -> pd.DataFrame:
