@@ -3,8 +3,8 @@
 import random
 
 from probesweep.fingerprint import file_sha256
-from probesweep.study.training import TrainingRecipe
-from probesweep.training.text import Text, TextFile
+from probesweep.study.model_specs import TrainingRecipe
+from probesweep.training.text import TextFile, TrainingText
 from support.tiny import NOUNS, VERBS
 
 # No two sentences of a paragraph open alike, and they open in this order.
@@ -27,7 +27,7 @@ def save_text(path, lines=None):
 
 
 def text_of(*paths, share=0.1):
-    return Text(files=[TextFile(path=path, sha256=file_sha256(path)) for path in paths], held_out_share=share)
+    return TrainingText(files=[TextFile(path=path, sha256=file_sha256(path)) for path in paths], held_out_share=share)
 
 
 def recipe(objective, **keys):

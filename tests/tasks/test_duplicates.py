@@ -3,8 +3,7 @@
 import itertools
 import random
 
-from probesweep.tasks import duplicates
-from probesweep.tasks.duplicates import near_duplicates
+from probesweep.tasks.files.text_checks import _candidate_pairs, near_duplicates
 
 
 def sentences(count, length, seed=0):
@@ -48,4 +47,4 @@ def test_it_finds_what_comparing_every_pair_finds():
 
 def test_texts_from_one_template_are_not_all_compared_with_each_other():
     texts = [f"the same long opening words stand before number {n}" for n in range(2000)]
-    assert sum(1 for _ in duplicates._candidates(texts)) < 40 * len(texts)
+    assert sum(1 for _ in _candidate_pairs(texts)) < 40 * len(texts)

@@ -19,8 +19,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from probesweep.errors import ProbesweepError
-from probesweep.study.tasks import FileTask
-from probesweep.tasks.files import limits, read_task_file
+from probesweep.study.task_specs import FileTask
+from probesweep.tasks.files import read_task_file
+from probesweep.tasks.files.table import LIMITS
 
 HEADER = ("text", "label")
 AWKWARD = [
@@ -422,13 +423,13 @@ def test_a_wrong_path_gets_a_message(tmp_path, name, message):
 @pytest.mark.parametrize("name", ["clean.csv", "lines.jsonl", "records.json", "truths.parquet", "title.xlsx"])
 @pytest.mark.parametrize("limit", ["rows", "cells", "bytes"])
 def test_limits_hold_in_every_format(read, monkeypatch, name, limit):
-    monkeypatch.setitem(limits.MOST, limit, 59)
+    monkeypatch.setitem(LIMITS, limit, 59)
     with pytest.raises(ProbesweepError, match=f"more than 59 {limit}"):
         read(FORMS[name], name)
 
 
 def test_the_size_limit_holds_after_unpacking(read, monkeypatch):
-    monkeypatch.setitem(limits.MOST, "bytes", 50_000)
+    monkeypatch.setitem(LIMITS, "bytes", 50_000)
     rows = [HEADER, *((text + "a" * 2_000, label) for text, label in PLAIN)]
     repeated = parquet({**COLUMNS, "text": ["a" * 2_000] * 60})
     for content in (workbook(A=rows), repeated, gzip.compress(delimited(rows).encode()), zipped(a=delimited(rows))):
@@ -445,7 +446,7 @@ def test_readers_import_no_more_than_the_format_needs(tmp_path):
     script = """
 import pathlib, sys
 import probesweep.tasks.asap
-from probesweep.study.tasks import FileTask
+from probesweep.study.task_specs import FileTask
 from probesweep.tasks.files import read_task_file
 for name in ("a.csv", "a.xlsx", "a.parquet"):
     read_task_file(FileTask(name="a", file=name), pathlib.Path(name))

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from probesweep.errors import ProbesweepError
-from probesweep.study.tasks import FileTask
-from probesweep.tasks.files import limits, read_task_file
+from probesweep.study.task_specs import FileTask
+from probesweep.tasks.files import read_task_file
+from probesweep.tasks.files.table import LIMITS
 from probesweep.tasks.rows import from_pairs, sample
 
 TEXTS = [f"Sentence {number}." for number in range(60)]
@@ -246,7 +247,7 @@ def test_faults_get_the_place_and_the_cause(read, columns, keys, message):
 
 
 def test_the_class_limit(read, monkeypatch):
-    monkeypatch.setitem(limits.MOST, "classes", 3)
+    monkeypatch.setitem(LIMITS, "classes", 3)
     assert read(labelled(*"abc")).classes == ["a", "b", "c"]
     with pytest.raises(ProbesweepError, match="more than 3 classes"):
         read(labelled(*"abcd"))
@@ -257,16 +258,16 @@ def test_the_class_limit(read, monkeypatch):
     [
         ({"rows_per_class": 30, "group": "g"}, "would break up groups"),
         ({"rows_per_class": 30, "good": "a", "bad": "b"}, "would break up groups"),
-        ({"ordered": True, "good": "a", "bad": "b"}, "pairs have no grades"),
+        ({"ordered": True, "good": "a", "bad": "b"}, "pairs have no ordered labels"),
         ({"ordered": []}, "at least two grades"),
         ({"encoding": "base64"}, "unknown encoding"),
         ({"delimiter": "::"}, "one character"),
         ({"label": True}, "in quotes"),
         ({"span": "s"}, "`span` and `span_unit`"),
         ({"target": "w", "text_pair": "b"}, "do not go together"),
-        ({"bins": 3, "ordered": [1, 2]}, "`bins` makes the grades"),
+        ({"bins": 3, "ordered": [1, 2]}, "`bins` already makes ordered classes"),
         ({"file": {"train": "a.csv"}}, "expected one path, or"),
-        ({"file": {"train": "a.csv", "test": "b.csv"}, "split": "s"}, "the files are the splits"),
+        ({"file": {"train": "a.csv", "test": "b.csv"}, "split": "s"}, "already names a file for each split"),
     ],
 )
 def test_keys_that_cannot_work_are_refused(keys, message):

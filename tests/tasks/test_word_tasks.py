@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from probesweep.errors import ProbesweepError
-from probesweep.study.tasks import FileTask
+from probesweep.study.task_specs import FileTask
 from probesweep.tasks.files import read_task_file
 
 
@@ -28,7 +28,7 @@ def read(tmp_path):
 
 def spelt(rows):
     """For each row, the characters that its vectors cover, and its class."""
-    words = [rows.examples.spelling(index) for index in range(len(rows.spans))]
+    words = [rows.examples.span_text(index) for index in range(len(rows.spans))]
     picks = rows.picks or [[index] for index in range(len(words))]
     return [(*(words[n] for n in pick), rows.classes[label]) for pick, label in zip(picks, rows.labels, strict=True)]
 
@@ -81,7 +81,7 @@ def test_a_sentence_without_its_text_is_made_from_its_tokens(read, text, warning
     odd = tree(text, "1|猫|NOUN|_|2|nsubj|SpaceAfter=No", "2|寝る|VERB|_|0|root", "3|10 000|NUM|_|2|obl")
     rows = read("a.conllu", FILLER + odd, label="upos")
     assert (rows.texts[-1], spelt(rows)[-2:]) == ("猫寝る 10 000", [("寝る", "VERB"), ("10 000", "NUM")])
-    assert ["line 201: `# text` does not spell" in warning for warning in rows.warnings] == [True] * warnings
+    assert ["line 201: `# text` does not match" in warning for warning in rows.warnings] == [True] * warnings
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,8 @@ def test_plain_tags_give_a_row_per_token_and_an_empty_token_is_named(read):
 
 
 @pytest.mark.parametrize(
-    ("last", "message"), [((["a"], ["O", "O"]), "two lists of one length"), ((["a"], ["PER"]), "'PER' lack a prefix")]
+    ("last", "message"),
+    [((["a"], ["O", "O"]), "two lists of the same length"), ((["a"], ["PER"]), "'PER' lack a prefix")],
 )
 def test_tags_that_do_not_fit_are_refused(read, last, message):
     with pytest.raises(ProbesweepError, match=f"line 21: .*{message}"):
@@ -219,7 +220,7 @@ def test_words_between_those_that_a_span_lists_are_no_part_of_it(read):
     special = [{"text": "a b c d e", "label": 1, "at": at} for at in ([4, 0, 1], [0, 1, 2, 3, 4], [0, 2, 4])]
     rows = read("a.jsonl", table(*special, at=[0]), span="at", span_unit="words")
     assert [row[0] for row in spelt(rows)[:4]] == ["a b e", "a b c d e", "a c e", "Word"]
-    assert "line 1: the words that `span` lists are not neighbours in 2 rows" in rows.warnings[0]
+    assert "line 1: the words that `span` lists are not adjacent in 2 rows" in rows.warnings[0]
     assert rows.examples.digest() != replace(rows, gaps=None).examples.digest()
 
 

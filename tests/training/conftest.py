@@ -2,7 +2,7 @@ import pytest
 from transformers import AutoTokenizer
 
 from probesweep.training.corpus import write_corpus
-from probesweep.training.tokenizer import train_tokenizer
+from probesweep.training.tokenization import train_tokenizer
 from support import texts
 
 

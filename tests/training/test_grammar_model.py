@@ -5,9 +5,9 @@ import torch
 from pydantic import ValidationError
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from probesweep.study.training import TrainingRecipe
+from probesweep.study.model_specs import TrainingRecipe
 from probesweep.tasks.grammar import minimal_pairs, task_names
-from probesweep.training.grammar import batches, train_on_grammar, word_tokenizer
+from probesweep.training.grammar_model import packed_batches, train_on_grammar, word_tokenizer
 
 TINY = TrainingRecipe(save_steps=[0, 1, 2, 40], layers=2, width=16, batch=4, learning_rate=1e-2, warmup_steps=5)
 
@@ -75,17 +75,17 @@ def test_another_seed_starts_from_other_weights(run, tmp_path):
 
 def test_every_step_has_the_same_number_of_real_tokens():
     tokenizer = word_tokenizer()
-    for batch in itertools.islice(batches(TINY, tokenizer), 10):
+    for batch in itertools.islice(packed_batches(TINY, tokenizer), 10):
         is_word = ~torch.isin(batch.tokens, torch.tensor(tokenizer.all_special_ids))
         assert is_word.sum() == TINY.tokens_per_step
 
 
 def test_a_packed_sentence_is_read_as_if_it_stood_alone(run):
     tokenizer, model = word_tokenizer(), load(run, 40)
-    batch = next(batches(TINY, tokenizer))
+    batch = next(packed_batches(TINY, tokenizer))
     ends = (batch.next_tokens == tokenizer.eos_token_id).nonzero()[:, 1]
     second_sentence = slice(ends[0] + 1, TINY.context if ends[1] <= ends[0] else ends[1] + 1)
-    packed = model(input_ids=batch.tokens, attention_mask=batch.may_attend).logits[:1, second_sentence]
+    packed = model(input_ids=batch.tokens, attention_mask=batch.attention_mask).logits[:1, second_sentence]
     assert packed.shape[1] > 1
     torch.testing.assert_close(packed, model(input_ids=batch.tokens[:1, second_sentence]).logits)
 

@@ -11,10 +11,10 @@ from probesweep.formats import read_record
 from probesweep.models.loading import load_model
 from probesweep.store.locks import folder_hashes
 from probesweep.training import HELD_OUT_FILE, loop
-from probesweep.training.batches import POOL, held_out_batches, training_batches
+from probesweep.training.batches import BATCHES_PER_POOL, held_out_batches, training_batches
 from probesweep.training.corpus import Paragraphs
 from probesweep.training.objectives import OBJECTIVES
-from probesweep.training.settings import seeded
+from probesweep.training.reproducibility import seeded
 from support import texts
 
 
@@ -39,7 +39,7 @@ def teacher(corpus, tmp_path_factory):
 
 
 def steps_taken(monkeypatch, killed_at=None):
-    steps, begin = [], loop._Run.on_step_begin
+    steps, begin = [], loop._CheckpointCallback.on_step_begin
 
     def counting(self, args, state, *rest, **more):
         steps.append(state.global_step + 1)
@@ -47,7 +47,7 @@ def steps_taken(monkeypatch, killed_at=None):
             raise Killed
         begin(self, args, state, *rest, **more)
 
-    monkeypatch.setattr(loop._Run, "on_step_begin", counting)
+    monkeypatch.setattr(loop._CheckpointCallback, "on_step_begin", counting)
     return steps
 
 
@@ -92,8 +92,8 @@ def test_a_finished_run_takes_no_step_unless_it_lost_a_checkpoint(train, monkeyp
 def test_batches_can_start_at_any_step(corpus, tokenizer):
     objective, paragraphs = OBJECTIVES["mlm_nsp"](texts.recipe("mlm_nsp"), tokenizer), Paragraphs(corpus / "training")
     stream = training_batches(objective, paragraphs)
-    wanted = [next(stream) for _ in range(POOL + 4)][-1]
-    torch.testing.assert_close(next(training_batches(objective, paragraphs, POOL + 3)), wanted)
+    wanted = [next(stream) for _ in range(BATCHES_PER_POOL + 4)][-1]
+    torch.testing.assert_close(next(training_batches(objective, paragraphs, BATCHES_PER_POOL + 3)), wanted)
 
 
 def test_the_steps_are_those_of_a_plain_loop(train, corpus, tokenizer):

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM, BertForMaskedLM, RobertaConfig, RobertaForMaskedLM
 
 from probesweep.models.loading import load_model
-from probesweep.training.batches import POOL, held_out_batches, training_batches
+from probesweep.training.batches import BATCHES_PER_POOL, held_out_batches, training_batches
 from probesweep.training.corpus import Paragraphs
 from probesweep.training.loop import train_on_corpus
 from probesweep.training.objectives import OBJECTIVES
@@ -47,7 +47,7 @@ def sentences_of(tokenizer, ids):
 
 
 def test_causal_loss_is_that_of_transformers(prepare):
-    objective, model, batches = prepare("causal", count=POOL)
+    objective, model, batches = prepare("causal", count=BATCHES_PER_POOL)
     batch = padded_batch(batches)
     ids, real = batch["input_ids"], batch["attention_mask"]
     expected = model(ids, attention_mask=real, labels=ids.masked_fill(real == 0, -100)).loss
@@ -56,7 +56,9 @@ def test_causal_loss_is_that_of_transformers(prepare):
 
 @pytest.mark.parametrize("name", ["mlm", "mlm_nsp", "mlm_sop"])
 def test_masked_losses_are_those_of_transformers(prepare, name):
-    objective, model, batches = prepare(name, count=POOL, context=32 if name != "mlm" else 24, mask_share=0.3)
+    objective, model, batches = prepare(
+        name, count=BATCHES_PER_POOL, context=32 if name != "mlm" else 24, mask_share=0.3
+    )
     batch = padded_batch(batches)
     expected = model(**{key: value for key, value in batch.items() if key != "special_tokens_mask"}).loss
     torch.testing.assert_close(objective.loss(model, batch, 1), expected)
@@ -94,21 +96,21 @@ def follows(first, second):
 
 
 def test_a_false_next_sentence_comes_from_another_paragraph(prepare, tokenizer):
-    pairs = pairs_by_label(prepare("mlm_nsp", count=POOL, batch=16)[2], tokenizer)
+    pairs = pairs_by_label(prepare("mlm_nsp", count=BATCHES_PER_POOL, batch=16)[2], tokenizer)
     assert all(follows(*pair) for pair in pairs[0])
     same_noun = [first[0][1] == second[0][1] for first, second in pairs[1]]
     assert sum(same_noun) / len(same_noun) == pytest.approx(1 / len(NOUNS), abs=0.06)
 
 
 def test_a_false_order_is_the_same_sentences_swapped(prepare, tokenizer):
-    pairs = pairs_by_label(prepare("mlm_sop", count=POOL, batch=16)[2], tokenizer)
+    pairs = pairs_by_label(prepare("mlm_sop", count=BATCHES_PER_POOL, batch=16)[2], tokenizer)
     assert all(follows(first, second) for first, second in pairs[0])
     assert all(follows(second, first) for first, second in pairs[1])
 
 
 def test_cmlm_reads_a_whole_neighbour_from_either_side(prepare, tokenizer):
     sides = Counter()
-    for batch in prepare("cmlm", count=POOL)[2]:
+    for batch in prepare("cmlm", count=BATCHES_PER_POOL)[2]:
         for neighbour, own in zip(batch["neighbour_ids"], unmasked(batch), strict=True):
             neighbour, own = sentences_of(tokenizer, neighbour), sentences_of(tokenizer, own)
             sides[follows(neighbour, own), follows(own, neighbour)] += 1
@@ -142,7 +144,7 @@ def test_cmlm_loss_is_that_of_one_pair_at_a_time(prepare, corpus):
 def test_a_student_learns_the_text_and_then_its_teacher(prepare, tokenizer):
     sizes = {"hidden_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1, "intermediate_size": 8}
     teacher = RobertaForMaskedLM(RobertaConfig(vocab_size=len(tokenizer) + 5, initializer_range=1.0, **sizes)).eval()
-    objective, model, batches = prepare("distill", teacher, POOL, pretrain_steps=3, mask_share=0.3)
+    objective, model, batches = prepare("distill", teacher, BATCHES_PER_POOL, pretrain_steps=3, mask_share=0.3)
     batch = padded_batch(batches)
     own = model(**{key: batch[key] for key in (*INPUTS, "labels")})
     torch.testing.assert_close(objective.loss(model, batch, 3), own.loss)
@@ -153,13 +155,13 @@ def test_a_student_learns_the_text_and_then_its_teacher(prepare, tokenizer):
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_every_objective_spends_the_same_tokens_a_step(prepare, name):
-    objective, _, batches = prepare(name, count=POOL, batch=16)
+    objective, _, batches = prepare(name, count=BATCHES_PER_POOL, batch=16)
     sizes = [
         sum(batch[key].sum().item() for key in batch if key in ("attention_mask", "neighbour_mask"))
         for batch in batches
     ]
     budget, longest = objective.recipe.tokens_per_step, 2 * objective.recipe.context
-    assert 0 <= sum(sizes) - POOL * budget < longest
+    assert 0 <= sum(sizes) - BATCHES_PER_POOL * budget < longest
     assert all(abs(size - budget) < longest for size in sizes)
 
 

@@ -9,9 +9,9 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from probesweep import ProbesweepError
 from probesweep.training import text as text_module
-from probesweep.training.corpus import MOST_SENTENCES, Paragraphs, adjacent_pairs, passages, write_corpus
-from probesweep.training.text import digest, sentence_starts
-from probesweep.training.tokenizer import Template, train_tokenizer
+from probesweep.training.corpus import MAX_SENTENCES, Paragraphs, adjacent_pairs, passages, write_corpus
+from probesweep.training.text import paragraph_hash, sentence_starts
+from probesweep.training.tokenization import InputTemplate, train_tokenizer
 from support.texts import paragraphs, save_text, text_of
 
 
@@ -47,9 +47,9 @@ def test_no_copy_of_a_held_out_paragraph_is_trained_on(tmp_path):
 
 
 def test_a_large_text_holds_out_a_bounded_sample(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_module, "MOST_HELD_OUT", 7)
+    monkeypatch.setattr(text_module, "MAX_HELD_OUT", 7)
     lines = [f"Line number {n}." for n in range(1000)]
-    assert list(text_of(save_text(tmp_path / "a", lines)).held_out.values()) == sorted(lines, key=digest)[:7]
+    assert list(text_of(save_text(tmp_path / "a", lines)).held_out.values()) == sorted(lines, key=paragraph_hash)[:7]
 
 
 def test_an_edited_text_is_not_read_as_the_planned_one(tmp_path):
@@ -78,7 +78,7 @@ def _like_roberta(template):
 def test_a_template_lays_out_inputs_as_the_tokenizer_does(tokenizer, texts):
     for own in (tokenizer, _like_roberta(True), _like_roberta(False)):
         expected = own(*texts, return_special_tokens_mask=True)
-        row = Template(own, len(texts)).fill(*own(texts, add_special_tokens=False).input_ids)
+        row = InputTemplate(own, len(texts)).fill(*own(texts, add_special_tokens=False).input_ids)
         assert (row.ids, row.special) == (expected.input_ids, expected.special_tokens_mask)
         assert row.types == expected.get("token_type_ids", [0] * len(row.ids))
 
@@ -93,13 +93,13 @@ def test_the_corpus_holds_each_sentence_of_each_paragraph(corpus, tokenizer):
 
 
 def test_a_special_token_in_the_text_is_text_and_a_huge_line_is_divided(corpus, tmp_path):
-    lines = [f"Line {n} has [MASK] and [SEP]. " * (MOST_SENTENCES + 1) for n in range(8)]
+    lines = [f"Line {n} has [MASK] and [SEP]. " * (MAX_SENTENCES + 1) for n in range(8)]
     write_corpus(
         text_of(save_text(tmp_path / "t", lines)), tokenizer := AutoTokenizer.from_pretrained(corpus), tmp_path
     )
     stored = Paragraphs(tmp_path / "training")
     assert not np.isin(stored.tokens, tokenizer.all_special_ids).any()
-    assert [len(stored[n]) for n in range(len(stored))] == [MOST_SENTENCES, 1] * 3
+    assert [len(stored[n]) for n in range(len(stored))] == [MAX_SENTENCES, 1] * 3
 
 
 def test_a_paragraph_is_drawn_for_a_false_pair_as_often_as_it_has_true_ones(corpus, tmp_path):

@@ -1,4 +1,4 @@
-"""What every part of the study file shares."""
+"""The base class and the value types that all sections of the study file share."""
 
 import unicodedata
 from collections import Counter
@@ -12,18 +12,19 @@ from probesweep.errors import suggestion
 
 
 class Section(BaseModel):
+    """A mapping in the study file. An unknown key is an error that suggests the nearest known one."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, value: Any) -> Any:
-        for key in value if isinstance(value, dict) else ():
+        if not isinstance(value, dict):
+            return value
+        for key in value:
             if key not in cls.model_fields:
-                raise PydanticCustomError(
-                    "unknown_key",
-                    "unknown key. {cure}",
-                    {"key": key, "cure": suggestion(str(key), cls.model_fields)},
-                )
+                advice = suggestion(str(key), cls.model_fields)
+                raise PydanticCustomError("unknown_key", "unknown key. {advice}", {"key": key, "advice": advice})
         return value
 
 
@@ -33,18 +34,24 @@ def refuse_repeats(values: Iterable[Hashable], what: str) -> None:
             raise ValueError(f"the {what} {value!r} is given {count} times. Keep one, or rename the others.")
 
 
-def _printable(name: str) -> str:
-    if not name.strip() or len(name) > 200 or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+def as_list(value: Any) -> Any:
+    """A validator for keys that take either a list or a single value."""
+    return value if isinstance(value, list) else [value]
+
+
+def _check_name(name: str) -> str:
+    has_control_characters = any(unicodedata.category(character) in ("Cc", "Cs") for character in name)
+    if not name.strip() or len(name) > 200 or has_control_characters:
         raise ValueError("a name needs 1 to 200 characters, without line breaks or control characters.")
     return name
 
 
-def _refuse_truth_values(value: Any) -> Any:
+def _refuse_booleans(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"expected a number, not {str(value).lower()}.")
     return value
 
 
-Name = Annotated[str, AfterValidator(_printable)]
-Natural = Annotated[int, BeforeValidator(_refuse_truth_values), Field(ge=0, lt=2**63)]
-Positive = Annotated[int, BeforeValidator(_refuse_truth_values), Field(ge=1, lt=2**63)]
+Name = Annotated[str, AfterValidator(_check_name)]
+Natural = Annotated[int, BeforeValidator(_refuse_booleans), Field(ge=0, lt=2**63)]
+Positive = Annotated[int, BeforeValidator(_refuse_booleans), Field(ge=1, lt=2**63)]

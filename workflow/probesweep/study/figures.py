@@ -1,38 +1,4 @@
-"""The `figures` key."""
+# SHIM
+from probesweep.study.figure_options import FigureOptions
 
-from typing import Annotated, Literal
-
-from pydantic import BeforeValidator, Field
-
-from probesweep.study.base import Name, Natural, Section
-
-# The text of the ACL's style, which is the narrowest of the usual two-column styles.
-PAPER_INCHES = {"column": 3.03, "page": 6.3}
-SCREEN_DPI, PRINT_DPI = 120, 300
-
-
-def _known_width(width: object) -> object:
-    if width not in ("auto", *PAPER_INCHES) and not (isinstance(width, int | float) and 2.5 <= width <= 20):
-        raise ValueError("expected auto, column, page, or a number of inches from 2.5 to 20.")
-    return width
-
-
-class FigureOptions(Section):
-    metric: Literal["compression", "compression_nats", "accuracy", "f1_macro", "f1_weighted"] = "compression"
-    formats: list[Literal["png", "pdf", "svg"]] = Field(default=["png", "pdf"], min_length=1)
-    dpi: int | None = Field(default=None, ge=30, le=600)
-    width: Annotated[Literal["auto", "column", "page"] | float, BeforeValidator(_known_width)] = "auto"
-    titles: bool = True
-    x: Literal["tokens", "steps"] = "tokens"
-    scale: Literal["auto", "linear", "log"] = "auto"
-    layers: list[Natural] = []
-    labels: dict[str, Name] = {}
-
-    @property
-    def inches(self) -> float | None:
-        """The width of every figure, or None if it follows the number of panels."""
-        return PAPER_INCHES.get(self.width) if isinstance(self.width, str) else self.width
-
-    @property
-    def resolution(self) -> int:
-        return self.dpi or (PRINT_DPI if self.inches else SCREEN_DPI)
+__all__ = ["FigureOptions"]

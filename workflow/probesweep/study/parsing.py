@@ -1,4 +1,4 @@
-"""A study file as YAML 1.2, in which neither `1:5` nor `no` is anything but text."""
+"""Parsing a study file as YAML 1.2, in which `1:5` and `no` are text. YAML 1.1 reads them as 65 and false."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from probesweep.errors import ProbesweepError
 
-# Their values are text, however they look: to YAML, `name: 007` is 7 and `revision: 1.10` is 1.1.
+# The values of these keys are always text. YAML would read `name: 007` as 7, and `revision: 1.10` as 1.1.
 TEXT_KEYS = frozenset(
     {"name", "family", "source", "revision", "tokenizer", "teacher", "store", "pin", "file", "sheet"}
     | {"text", "text_pair", "target", "label", "good", "bad", "group", "split"}
@@ -22,44 +22,62 @@ TEXT_KEYS = frozenset(
 YAML_TAG = "tag:yaml.org,2002:"
 
 
-class _Constructor(SafeConstructor):
+class _StudyConstructor(SafeConstructor):
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        """Refuse repeated keys, and read the values of TEXT_KEYS as text."""
+        entries = node.value if isinstance(node, MappingNode) else []
         seen = set()
-        for key, value in node.value if isinstance(node, MappingNode) else ():
+        for key, value in entries:
             if not isinstance(key, ScalarNode):
-                raise _mistake(key, "a key must be a word. Put a value that starts with { in quotes")
+                raise _error_at(key, "a key must be a word. Put a value that starts with { in quotes")
             if key.value in seen:
-                raise _mistake(key, f"the key '{key.value}' is given twice. Keep one")
+                raise _error_at(key, f"the key '{key.value}' is given twice. Keep one")
             seen.add(key.value)
             if key.value in TEXT_KEYS and isinstance(value, ScalarNode) and value.tag != f"{YAML_TAG}null":
                 value.tag = f"{YAML_TAG}str"
         return super().construct_mapping(node, deep)
 
     def construct_sequence(self, node: Any, deep: bool = False) -> Any:
-        """[512, 143,000] is three numbers. [0,256,512] is meant so: it has neither a space nor a leading zero."""
-        items = list(pairwise(node.value)) if isinstance(node, SequenceNode) else []
-        tight = [(one, other) for one, other in items if other.start_mark.index == one.end_mark.index + 1]
-        for one, other in tight:
-            written = f"{one.value},{other.value}" if one.tag == other.tag == f"{YAML_TAG}int" else ""
-            spaced = any(b.start_mark.line == a.end_mark.line and (a, b) not in tight for a, b in items)
-            if re.fullmatch(r"[1-9]\d{0,2},\d{3}", written) and (spaced or other.value.startswith("0")):
-                raise _mistake(one, f"{written} is two numbers. Leave out the comma, or put a space after it")
+        if isinstance(node, SequenceNode):
+            _refuse_thousands_separators(node.value)
         return super().construct_sequence(node, deep)
 
 
-def _mistake(node: Any, problem: str) -> MarkedYAMLError:
+def _refuse_thousands_separators(items: list[Any]) -> None:
+    """YAML reads [512, 143,000] as three numbers.
+
+    A comma is taken for a thousands separator if other commas have a space after them, or if a zero follows it.
+    So [0,256,512] is accepted.
+    """
+    unspaced = []
+    has_spaced_commas = False
+    for left, right in pairwise(items):
+        if right.start_mark.index == left.end_mark.index + 1:
+            unspaced.append((left, right))
+        elif right.start_mark.line == left.end_mark.line:
+            has_spaced_commas = True
+    for left, right in unspaced:
+        if not left.tag == right.tag == f"{YAML_TAG}int":
+            continue
+        written = f"{left.value},{right.value}"
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", written) and (has_spaced_commas or right.value.startswith("0")):
+            raise _error_at(left, f"{written} is two numbers. Leave out the comma, or put a space after it")
+
+
+def _error_at(node: Any, problem: str) -> MarkedYAMLError:
     return MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
 def parse(path: Path) -> tuple[Any, Any]:
-    """The content, and the tree of nodes that knows its lines."""
+    """The file's content, and the root of its YAML nodes, from which `line_of` finds line numbers."""
     text = ""
     try:
         text = path.read_text(encoding="utf-8")
         parser = YAML(typ="safe", pure=True)
-        parser.Constructor = _Constructor
-        content, root = parser.load(text), parser.compose(text)
-        # Snakemake loads the file too, as JSON or as YAML 1.1, and stops at what neither can read.
+        parser.Constructor = _StudyConstructor
+        content = parser.load(text)
+        root = parser.compose(text)
+        # Snakemake loads the file too, as JSON or else as YAML 1.1, so one of those must be able to read it.
         try:
             json.loads(text)
         except ValueError:
@@ -71,16 +89,17 @@ def parse(path: Path) -> tuple[Any, Any]:
         raise ProbesweepError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from error
     except (MarkedYAMLError, yaml.MarkedYAMLError) as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cure = " Indent with spaces." if "\\t" in str(error.problem) else ""
+        advice = " Indent with spaces." if "\\t" in str(error.problem) else ""
         if "\u00a0" in text:
-            cure += " The file has no-break spaces, as copied text may: replace them with ordinary ones."
-        raise ProbesweepError(f"{path}, line {line}: not valid YAML: {error.problem}.{cure}") from error
+            advice += " The file has no-break spaces, as copied text may: replace them with ordinary ones."
+        raise ProbesweepError(f"{path}, line {line}: not valid YAML: {error.problem}.{advice}") from error
     except (YAMLError, yaml.YAMLError, ValueError, LookupError, AssertionError, RecursionError) as error:
-        raise ProbesweepError(f"{path} is not valid YAML: {error}. Put quotes around odd values.") from error
+        raise ProbesweepError(f"{path} is not valid YAML: {error}. Put text values in quotes.") from error
     return content, root
 
 
 def line_of(node: Any, location: Sequence[int | str]) -> int:
+    """The line of the value at a path of keys and indices, such as ["models", 0, "name"]."""
     line: int = node.start_mark.line
     for part in location:
         if isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
@@ -89,5 +108,6 @@ def line_of(node: Any, location: Sequence[int | str]) -> int:
         elif isinstance(node, MappingNode):
             for key, value in node.value:
                 if key.value == part:
-                    node, line = value, key.start_mark.line
+                    node = value
+                    line = key.start_mark.line
     return line + 1

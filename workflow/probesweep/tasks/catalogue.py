@@ -1,4 +1,4 @@
-"""The built-in tasks: which pinned files each needs, and how its rows come from them."""
+"""The built-in tasks: which pinned files each one needs, and how its rows are built from them."""
 
 import csv
 import json
@@ -14,8 +14,8 @@ from pydantic import BaseModel
 from probesweep.assets import RESOURCES
 from probesweep.errors import ProbesweepError, suggestion
 from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
-from probesweep.study.tasks import FileTask
-from probesweep.tasks.rows import TaskRows, from_pairs, sample
+from probesweep.study.task_specs import FileTask
+from probesweep.tasks.rows import TaskRows, from_pairs, sample, sample_per_class
 
 ASAP_SETS = {f"asap_{number}": number for number in range(1, 11)}
 
@@ -26,16 +26,16 @@ class PinnedFile(BaseModel, frozen=True):
     sha256: str
 
 
-class Recipe(BaseModel, frozen=True):
-    """A task whose rows are settled before its files are at hand."""
+class CatalogueEntry(BaseModel, frozen=True):
+    """A built-in task. Its files are pinned by checksum, so its size and fingerprint need no download."""
 
     kind: Literal["blimp", "humor", "zorro", "file"]
-    pools: list[list[PinnedFile]]
-    sample: int | None = None  # pairs from each pool, or rows of each label
-    keys: dict[str, Any] = {}  # of the task with `file` that reads the same rows
+    pools: list[list[PinnedFile]]  # the files; BLiMP pairs are sampled from each pool separately
+    sample: int | None = None  # pairs from each pool, or rows of each class; None takes all
+    keys: dict[str, Any] = {}  # for the kind "file": the study keys with which its files are read
     rows: int
     classes: int = 2
-    vectors: int | None = None  # where they are not one a row
+    vectors: int | None = None  # set for tasks on words, where it can differ from `rows`
     tokens: int = 0  # an estimate
     warnings: list[str] = []
 
@@ -49,33 +49,42 @@ class Recipe(BaseModel, frozen=True):
         return fingerprint(self.kind, STAGE_VERSIONS["task"], checksums, keys or self.sample)
 
     def build(self, paths: Mapping[str, Path]) -> TaskRows:
+        """`paths` maps each `PinnedFile.path` to a local copy."""
         if self.kind == "file":
             from probesweep.tasks.files import read_task_file
 
             spec = FileTask(name="built-in", **self.keys)
             return read_task_file(spec, {split: paths[path] for split, path in spec.files.items()})
         if self.kind == "humor":
-            return _humor(paths[self.files[0].path], self.sample or 0)
+            return _read_humor(paths[self.files[0].path], self.sample or 0)
         if self.kind == "zorro":
-            lines = paths[self.files[0].path].read_text(encoding="utf-8").splitlines()
-            return from_pairs(list(zip(lines[1::2], lines[::2], strict=True)))
-        pairs = []
-        for number, pool in enumerate(self.pools):
-            records = [json.loads(line) for file in pool for line in paths[file.path].read_bytes().splitlines()]
-            chosen = sample(range(len(records)), self.sample or len(records), salt=str(number))
-            pairs += [(records[index]["sentence_good"], records[index]["sentence_bad"]) for index in chosen]
-        return from_pairs(pairs)
+            return _read_zorro(paths[self.files[0].path])
+        return _read_blimp([[paths[file.path] for file in pool] for pool in self.pools], self.sample)
 
 
-def _humor(path: Path, per_class: int) -> TaskRows:
+Recipe = CatalogueEntry  # SHIM
+
+
+def _read_blimp(pools: list[list[Path]], pairs_per_pool: int | None) -> TaskRows:
+    pairs = []
+    for number, pool in enumerate(pools):
+        records = [json.loads(line) for path in pool for line in path.read_bytes().splitlines()]
+        for index in sample(range(len(records)), pairs_per_pool or len(records), salt=str(number)):
+            pairs.append((records[index]["sentence_good"], records[index]["sentence_bad"]))
+    return from_pairs(pairs)
+
+
+def _read_zorro(path: Path) -> TaskRows:
+    """Each bad sentence is followed by its good one."""
+    lines = path.read_text(encoding="utf-8").splitlines()
+    return from_pairs(list(zip(lines[1::2], lines[::2], strict=True)))
+
+
+def _read_humor(path: Path, rows_per_class: int) -> TaskRows:
     with path.open(encoding="utf-8", newline="") as stream:
         records = list(csv.DictReader(stream))
     labels = [int(record["humor"] == "True") for record in records]
-    chosen = sorted(
-        index
-        for label in (0, 1)
-        for index in sample((i for i, other in enumerate(labels) if other == label), per_class, str(label))
-    )
+    chosen = sample_per_class(labels, rows_per_class)
     return TaskRows(
         texts=[records[index]["text"] for index in chosen],
         labels=[labels[index] for index in chosen],
@@ -90,80 +99,109 @@ def catalogue() -> dict[str, Any]:
     return content
 
 
+def catalogue_entry(name: str, part: str | None = None) -> CatalogueEntry:
+    """The built-in task of this name. `part` selects one of its splits."""
+    blimp_tasks = catalogue()["blimp_tasks"]
+    file_tasks = catalogue()["file_tasks"]
+    zorro_files = _zorro_files()
+    known = {*blimp_tasks, *file_tasks, "humor", *ASAP_SETS, *_blimp_names(), *zorro_files}
+    if name not in known:
+        advice = suggestion(name, known)
+        raise ProbesweepError(f"There is no built-in task '{name}'. {advice} Your own task needs a `file`.")
+    if part and part not in file_tasks.get(name, {}):
+        raise ProbesweepError(f"'{name}' has no parts. Remove `part`.")
+    if name in file_tasks:
+        return _file_entry(file_tasks[name], part)
+    if name in blimp_tasks:
+        return _pooled_blimp_entry(blimp_tasks[name]["pools"], blimp_tasks[name].get("pairs"))
+    if name == "humor":
+        return _humor_entry()
+    if name in zorro_files:
+        return _zorro_entry(zorro_files[name])
+    return blimp_entry([name])
+
+
+def blimp_entry(names: Sequence[str]) -> CatalogueEntry:
+    """All pairs of the named BLiMP paradigms and phenomena, whatever the order of the names."""
+    for name in names:
+        if name not in _blimp_names():
+            raise ProbesweepError(f"BLiMP has no paradigm or phenomenon '{name}'. {suggestion(name, _blimp_names())}")
+    chosen = [name for name, row in _blimp_paradigms().items() if name in names or row["phenomenon"] in names]
+    return _pooled_blimp_entry([sorted(chosen)])
+
+
+named_recipe = catalogue_entry  # SHIM
+blimp_recipe = blimp_entry  # SHIM
+
+
 @cache
-def _paradigms() -> dict[str, dict[str, str]]:
+def _blimp_paradigms() -> dict[str, dict[str, str]]:
     with (RESOURCES / "blimp.tsv").open(encoding="utf-8", newline="") as stream:
         return {row["paradigm"]: row for row in csv.DictReader(stream, delimiter="\t")}
 
 
 def _blimp_names() -> set[str]:
-    return {name for row in _paradigms().values() for name in (row["paradigm"], row["phenomenon"])}
+    return {name for row in _blimp_paradigms().values() for name in (row["paradigm"], row["phenomenon"])}
 
 
-def _blimp_recipe(pools: Sequence[Sequence[str]], pairs: int | None = None) -> Recipe:
+def _pooled_blimp_entry(pools: Sequence[Sequence[str]], pairs_per_pool: int | None = None) -> CatalogueEntry:
     source = catalogue()["sources"]["blimp"]
 
     def pinned(paradigm: str) -> PinnedFile:
         url = source["url"].format(paradigm=paradigm)
-        return PinnedFile(path=f"blimp/{paradigm}.jsonl", url=url, sha256=_paradigms()[paradigm]["sha256"])
+        return PinnedFile(path=f"blimp/{paradigm}.jsonl", url=url, sha256=_blimp_paradigms()[paradigm]["sha256"])
 
-    rows = 2 * sum(pairs or source["pairs"] * len(pool) for pool in pools)
-    files = [[pinned(name) for name in pool] for pool in pools]
-    return Recipe(kind="blimp", pools=files, sample=pairs, rows=rows, tokens=rows * source["tokens_per_row"])
-
-
-def blimp_recipe(names: Sequence[str]) -> Recipe:
-    """All pairs of the named paradigms and phenomena, whatever the order of the names."""
-    for name in names:
-        if name not in _blimp_names():
-            raise ProbesweepError(f"BLiMP has no paradigm or phenomenon '{name}'. {suggestion(name, _blimp_names())}")
-    chosen = [name for name, row in _paradigms().items() if name in names or row["phenomenon"] in names]
-    return _blimp_recipe([sorted(chosen)])
+    files = [[pinned(paradigm) for paradigm in pool] for pool in pools]
+    rows = 2 * sum(pairs_per_pool or source["pairs"] * len(pool) for pool in pools)
+    tokens = rows * source["tokens_per_row"]
+    return CatalogueEntry(kind="blimp", pools=files, sample=pairs_per_pool, rows=rows, tokens=tokens)
 
 
-def _pinned(source: str, name: str) -> PinnedFile:
-    entry = catalogue()["sources"][source]
-    return PinnedFile(path=f"{source}/{name}", url=entry["url"] + name, sha256=entry["sha256"][name])
+def _pinned_file(source_name: str, file_name: str) -> PinnedFile:
+    source = catalogue()["sources"][source_name]
+    url = source["url"] + file_name
+    return PinnedFile(path=f"{source_name}/{file_name}", url=url, sha256=source["sha256"][file_name])
 
 
 def _zorro_files() -> dict[str, str]:
-    """By the name of the file, with hyphens or underscores, and by the paradigm alone where that is unique."""
-    stems = {name.removesuffix(".txt"): name for name in catalogue()["sources"]["zorro"]["sha256"]}
-    short = Counter(stem.rpartition("-")[2] for stem in stems)
-    names = {stem: [stem, stem.replace("-", "_"), stem.rpartition("-")[2]] for stem in stems}
-    return {f"zorro_{name}": file for stem, file in stems.items() for name in names[stem] if short[name] < 2}
+    """The file of each Zorro task name.
+
+    A file is named PHENOMENON-PARADIGM.txt. Its task has that name with a hyphen or an underscore, and also the
+    paradigm's name alone if no other file shares it.
+    """
+    file_of_stem = {file.removesuffix(".txt"): file for file in catalogue()["sources"]["zorro"]["sha256"]}
+    paradigm_counts = Counter(stem.rpartition("-")[2] for stem in file_of_stem)
+    files = {}
+    for stem, file in file_of_stem.items():
+        for name in (stem, stem.replace("-", "_"), stem.rpartition("-")[2]):
+            if paradigm_counts[name] < 2:
+                files[f"zorro_{name}"] = file
+    return files
 
 
-def _file_recipe(task: dict[str, Any], part: str | None) -> Recipe:
-    names = task["file"][part] if part else task["file"]
+def _zorro_entry(file_name: str) -> CatalogueEntry:
+    source = catalogue()["sources"]["zorro"]
+    file = _pinned_file("zorro", file_name)
+    rows = 2 * source["pairs"]
+    return CatalogueEntry(kind="zorro", pools=[[file]], rows=rows, tokens=rows * source["tokens_per_row"])
+
+
+def _humor_entry() -> CatalogueEntry:
+    source = catalogue()["sources"]["humor"]
+    per_class = source["rows_per_class"]
+    rows = 2 * per_class
+    tokens = rows * source["tokens_per_row"]
+    return CatalogueEntry(kind="humor", pools=[[PinnedFile(**source)]], sample=per_class, rows=rows, tokens=tokens)
+
+
+def _file_entry(task: dict[str, Any], part: str | None) -> CatalogueEntry:
+    names = task["file"][part] if part else task["file"]  # one file, or one for each split
     if isinstance(names, str):
-        files = [_pinned(task["source"], names)]
-        written: str | dict[str, str] = files[0].path
+        files = [_pinned_file(task["source"], names)]
+        paths: str | dict[str, str] = files[0].path
     else:
-        files = [_pinned(task["source"], name) for name in names.values()]
-        written = {split: file.path for split, file in zip(names, files, strict=True)}
-    keys = {"file": written, **task["keys"]}
-    return Recipe(kind="file", pools=[files], keys=keys, warnings=task.get("warnings", []), **task[part or "whole"])
-
-
-def named_recipe(name: str, part: str | None = None) -> Recipe:
-    sources, blimp_tasks, file_tasks = (catalogue()[key] for key in ("sources", "blimp_tasks", "file_tasks"))
-    known = {*blimp_tasks, *file_tasks, "humor", *ASAP_SETS, *_blimp_names(), *_zorro_files()}
-    if name not in known:
-        cure = suggestion(name, known)
-        raise ProbesweepError(f"There is no built-in task '{name}'. {cure} Your own task needs a `file`.")
-    if part and part not in file_tasks.get(name, {}):
-        raise ProbesweepError(f"'{name}' has no parts. Remove `part`.")
-    if name in file_tasks:
-        return _file_recipe(file_tasks[name], part)
-    if name in blimp_tasks:
-        return _blimp_recipe(blimp_tasks[name]["pools"], blimp_tasks[name].get("pairs"))
-    if name == "humor":
-        per_class, file = sources["humor"]["rows_per_class"], PinnedFile(**sources["humor"])
-        tokens = 2 * per_class * sources["humor"]["tokens_per_row"]
-        return Recipe(kind="humor", pools=[[file]], sample=per_class, rows=2 * per_class, tokens=tokens)
-    if name in _zorro_files():
-        rows = 2 * sources["zorro"]["pairs"]
-        file = _pinned("zorro", _zorro_files()[name])
-        return Recipe(kind="zorro", pools=[[file]], rows=rows, tokens=rows * sources["zorro"]["tokens_per_row"])
-    return blimp_recipe([name])
+        files = [_pinned_file(task["source"], name) for name in names.values()]
+        paths = {split: file.path for split, file in zip(names, files, strict=True)}
+    keys = {"file": paths, **task["keys"]}
+    sizes = task[part or "whole"]
+    return CatalogueEntry(kind="file", pools=[files], keys=keys, warnings=task.get("warnings", []), **sizes)

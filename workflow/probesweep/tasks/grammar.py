@@ -17,15 +17,15 @@ GRAMMAR_FILE = RESOURCES / "grammar.yaml"
 START_SYMBOL = "Sentence"
 HELD_OUT_ONE_IN = 4
 MAX_PAIRS = 10_000
-# After this many draws in a row without a new pair, a task counts as used up.
-PATIENCE = 200
+# After this many draws in a row without a new pair, a task is taken to have no more.
+MAX_FAILED_DRAWS = 200
 
 Symbols = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class _Grammar:
-    """The grammar file with every feature spelt out, which leaves a context-free grammar."""
+    """A context-free grammar: the grammar file, with each feature variable replaced by each of its values."""
 
     expansions: dict[str, list[Symbols]]
     tasks: dict[str, list[Symbols]]
@@ -44,13 +44,15 @@ def minimal_pairs(task: str, count: int) -> list[tuple[str, str]]:
         raise _too_many_pairs(task, count, MAX_PAIRS)
     generator = random.Random(int.from_bytes(hashlib.sha256(task.encode()).digest()))
     pairs: dict[str, str] = {}
-    fruitless_draws = 0
+    failed_draws = 0
     while len(pairs) < count:
         good, bad = _draw_pair(_choose(templates, generator), generator)
-        if _is_held_out(good) and (sentence := _spell(good)) not in pairs:
-            pairs[sentence] = _spell(bad)
-            fruitless_draws = 0
-        elif (fruitless_draws := fruitless_draws + 1) > PATIENCE:
+        if _is_held_out(good) and _as_sentence(good) not in pairs:
+            pairs[_as_sentence(good)] = _as_sentence(bad)
+            failed_draws = 0
+        else:
+            failed_draws += 1
+        if failed_draws > MAX_FAILED_DRAWS:
             raise _too_many_pairs(task, count, len(pairs))
     return list(pairs.items())
 
@@ -61,7 +63,7 @@ def training_sentences(seed: int) -> Iterator[str]:
     while True:
         words = _expand(START_SYMBOL, generator)
         if not _is_held_out(words):
-            yield _spell(words)
+            yield _as_sentence(words)
 
 
 def vocabulary() -> list[str]:
@@ -76,16 +78,17 @@ def _too_many_pairs(task: str, count: int, most: int) -> ProbesweepError:
 
 
 def _is_held_out(words: list[str]) -> bool:
-    # Sorted, so that no reordering of a task's sentence is trained on either.
+    # The words are sorted, so that every reordering of a task's sentence is held out too.
     digest = hashlib.sha256(" ".join(sorted(words)).encode()).digest()
     return digest[0] % HELD_OUT_ONE_IN == 0
 
 
-def _spell(words: list[str]) -> str:
+def _as_sentence(words: list[str]) -> str:
     return " ".join(words).capitalize() + "."
 
 
 def _draw_pair(template: Symbols, generator: random.Random) -> tuple[list[str], list[str]]:
+    """The bad sentence is the good one with the template's two bracketed symbols swapped."""
     good = [_expand(symbol.strip("[]"), generator) for symbol in template]
     first, second = (index for index, symbol in enumerate(template) if symbol.startswith("["))
     bad = good.copy()
@@ -101,7 +104,7 @@ def _expand(symbol: str, generator: random.Random) -> list[str]:
 
 
 def _choose(options: list[Symbols], generator: random.Random) -> Symbols:
-    # Python promises the same stream across versions for random() alone, and not for choice().
+    # Python guarantees the same results across versions for random(), but not for choice().
     return options[int(generator.random() * len(options))]
 
 
@@ -110,13 +113,13 @@ def _grammar() -> _Grammar:
     document = yaml.safe_load(GRAMMAR_FILE.read_text(encoding="utf-8"))
     bindings = list(_bindings(document["features"]))
     return _Grammar(
-        expansions=_spell_out(document["rules"] | document["words"], bindings),
-        tasks=_spell_out(document["tasks"], bindings),
+        expansions=_substitute_features(document["rules"] | document["words"], bindings),
+        tasks=_substitute_features(document["tasks"], bindings),
     )
 
 
 def _bindings(features: dict[str, list[str]]) -> Iterator[dict[str, str]]:
-    """Every way to give each two-valued feature one value, and its `other_` twin the opposite."""
+    """Every assignment of values to the two-valued features. `other_FEATURE` gets the opposite value."""
     for orders in itertools.product(*(itertools.permutations(values) for values in features.values())):
         binding: dict[str, str] = {}
         for feature, (value, opposite) in zip(features, orders, strict=True):
@@ -124,11 +127,11 @@ def _bindings(features: dict[str, list[str]]) -> Iterator[dict[str, str]]:
         yield binding
 
 
-def _spell_out(rules: dict[str, list[str]], bindings: list[dict[str, str]]) -> dict[str, list[Symbols]]:
-    spelt: dict[str, list[Symbols]] = {}
+def _substitute_features(rules: dict[str, list[str]], bindings: list[dict[str, str]]) -> dict[str, list[Symbols]]:
+    expansions: dict[str, list[Symbols]] = {}
     for (head, bodies), binding in itertools.product(rules.items(), bindings):
         # Repeats are kept: a rule without features must stay as likely as one with several.
-        spelt.setdefault(Template(head).substitute(binding), []).extend(
-            tuple(Template(body).substitute(binding).split()) for body in bodies
-        )
-    return spelt
+        options = expansions.setdefault(Template(head).substitute(binding), [])
+        for body in bodies:
+            options.append(tuple(Template(body).substitute(binding).split()))
+    return expansions

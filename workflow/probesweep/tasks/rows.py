@@ -1,46 +1,99 @@
-"""A task's rows, in the one form that every later stage reads."""
+"""A task's rows and examples, in the one form that every later stage reads."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from probesweep.fingerprint import fingerprint
-from probesweep.tasks.examples import Examples, Span
 
 MIN_ROWS = 50
+MIN_GROUPS = 10
+
+CharacterRange = tuple[int, int]  # start and end
+Span = tuple[int, int, int]  # the index of a text, and a start and an end in its characters
+
+
+@dataclass(frozen=True)
+class Examples:
+    """What a model embeds: each span if there are spans, and otherwise each text.
+
+    Examples have no labels, so tasks with the same examples share their vectors.
+    """
+
+    texts: list[str]
+    text_pairs: list[str] | None = None  # the second sentence of each text
+    spans: list[Span] | None = None  # sorted by text
+    # Characters that a discontinuous span skips: the index of the span, a start and an end. Sorted.
+    gaps: list[Span] | None = None
+
+    def __len__(self) -> int:
+        return len(self.texts if self.spans is None else self.spans)
+
+    def character_ranges(self, index: int) -> list[CharacterRange]:
+        """The pieces of a span. Only a span with gaps has more than one."""
+        _, start, end = (self.spans or [])[index]
+        gaps = self.gaps or []
+        first = bisect_left(gaps, index, key=itemgetter(0))
+        last = bisect_left(gaps, index + 1, key=itemgetter(0))
+        ranges = []
+        for _, gap_start, gap_end in gaps[first:last]:
+            ranges.append((start, gap_start))
+            start = gap_end
+        return [*ranges, (start, end)]
+
+    def span_text(self, index: int) -> str:
+        """The characters of a span, with a space in place of each gap."""
+        text_index, _, _ = (self.spans or [])[index]
+        return " ".join(self.texts[text_index][start:end] for start, end in self.character_ranges(index))
+
+    stretches = character_ranges  # SHIM
+    spelling = span_text  # SHIM
+
+    def digest(self) -> str:
+        # Gaps count only where there are any, so that the fingerprints of stored vectors stay valid.
+        optional = [self.gaps] if self.gaps else []
+        return fingerprint(self.texts, self.text_pairs, self.spans, *optional)
 
 
 @dataclass(frozen=True)
 class TaskRows:
-    texts: list[str]  # one a row, unless there are spans
+    """What a probe is trained and tested on. Each row has a label, a group, and the vectors of one or two examples."""
+
+    texts: list[str]  # one for each row, unless there are spans
     labels: list[int]  # indices into `classes`
     classes: list[str]  # lowest grade first when `ordered`
-    groups: list[int]  # rows with one number stay together; numbered from 0 by first appearance
+    groups: list[int]  # a group is never divided between training and testing; numbered from 0 by first appearance
     splits: list[str] | None = None  # train, dev or test
     ordered: bool = False
     warnings: list[str] = field(default_factory=list)
     text_pairs: list[str] | None = None
     spans: list[Span] | None = None
     gaps: list[Span] | None = None
-    picks: list[list[int]] | None = None  # the examples whose vectors each row joins; None: row n is example n
+    picks: list[list[int]] | None = None  # the examples whose vectors each row concatenates; None: row n is example n
 
     @property
     def examples(self) -> Examples:
         return Examples(self.texts, self.text_pairs, self.spans, self.gaps)
 
     def digest(self) -> str:
-        """Covers all that a score depends on, so the spelling of labels is left out."""
-        beyond_texts = [self.text_pairs, self.spans, self.picks, *([self.gaps] if self.gaps else ())]
-        parts = [self.texts, self.labels, self.groups, self.splits, self.ordered]
-        return fingerprint(*parts, *(beyond_texts if any(beyond_texts) else ()))
+        """A fingerprint of all that a score depends on, which leaves out the names of the classes."""
+        parts: list[object] = [self.texts, self.labels, self.groups, self.splits, self.ordered]
+        # The other fields count only where they are used, so that the fingerprints of stored scores stay valid.
+        if self.text_pairs or self.spans or self.picks or self.gaps:
+            parts += [self.text_pairs, self.spans, self.picks]
+        if self.gaps:
+            parts.append(self.gaps)
+        return fingerprint(*parts)
 
     def label_counts(self) -> dict[str, int]:
         counts = Counter(self.labels)
         return {name: counts[index] for index, name in enumerate(self.classes)}
 
     def test_counts(self) -> list[int] | None:
-        """For each class, where the task has its own split."""
+        """The number of test rows in each class, if the task has its own split."""
         if self.splits is None:
             return None
         counts = Counter(zip(self.labels, self.splits, strict=True))
@@ -48,7 +101,7 @@ class TaskRows:
 
 
 def from_pairs(pairs: Sequence[tuple[str, str]]) -> TaskRows:
-    """Minimal pairs of (good, bad) sentences. The good one has label 1, and a pair is one group."""
+    """Rows from minimal pairs of (good, bad) sentences. The good one has label 1, and each pair is a group."""
     return TaskRows(
         texts=[sentence for pair in pairs for sentence in pair],
         labels=[1, 0] * len(pairs),
@@ -57,7 +110,24 @@ def from_pairs(pairs: Sequence[tuple[str, str]]) -> TaskRows:
     )
 
 
+def number_by_appearance(values: Iterable[Hashable]) -> list[int]:
+    """Number the distinct values from 0, in order of first appearance: b, a, b gives 0, 1, 0."""
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(value, len(numbers)) for value in values]
+
+
 def sample(indices: Iterable[int], size: int, salt: str) -> list[int]:
-    """A fixed sample, in file order. Ranking by hash keeps it the same under any Python or NumPy."""
+    """A fixed sample, in ascending order. Ranking by hash keeps it the same under any version of Python or NumPy."""
     ranked = sorted(indices, key=lambda index: hashlib.sha256(f"{salt}:{index}".encode()).digest())
     return sorted(ranked[:size])
+
+
+def sample_per_class(labels: Sequence[int], size: int) -> list[int]:
+    """The indices of a fixed sample of `size` rows from each class, in ascending order."""
+    members = defaultdict(list)
+    for index, label in enumerate(labels):
+        members[label].append(index)
+    chosen = []
+    for label, indices in members.items():
+        chosen += sample(indices, size, salt=str(label))
+    return sorted(chosen)

@@ -1,27 +1,27 @@
-"""A task as planning knows it, which for a built-in one is before its files are at hand."""
+"""What planning knows about a task. For a built-in task, it is known before any file is downloaded."""
 
 from pydantic import BaseModel, Field
 
-from probesweep.study.models import Pooling
-from probesweep.tasks.catalogue import Recipe
+from probesweep.study.model_specs import Pooling
+from probesweep.tasks.catalogue import CatalogueEntry
 from probesweep.tasks.rows import TaskRows
 
 
 class Task(BaseModel):
     name: str
-    fingerprint: str  # of its rows; it names the cells
-    examples: str  # a fingerprint of its examples alone; it names the vectors
+    fingerprint: str  # of its rows; scores are stored under it
+    examples: str  # the fingerprint of its examples, without labels; vectors are stored under it
     n_rows: int
     n_vectors: int
     n_classes: int
     n_tokens: int  # an estimate
-    sources: dict[str, str]  # file: SHA-256
+    sources: dict[str, str]  # the SHA-256 of each file that it is read from
     vectors_per_row: int = 1
     has_spans: bool = False
     minimal_pairs: bool = False  # its texts alternate: good, bad
-    pooling: Pooling | None = None  # in place of the model's
-    recipe: Recipe | None = None
+    pooling: Pooling | None = None  # overrides the model's pooling
+    recipe: CatalogueEntry | None = None  # how a job builds the rows of a built-in task
     label_counts: dict[str, int] | None = None
     test_counts: list[int] | None = None
     warnings: list[str] = []
-    rows: TaskRows | None = Field(default=None, exclude=True)  # read at launch, then frozen in the store
+    rows: TaskRows | None = Field(default=None, exclude=True)  # of other tasks: read while planning, then stored

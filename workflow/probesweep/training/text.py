@@ -1,9 +1,10 @@
-"""Plain text as paragraphs and sentences, and which paragraphs are held out. Planning reads this: it needs no torch."""
+"""Plain text as paragraphs and sentences, and its held-out sample. Planning imports this, so it must not need torch."""
 
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -12,8 +13,10 @@ from probesweep.errors import ProbesweepError
 
 # Raise it when a corpus, or the weights that a recipe gives on one, change. The grammar has its own.
 VERSION = 1
-FEWEST_HELD_OUT, MOST_HELD_OUT = 5, 2000  # paragraphs
-DIGEST_BITS = 64
+MIN_HELD_OUT = 5  # paragraphs
+FEWEST_HELD_OUT = MIN_HELD_OUT  # SHIM
+MAX_HELD_OUT = 2000
+HASH_BITS = 64
 TITLES = ("Mr", "Mrs", "Ms", "Dr", "Prof", "St")
 
 _CLOSING = "[\"'\u2019\u201d\u00bb)\\]\u300d]*"
@@ -24,42 +27,51 @@ _TITLE_OR_INITIAL = re.compile(rf"\b(?:(?i:{'|'.join(TITLES)})|[A-HJ-Z])\.$")
 
 
 def sentence_starts(paragraph: str) -> list[int]:
-    """The places of the sentences' first characters. A small letter starts one only in text without capitals."""
-    starts, has_capitals = [0], not paragraph.islower()
+    """The offset of each sentence. A lower-case letter starts a sentence only in text that has no capitals."""
+    starts = [0]
+    has_capitals = not paragraph.islower()
     for end in _SENTENCE_END.finditer(paragraph):
-        following, stop = paragraph[end.end() : end.end() + 1], end.start() + 1
-        goes_on = has_capitals and following.islower()
-        if following and not goes_on and not _TITLE_OR_INITIAL.search(paragraph, max(0, stop - 8), stop):
+        next_character = paragraph[end.end() : end.end() + 1]
+        if not next_character or (has_capitals and next_character.islower()):
+            continue
+        after_stop = end.start() + 1
+        if not _TITLE_OR_INITIAL.search(paragraph, max(0, after_stop - 8), after_stop):
             starts.append(end.end())
     return starts
 
 
-def digest(paragraph: str) -> int:
-    """The same for copies that differ only in case and spacing."""
-    return int.from_bytes(hashlib.sha256("".join(paragraph.lower().split()).encode()).digest()[: DIGEST_BITS // 8])
+def paragraph_hash(paragraph: str) -> int:
+    """A hash that is the same for copies that differ only in case and spacing."""
+    normalized = "".join(paragraph.lower().split())
+    return int.from_bytes(hashlib.sha256(normalized.encode()).digest()[: HASH_BITS // 8])
+
+
+digest = paragraph_hash  # SHIM
 
 
 class TextFile(BaseModel):
     path: Path
     sha256: str
-    gives_held_out: bool = True
+    gives_held_out: bool = True  # whether held-out paragraphs may come from this file
 
     def paragraphs(self) -> Iterator[str]:
-        """Fails at the end if what it read is not the planned text."""
-        read = hashlib.sha256()
+        """Each non-empty line. After the last, it raises an error if the file has changed since planning."""
+        checksum = hashlib.sha256()
         try:
             with self.path.open("rb") as stream:
                 for number, line in enumerate(stream, 1):
-                    read.update(line)
-                    yield from filter(None, map(str.strip, self._decoded(line, number).split("\r")))
+                    checksum.update(line)
+                    for paragraph in self._decode(line, number).split("\r"):
+                        if paragraph.strip():
+                            yield paragraph.strip()
         except OSError as error:
             raise ProbesweepError(f"Cannot read {self.path}: {error.strerror}.") from error
-        if read.hexdigest() != self.sha256:
+        if checksum.hexdigest() != self.sha256:
             raise ProbesweepError(f"{self.path} changed after this run was launched. Run again to use it as it is now.")
 
-    def _decoded(self, line: bytes, number: int) -> str:
+    def _decode(self, line: bytes, number: int) -> str:
         try:
-            if b"\0" not in line:
+            if b"\0" not in line:  # UTF-16 can be valid UTF-8, but has zero bytes.
                 return line.decode().removeprefix("\ufeff")
         except UnicodeDecodeError:
             pass
@@ -68,28 +80,39 @@ class TextFile(BaseModel):
         )
 
 
-class Text(BaseModel):
+class TrainingText(BaseModel):
+    """The files of a recipe's `text`, divided into training and held-out paragraphs."""
+
     files: Sequence[TextFile]
     held_out_share: float
 
     @property
     def identity(self) -> object:
+        """What goes into the fingerprint of a corpus."""
         return [[(file.sha256, file.gives_held_out) for file in self.files], self.held_out_share]
 
     @cached_property
     def held_out(self) -> dict[int, str]:
-        """The paragraphs with the lowest digests: a random sample that takes all copies of each, whatever the seed."""
+        """The paragraphs with the lowest hashes, by hash.
+
+        That is a random sample which does not depend on the seed, and which holds out every copy of a paragraph.
+        """
         lowest: dict[int, str] = {}
-        for paragraph in (paragraph for file in self.files if file.gives_held_out for paragraph in file.paragraphs()):
-            lowest[digest(paragraph)] = paragraph
-            if len(lowest) > 10 * MOST_HELD_OUT:
-                lowest = dict(sorted(lowest.items())[:MOST_HELD_OUT])
-        ranked = sorted(lowest.items())[:MOST_HELD_OUT]
-        within_share = sum(key < self.held_out_share * 2**DIGEST_BITS for key, _ in ranked)
-        return dict(ranked[: max(within_share, FEWEST_HELD_OUT)])
+        for file in self.files:
+            if not file.gives_held_out:
+                continue
+            for paragraph in file.paragraphs():
+                lowest[paragraph_hash(paragraph)] = paragraph
+                if len(lowest) > 10 * MAX_HELD_OUT:  # This bounds the memory.
+                    lowest = dict(sorted(lowest.items())[:MAX_HELD_OUT])
+        ranked = sorted(lowest.items())[:MAX_HELD_OUT]
+        within_share = sum(key < self.held_out_share * 2**HASH_BITS for key, _ in ranked)
+        return dict(ranked[: max(within_share, MIN_HELD_OUT)])
 
     def training(self) -> Iterator[str]:
         held_out = self.held_out
-        return (
-            paragraph for file in self.files for paragraph in file.paragraphs() if digest(paragraph) not in held_out
-        )
+        paragraphs = chain.from_iterable(file.paragraphs() for file in self.files)
+        return (paragraph for paragraph in paragraphs if paragraph_hash(paragraph) not in held_out)
+
+
+Text = TrainingText  # SHIM

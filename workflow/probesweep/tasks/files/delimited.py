@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin."""
+"""The reader of CSV, TSV and other delimited text. It never lets a stray quote merge rows unnoticed."""
 
 import csv
 import io
@@ -7,110 +7,138 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from probesweep.tasks.files import limits
-from probesweep.tasks.files.source import Source
-from probesweep.tasks.files.table import Grid, Row
+from probesweep.tasks.files.table import LIMITS, Grid, GridRow, InputFile
 
-_EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?[,;\t ]*(?=\n)', re.IGNORECASE)
+_EXCEL_SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*(?=\n)', re.IGNORECASE)
+# Both are keyed by the values of `quotes`.
 _INSIDE_QUOTES = {"csv": '(?:[^"]++|"")*+', "backslash": r'(?:[^"\\]++|\\[\s\S])*+'}
-_DIALECTS: dict[str, dict[str, Any]] = {
+_READER_OPTIONS: dict[str, dict[str, Any]] = {
     "csv": {},
     "backslash": {"escapechar": "\\"},
     "literal": {"quoting": csv.QUOTE_NONE},
 }
+_SWALLOWED_ROWS = (
+    "a quoted cell that starts here spans lines that look like rows. If the quote is a stray one, "
+    "delete it or set `quotes: literal`. If the lines are one text, set `quotes: csv`."
+)
 
 
-def read_delimited(source: Source, text: str) -> Grid:
-    hint = _EXCEL_HINT.match(text)
-    text = text[hint.end() :] if hint else text
-    delimiter = source.spec.delimiter or (hint[1] if hint else _delimiter(source, text))
-    quotes = source.spec.quotes or _quotes(source, text, delimiter)
-    if quotes != "literal" and (stray := re.search(_opening(delimiter), _unwrapped(text, delimiter, quotes))):
-        raise source.error(
-            "a cell opens with a quote and does not close with one. Wrap the whole cell in quotes and double "
-            'those inside it ("""Hi,"" she said"), or set `quotes: literal` if the file never wraps cells.',
-            source.place(stray.string.count("\n", 0, stray.start()) + 1),
-        )
-    grid = Grid(source, _rows(text, delimiter, quotes), "line")
-    if not source.spec.quotes and len(grid.rows) < text.rstrip().count("\n") + 1:
+def read_delimited(file: InputFile, text: str) -> Grid:
+    delimiter = file.spec.delimiter
+    if sep_line := _EXCEL_SEP_LINE.match(text):
+        text = text[sep_line.end() :]
+        delimiter = delimiter or sep_line[1]
+    delimiter = delimiter or _detect_delimiter(file, text)
+    quotes = file.spec.quotes or _detect_quotes(file, text, delimiter)
+    if quotes != "literal":
+        unquoted = _remove_quoted_cells(text, delimiter, quotes)
+        if unclosed := re.search(_opening_quote(delimiter), unquoted):
+            raise file.error(
+                "a cell opens with a quote and does not close with one. Wrap the whole cell in quotes and double "
+                'those inside it ("""Hi,"" she said"), or set `quotes: literal` if the file never wraps cells.',
+                file.location_in(unquoted, unclosed.start()),
+            )
+    grid = Grid(file, _parse_rows(text, delimiter, quotes), "line")
+    n_lines = text.rstrip().count("\n") + 1
+    if not file.spec.quotes and len(grid.rows) < n_lines:
         _check_for_swallowed_rows(grid, text.split("\n"), delimiter)
     return grid
 
 
-def _delimiter(source: Source, text: str) -> str:
+def _detect_delimiter(file: InputFile, text: str) -> str:
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    # Detection takes seconds a megabyte, so it sees the first lines only.
-    sample = "\n".join([line for line in text[:100_000].split("\n") if line.strip(',;|\t "')][:100])
-    if not sample:
+    # Detection takes seconds per megabyte, so it sees only the first lines.
+    lines = [line for line in text[:100_000].split("\n") if line.strip(',;|\t "')]
+    if not lines:
         return ","
     dialects = [SimpleDialect(delimiter, quote, "") for delimiter in ",;|\t" for quote in ('"', "")]
-    scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
+    scores = ConsistencyDetector().compute_consistency_scores("\n".join(lines[:100]), dialects)
     best = {str(dialect.delimiter) for dialect in ConsistencyDetector.get_best_dialects(scores)}
     if len(best) > 1:
-        raise source.error("it has one column only, or no clear separator. If it has several, set `delimiter`.")
+        raise file.error("it has one column only, or no clear separator. If it has several, set `delimiter`.")
     return best.pop()
 
 
-def _rows(text: str, delimiter: str, quotes: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MOST["bytes"]))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, **_DIALECTS[quotes])
+def _parse_rows(text: str, delimiter: str, quotes: str) -> Iterator[GridRow]:
+    csv.field_size_limit(max(csv.field_size_limit(), LIMITS["bytes"]))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, **_READER_OPTIONS[quotes])
     line = 1
     for cells in reader:
-        yield Row(line, cells)
+        yield GridRow(line, cells)
         line = reader.line_num + 1
 
 
-def _opening(delimiter: str) -> str:
+def _opening_quote(delimiter: str) -> str:
+    """A regular expression for a quote at the start of a cell."""
     return f'(?<![^{re.escape(delimiter)}\n]) *+"'
 
 
-def _wrapped(delimiter: str, quotes: str) -> re.Pattern[str]:
-    return re.compile(f'{_opening(delimiter)}({_INSIDE_QUOTES[quotes]})" *+(?![^{re.escape(delimiter)}\n])')
+def _quoted_cell(delimiter: str, quotes: str) -> re.Pattern[str]:
+    """Matches a cell that is properly wrapped in quotes. Group 1 is its content."""
+    return re.compile(f'{_opening_quote(delimiter)}({_INSIDE_QUOTES[quotes]})" *+(?![^{re.escape(delimiter)}\n])')
 
 
-def _unwrapped(text: str, delimiter: str, quotes: str) -> str:
-    """Without the cells that are properly wrapped in quotes, but with all its lines."""
-    return _wrapped(delimiter, quotes).sub(lambda cell: "\n" * cell[0].count("\n"), text)
+def _remove_quoted_cells(text: str, delimiter: str, quotes: str) -> str:
+    """Line breaks inside the cells are kept, so that line numbers stay the same."""
+    return _quoted_cell(delimiter, quotes).sub(lambda cell: "\n" * cell[0].count("\n"), text)
 
 
-def _quotes(source: Source, text: str, delimiter: str) -> str:
-    """The convention that leaves the fewest quotes loose. Only tab-separated files are often written without one."""
-    rests = {name: _unwrapped(text, delimiter, name) for name in _INSIDE_QUOTES if name == "csv" or '\\"' in text}
-    quotes = min(rests, key=lambda name: rests[name].count('"'))
-    loose = rests[quotes].count('"')
+def _detect_quotes(file: InputFile, text: str, delimiter: str) -> str:
+    """The value of `quotes` that leaves the fewest stray quotes."""
+    conventions = ["csv", "backslash"] if '\\"' in text else ["csv"]
+    unquoted = {name: _remove_quoted_cells(text, delimiter, name) for name in conventions}
+    quotes = min(conventions, key=lambda name: unquoted[name].count('"'))
     if delimiter != "\t":
         return quotes
-    cells = list(_wrapped(delimiter, quotes).finditer(text))
-    # A writer wraps every text, or those that need it. A tab within a text makes the lines uneven.
-    even = len({line.count("\t") for line in text.split("\n") if "\t" in line}) == 1
-    needed = sum(bool(re.search('["\t\n]', cell[1])) and not (even and "\t" in cell[1]) for cell in cells)
-    # Excel also wraps each text that holds the locale's list separator.
-    marks = {mark for mark in ",;" if not re.search(rf"{mark}(?!\d)", rests[quotes])}
-    as_excel = not loose and all(marks.intersection(cell[1]) and "\t" not in cell[1] for cell in cells)
-    wraps = len(cells) > text.count("\n") / 2 or 2 * needed >= max(loose, 1) or as_excel
-    if cells and (loose if wraps else loose <= 4 * len(cells)):
-        source.warn(
-            f"quotes around a whole cell are {'removed' if wraps else 'kept'}, though that is in doubt. Set "
+
+    # Tab-separated files are often written without quoting, and then a quote is part of the text.
+    cells = list(_quoted_cell(delimiter, quotes).finditer(text))
+    is_quoting = _looks_like_quoting(text, unquoted[quotes], [cell[1] for cell in cells])
+    n_stray = unquoted[quotes].count('"')
+    is_uncertain = n_stray > 0 if is_quoting else n_stray <= 4 * len(cells)
+    if cells and is_uncertain:
+        file.warn(
+            f"quotes around a whole cell are {'removed' if is_quoting else 'kept'}, which may be wrong. Set "
             "`quotes: csv` if they only wrap cells, or `quotes: literal` if they belong to the text.",
-            source.place(text.count("\n", 0, cells[0].start()) + 1),
+            file.location_in(text, cells[0].start()),
         )
-    return quotes if wraps else "literal"
+    return quotes if is_quoting else "literal"
+
+
+def _looks_like_quoting(text: str, unquoted: str, contents: list[str]) -> bool:
+    """Whether a CSV writer put the quotes around these cells of a tab-separated file."""
+    n_stray = unquoted.count('"')
+    # Some writers quote every text.
+    if len(contents) > text.count("\n") / 2:
+        return True
+    # Others quote the texts that need it. If all lines have equally many tabs, no tab is really inside a text.
+    has_even_lines = len({line.count("\t") for line in text.split("\n") if "\t" in line}) == 1
+    n_needed = 0
+    for content in contents:
+        if re.search('["\t\n]', content) and not (has_even_lines and "\t" in content):
+            n_needed += 1
+    if 2 * n_needed >= max(n_stray, 1):
+        return True
+    # Excel also quotes every text that holds the locale's list separator.
+    separators = {mark for mark in ",;" if not re.search(rf"{mark}(?!\d)", unquoted)}
+    return n_stray == 0 and all(separators.intersection(content) and "\t" not in content for content in contents)
 
 
 def _check_for_swallowed_rows(grid: Grid, lines: list[str], delimiter: str) -> None:
-    """Two stray quotes can enclose whole rows and still be valid CSV. A label then ends or starts a line within."""
-    ends = Counter((side, row.cells[side].strip()) for row in grid.rows for side in (0, -1))
+    """Two stray quotes can enclose whole rows and still be valid CSV. The enclosed lines start or end with labels."""
+    edge_counts = {edge: Counter(row.cells[edge].strip() for row in grid.rows) for edge in (0, -1)}
     for row in grid.rows:
-        breaks = sum(cell.count("\n") for cell in row.cells)
-        pieces = [line.split(delimiter) for line in lines[row.number - 1 : row.number + breaks]] if breaks else []
-        full = [cells for cells in pieces if len(cells) >= len(row.cells) > 1]
-        doubt = (
-            "a quoted cell that starts here spans lines that look like rows. If the quote is a stray one, "
-            "delete it or set `quotes: literal`. If the lines are one text, set `quotes: csv`."
-        )
-        if any(sum(ends[side, cells[side].strip()] > 1 for cells in full if cells[side]) > 1 for side in (0, -1)):
-            raise grid.source.error(doubt, grid.place(row))
-        if breaks > 1 and all(len(cells) == len(row.cells) for cells in pieces):
-            grid.source.warn(doubt, grid.place(row))
+        n_breaks = sum(cell.count("\n") for cell in row.cells)
+        if not n_breaks:
+            continue
+        split_lines = [line.split(delimiter) for line in lines[row.number - 1 : row.number + n_breaks]]
+        full_lines = [cells for cells in split_lines if len(cells) >= len(row.cells) > 1]
+        for edge, counts in edge_counts.items():
+            # A value that recurs in the first or last column is probably a label.
+            labels = [cells[edge] for cells in full_lines if cells[edge] and counts[cells[edge].strip()] > 1]
+            if len(labels) > 1:
+                raise grid.file.error(_SWALLOWED_ROWS, grid.location(row))
+        if n_breaks > 1 and all(len(cells) == len(row.cells) for cells in split_lines):
+            grid.file.warn(_SWALLOWED_ROWS, grid.location(row))

@@ -1,12 +1,6 @@
-"""How large a task file may be."""
+from probesweep.tasks.files.table import LIMITS, InputFile  # SHIM
+from probesweep.tasks.rows import MIN_GROUPS
 
-from probesweep.tasks.files.source import Source
-
-MOST = {"bytes": 200_000_000, "rows": 500_000, "cells": 20_000_000, "classes": 1_000}
-MIN_GROUPS = 10
-
-
-def check(source: Source, **counts: int) -> None:
-    for what, count in counts.items():
-        if count > MOST[what]:
-            raise source.error(f"it has more than {MOST[what]:,} {what}, which is the limit. Use a part of it.")
+__all__ = ["MIN_GROUPS", "MOST", "check"]
+MOST = LIMITS
+check = InputFile.check_limits

@@ -1,113 +1,133 @@
-"""The stretch of its text that a table's row is about, from `span` or `target`."""
+"""Tasks on a span of each text, which the column `span` gives by position or the column `target` by its words."""
 
 import re
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any
 
-from probesweep.tasks.files.source import counted, shown
-from probesweep.tasks.files.table import Table, tidy
-from probesweep.tasks.files.tagged import Stretch
-from probesweep.tasks.rows import TaskRows
+from probesweep.tasks.files.table import TaskTable, clean, counted, quoted
+from probesweep.tasks.rows import TaskRows, number_by_appearance
 
-_NUMBERS = re.compile(r"[\[(]?\s*(-?\d{1,18}(\.0+)?([\s,;]+|(?=[\])]|$)))*[\])]?")
-# A word may begin or end anywhere in the scripts that are written without spaces.
+# Character offsets: the start and end of a span, or of each of its pieces if it has gaps.
+Edges = tuple[int, ...]
+
+_LIST_OF_INTEGERS = re.compile(r"[\[(]?\s*(-?\d{1,18}(\.0+)?([\s,;]+|(?=[\])]|$)))*[\])]?")
+_INTEGER = re.compile(r"(?<![.\d])-?\d{1,18}")
+# Leaves out the scripts that are written without spaces, where a word may begin or end anywhere.
 _LETTER = r"[^\W\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7ff\uf900-\ufaff]"
+_ROWS_NAMED = 10
 
 
-class _LostError(Exception):
-    """Says why a row has no stretch."""
+class _NoSpanError(Exception):
+    """A row has no usable span. The message completes "left out 3 rows whose ..."."""
 
 
-def with_stretches(table: Table) -> Table:
-    """The rows that have one, with its edges in the column `stretch`. The others are counted and named."""
+def find_span_edges(table: TaskTable) -> TaskTable:
+    """Add the column `span_edges`. Rows without a usable span are left out, with a warning."""
     texts = table.values("text")
     targets = table.values("target") if "target" in table.cells else None
-    stretches: dict[int, tuple[int, ...]] = {}
-    lost = defaultdict(list)
-    for index, text in enumerate(texts):
+    edges: dict[int, Edges] = {}
+    left_out = defaultdict(list)
+    for row, text in enumerate(texts):
         try:
             if targets:
-                stretches[index] = _of_target(text, targets[index])
-            elif table.source.spec.span_unit == "words":
-                stretches[index] = _of_words(text, _numbers(table, index))
+                edges[row] = _target_edges(text, targets[row])
+            elif table.file.spec.span_unit == "words":
+                edges[row] = _word_edges(text, _read_positions(table, row))
             else:
-                stretches[index] = _of_characters(table.cells["text"][index], _numbers(table, index))
-        except _LostError as reason:
-            lost[str(reason)].append(table.places[index])
-    for why, places in lost.items():
-        more = ", ".join(place.rpartition(", ")[2] for place in places[1:10]) + (" and more" * (len(places) > 10))
-        message = f"left out {counted(len(places), 'row')} whose {why}: this one{more and ', '}{more}."
-        if not stretches:
-            raise table.source.error(f"{message} None is left.", places[0])
-        table.source.warn(message, places[0])
-    if gapped := [index for index, edges in stretches.items() if len(edges) > 2]:
-        table.source.warn(
-            f"the words that `span` lists are not neighbours in {counted(len(gapped), 'row')}, of which this is the "
-            "first. Those between them are no part of it. For a start and an end, give `span` two columns.",
-            table.places[gapped[0]],
+                edges[row] = _character_edges(table.cells["text"][row], _read_positions(table, row))
+        except _NoSpanError as reason:
+            left_out[str(reason)].append(table.locations[row])
+
+    for why, locations in left_out.items():
+        lines = [location.rpartition(", ")[2] for location in locations[1:_ROWS_NAMED]]
+        which = ", ".join(["this one", *lines]) + (" and more" if len(locations) > _ROWS_NAMED else "")
+        message = f"left out {counted(len(locations), 'row')} whose {why}: {which}."
+        if not edges:
+            raise table.file.error(f"{message} No row is left. Check `span` or `target`.", locations[0])
+        table.file.warn(message, locations[0])
+    if with_gaps := [row for row in edges if len(edges[row]) > 2]:
+        table.file.warn(
+            f"the words that `span` lists are not adjacent in {counted(len(with_gaps), 'row')}, of which this is the "
+            "first. The words between them are not part of the span. For a start and an end, give `span` two columns.",
+            table.locations[with_gaps[0]],
         )
-    kept = table.take(list(stretches))
-    return replace(kept, cells=kept.cells | {"stretch": list(stretches.values())})
+    kept = table.take(list(edges))
+    return replace(kept, cells=kept.cells | {"span_edges": list(edges.values())})
 
 
-def on_spans(table: Table, rows: TaskRows) -> TaskRows:
-    """Rows on one sentence share its text, and are a group."""
-    numbers: dict[tuple[str, str], int] = {}
+def add_spans(table: TaskTable, rows: TaskRows) -> TaskRows:
+    """Turn rows on whole texts into rows on spans. Rows on one sentence share its text, and form a group."""
     splits = table.values("split") if "split" in table.cells else [""] * len(table)
-    groups = [numbers.setdefault(key, len(numbers)) for key in zip(rows.texts, splits, strict=True)]
-    wanted = [(text, *edges) for text, edges in zip(groups, table.cells["stretch"], strict=True)]
-    examples = {example: index for index, example in enumerate(sorted(set(wanted)))}
-    gaps = [(index, one[n], one[n + 1]) for one, index in examples.items() for n in range(2, len(one) - 1, 2)]
+    sentences = list(zip(rows.texts, splits, strict=True))
+    text_indices = number_by_appearance(sentences)
+    row_spans = list(zip(text_indices, table.cells["span_edges"], strict=True))
+    # Each distinct span is embedded once, and spans are in the order of their texts.
+    distinct = sorted(set(row_spans))
+    spans = []
+    gaps = []
+    for example, (text_index, edges) in enumerate(distinct):
+        spans.append((text_index, edges[0], edges[-1]))
+        inner = edges[1:-1]
+        gaps += [(example, start, end) for start, end in zip(inner[::2], inner[1::2], strict=True)]
+    example_of = {span: example for example, span in enumerate(distinct)}
     return replace(
         rows,
-        texts=[text for text, _ in numbers],
-        groups=groups,
-        spans=[(example[0], example[1], example[-1]) for example in examples],
+        texts=[text for text, _ in dict.fromkeys(sentences)],
+        groups=text_indices,
+        spans=spans,
         gaps=gaps or None,
-        picks=None if wanted == list(examples) else [[examples[example]] for example in wanted],
+        picks=None if row_spans == distinct else [[example_of[span]] for span in row_spans],
     )
 
 
-def _numbers(table: Table, index: int) -> list[int]:
-    cells: list[Any] = [table.cells[part][index] for part in ("span", "span_end") if part in table.cells]
-    written = " ".join(" ".join(map(str, cell)) if isinstance(cell, list) else tidy(cell) for cell in cells).strip()
-    numbers = [int(number) for number in re.findall(r"(?<![.\d])-?\d{1,18}", written)]
-    two_ends = len(cells) == 2 or table.source.spec.span_unit == "characters"
-    if not _NUMBERS.fullmatch(written) or (two_ends and len(numbers) not in (0, 2)):
-        expected = "a start and an end, such as [4, 9]" if two_ends else "word numbers, such as [7, 8]"
-        raise table.source.error(f"{shown(written)} is not a span. Write {expected}.", table.places[index])
-    if not numbers or (two_ends and numbers[0] >= numbers[1]):
-        raise _LostError("span is empty")
-    if len(cells) == 2 and table.source.spec.span_unit == "words":
-        return list(range(numbers[0], numbers[1])[: len(table.cells["text"][index]) + 1])
+def _read_positions(table: TaskTable, row: int) -> list[int]:
+    """A row's start and end in characters, or the indices of all its words."""
+    cells = [table.cells[role][row] for role in ("span", "span_end") if role in table.cells]
+    written = " ".join(" ".join(map(str, cell)) if isinstance(cell, list) else clean(cell) for cell in cells).strip()
+    numbers = [int(number) for number in _INTEGER.findall(written)]
+    in_words = table.file.spec.span_unit == "words"
+    is_range = len(cells) == 2 or not in_words
+    if not _LIST_OF_INTEGERS.fullmatch(written) or (is_range and len(numbers) not in (0, 2)):
+        expected = "a start and an end, such as [4, 9]" if is_range else "word numbers, such as [7, 8]"
+        raise table.file.error(f"{quoted(written)} is not a span. Write {expected}.", table.locations[row])
+    if not numbers or (is_range and numbers[0] >= numbers[1]):
+        raise _NoSpanError("span is empty")
+    if is_range and in_words:
+        # A huge range would fill the memory. Cut to this length, it still reaches beyond the text.
+        longest = len(table.cells["text"][row]) + 1
+        return list(range(numbers[0], numbers[1])[:longest])
     return numbers
 
 
-def _of_words(text: str, numbers: list[int]) -> tuple[int, ...]:
+def _word_edges(text: str, indices: list[int]) -> Edges:
     words = list(re.finditer(r"\S+", text))
-    if min(numbers) < 0 or max(numbers) >= len(words):
-        raise _LostError("span lies outside the text")
-    starts = [words[number].start() for number in set(numbers) if number - 1 not in numbers]
-    ends = [words[number].end() for number in set(numbers) if number + 1 not in numbers]
+    if min(indices) < 0 or max(indices) >= len(words):
+        raise _NoSpanError("span lies outside the text")
+    starts = [words[index].start() for index in set(indices) if index - 1 not in indices]
+    ends = [words[index].end() for index in set(indices) if index + 1 not in indices]
     return tuple(sorted(starts + ends))
 
 
-def _of_characters(written: str, ends: list[int]) -> Stretch:
-    """The ends count in the text as it is written, and tidying it moves them."""
-    start, end = ends
-    if start < 0 or end > len(written):
-        raise _LostError("span lies outside the text")
-    if not (inside := tidy(written[start:end])):
-        raise _LostError("span is empty")
-    end = len(tidy(written[:end]))
-    return max(end - len(inside), 0), end
+def _character_edges(raw_text: str, positions: list[int]) -> Edges:
+    """The user counts characters in the raw text, and cleaning the text moves them."""
+    start, end = positions
+    if start < 0 or end > len(raw_text):
+        raise _NoSpanError("span lies outside the text")
+    inside = clean(raw_text[start:end])
+    if not inside:
+        raise _NoSpanError("span is empty")
+    clean_end = len(clean(raw_text[:end]))
+    return max(clean_end - len(inside), 0), clean_end
 
 
-def _of_target(text: str, target: str) -> Stretch:
-    before, after = (_LETTER if re.match(_LETTER, edge) else "(?!)" for edge in (target[0], target[-1]))
-    pattern = f"(?<!{before}){re.escape(target)}(?!{after})"
+def _target_edges(text: str, target: str) -> Edges:
+    """Where the target occurs as a whole word. Case is ignored only if there is no exact match."""
+    pattern = re.escape(target)
+    if re.match(_LETTER, target[0]):
+        pattern = f"(?<!{_LETTER}){pattern}"
+    if re.match(_LETTER, target[-1]):
+        pattern = f"{pattern}(?!{_LETTER})"
     found = list(re.finditer(pattern, text)) or list(re.finditer(pattern, text, re.IGNORECASE))
     if len(found) != 1:
-        raise _LostError("target occurs more than once" if found else "target is not a word of the text")
+        raise _NoSpanError("target occurs more than once" if found else "target is not a word of the text")
     return found[0].span()

@@ -1,81 +1,115 @@
-"""The two forms that a file passes through: a grid of all its cells, and a table of those that the task uses."""
+"""What all readers share: the file being read, the grid of all its cells, and the table of the task's columns."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from probesweep.tasks.files import limits
-from probesweep.tasks.files.source import Source, counted, shown
+from probesweep.errors import ProbesweepError
+from probesweep.study.task_specs import FileTask
 
-HEAD_ROWS = 30  # in which the header is sought
+LIMITS = {"bytes": 200_000_000, "rows": 500_000, "cells": 20_000_000, "classes": 1_000}
+HEADER_SEARCH_ROWS = 30
 
 
-class Typed(str):
-    """The spelling of a value that the file stores as a number, a truth value or a date."""
+@dataclass(frozen=True)
+class InputFile:
+    """A file that is being read, with the task's keys and the warnings about it so far."""
+
+    path: str
+    spec: FileTask
+    warnings: list[str] = field(default_factory=list)
+
+    def error(self, message: str, location: str = "") -> ProbesweepError:
+        return ProbesweepError(f"{location or self.path}: {message}")
+
+    def warn(self, message: str, location: str = "") -> None:
+        self.warnings.append(f"{location or self.path}: {message}")
+
+    def location(self, number: int, unit: str = "line") -> str:
+        return f"{self.path}, {unit} {number}"
+
+    def location_in(self, text: str, offset: int) -> str:
+        return self.location(text.count("\n", 0, offset) + 1)
+
+    def check_limits(self, **counts: int) -> None:
+        for what, count in counts.items():
+            if count > LIMITS[what]:
+                raise self.error(f"it has more than {LIMITS[what]:,} {what}, which is the limit. Use a part of it.")
+
+
+class TypedValue(str):
+    """The spelling of a cell that the file stores as a number, a boolean or a date, and not as text."""
 
     __slots__ = ()
 
 
-class Row(NamedTuple):
+class GridRow(NamedTuple):
     number: int  # as an editor or a spreadsheet shows it
-    cells: list[Any]  # strings, but for the lists and objects of JSON and Parquet
+    cells: list[Any]  # strings, except for the lists and objects of JSON and Parquet
 
 
 class Grid:
-    def __init__(self, source: Source, rows: Iterable[Row], unit: str, names: list[str] | None = None) -> None:
-        self.source = source
-        self.unit = unit  # what a row's number counts
-        self.names = names  # of the columns, where the format keeps them apart from the rows
-        self.rows: list[Row] = []
-        cells = 0
+    """All non-empty rows of a file, including any title and header."""
+
+    def __init__(self, file: InputFile, rows: Iterable[GridRow], unit: str, names: list[str] | None = None) -> None:
+        self.file = file
+        self.unit = unit  # what a row's number counts: "line", "record" and so on
+        self.names = names  # the column names, if the format stores them apart from the rows
+        self.rows: list[GridRow] = []
+        n_cells = 0
         for row in rows:
-            cells += len(row.cells)
-            limits.check(source, cells=cells, rows=len(self.rows) - HEAD_ROWS)
-            if filled(row.cells):
+            n_cells += len(row.cells)
+            file.check_limits(cells=n_cells, rows=len(self.rows) - HEADER_SEARCH_ROWS)
+            if count_filled(row.cells):
                 self.rows.append(row)
 
-    def place(self, row: Row) -> str:
-        return self.source.place(row.number, self.unit)
+    def location(self, row: GridRow) -> str:
+        return self.file.location(row.number, self.unit)
 
 
 @dataclass(frozen=True)
-class Table:
-    """Its columns are keyed by the part that they play: text, label, group and so on."""
+class TaskTable:
+    """The columns that a task uses, keyed by their role: text, label, group and so on.
 
-    source: Source
-    names: dict[str, str]
+    The readers add three roles: `block` (shared by rows on consecutive lines), `span_edges` and `sentence`.
+    """
+
+    file: InputFile
+    names: dict[str, str]  # each column's name in the file
     cells: dict[str, list[Any]]
-    places: list[str]
+    locations: list[str]  # each row's file and line, for messages
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.locations)
 
     def take(self, indices: Sequence[int]) -> Self:
-        cells = {part: [column[index] for index in indices] for part, column in self.cells.items()}
-        return replace(self, cells=cells, places=[self.places[index] for index in indices])
+        cells = {role: [column[index] for index in indices] for role, column in self.cells.items()}
+        return replace(self, cells=cells, locations=[self.locations[index] for index in indices])
 
-    def column(self, part: str) -> str:
-        return f"the column {shown(self.names.get(part, part))}"
+    def describe(self, role: str) -> str:
+        return f"the column {quoted(self.names.get(role, role))}"
 
-    def values(self, part: str) -> list[str]:
-        """Tidied, and with a value in every row."""
-        for cell, place in zip(self.cells[part], self.places, strict=True):
+    def values(self, role: str) -> list[str]:
+        """A column's cleaned cells. It is an error if any is empty or is not a single value."""
+        for cell, location in zip(self.cells[role], self.locations, strict=True):
             if not isinstance(cell, str):
-                raise self.source.error(
-                    f"{self.column(part)} holds a list, an object or bytes here, or is given twice.", place
+                raise self.file.error(
+                    f"{self.describe(role)} holds a list, an object or bytes here, or is given twice. "
+                    "Give it one text or number.",
+                    location,
                 )
-        values = [tidy(cell) for cell in self.cells[part]]
-        if empty := values.count(""):
-            raise self.source.error(
-                f"{self.column(part)} is empty here ({counted(empty, 'row')} in all), or holds a formula without "
+        values = [clean(cell) for cell in self.cells[role]]
+        if n_empty := values.count(""):
+            raise self.file.error(
+                f"{self.describe(role)} is empty here ({counted(n_empty, 'row')} in all), or holds a formula without "
                 "a result. Fill it in, or delete the row.",
-                self.places[values.index("")],
+                self.locations[values.index("")],
             )
         return values
 
 
-def filled(cells: Iterable[Any]) -> int:
+def count_filled(cells: Iterable[Any]) -> int:
     return sum(bool(cell.strip() if isinstance(cell, str) else cell) for cell in cells)
 
 
@@ -83,7 +117,21 @@ def unix_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def tidy(cell: object) -> str:
-    """Remove what depends on the program that saved the file."""
-    # Joining files leaves a byte-order mark at the start of each part.
+def clean(cell: object) -> str:
+    """Normalize what depends on the program that saved the file: Unicode form, line ends and outer white space."""
+    # Concatenating files leaves a byte-order mark at the start of each one.
     return unicodedata.normalize("NFC", unix_line_ends(str(cell))).lstrip("\ufeff").strip()
+
+
+def quoted(value: str) -> str:
+    """A value from the file, shortened and escaped for a message."""
+    return repr(value if len(value) <= 40 else f"{value[:37]}...")
+
+
+def quoted_list(values: Sequence[str], most: int = 30) -> str:
+    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(quoted, values[:most])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,106 +1,175 @@
-"""Tasks on tagged words: a row for each word, entity or arc, and a group for each sentence."""
+"""Tasks on tagged words, with a row for each word, entity or arc, and a group for each sentence.
+
+The words come from a treebank, from lists of tokens and tags, or from token lines: a file with a token and its tags on
+each line, and an empty line after each sentence.
+"""
 
 import re
-from itertools import accumulate
+from dataclasses import replace
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from probesweep.tasks.examples import Span
-from probesweep.tasks.files import limits
-from probesweep.tasks.files.source import counted, listed
-from probesweep.tasks.files.table import Table, tidy
-from probesweep.tasks.rows import TaskRows
+from probesweep.tasks.files.columns import table_from_grid
+from probesweep.tasks.files.table import Grid, GridRow, InputFile, TaskTable, clean, counted, quoted_list
+from probesweep.tasks.rows import MIN_GROUPS, CharacterRange, Span, TaskRows, number_by_appearance
 
-Stretch = tuple[int, int]  # of a text's characters
+_CONLL_NAME = re.compile(r"\.(conll\w*|bio|iob2?)(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
+_CSV_NAME = re.compile(r"\.csv(\.\w+)?$", re.IGNORECASE)
+_COMMENT_LINE = re.compile(r"^(-DOCSTART-\s?.*|# [^\t\n]* = [^\t\n]*)$", re.MULTILINE)
+# Does not match a row of a CSV file, whose last word would contain a delimiter.
+_TOKEN_LINE = re.compile(r"[^\t ]+((\t[^\t ]*)+|( +([^\t ,;|]+|[,;|]))+) *")
+_DETECTION_SAMPLE = 100_000  # characters
 
 # BIO, and its variants that also mark an entity's last word (E, L) and an entity of one word (S, U).
 _ENTITY_TAG = re.compile(r"[BIESLU][-_].+", re.IGNORECASE)
 _NO_TAG = ("", "_", "-100")
-_TABLE_KEYS = ("text_pair", "span", "target", "good", "ordered", "bins", "rows_per_class")
+_INAPPLICABLE_KEYS = ("text_pair", "span", "target", "good", "ordered", "bins", "rows_per_class")
 
 
-class Sentence(NamedTuple):
+class TaggedSentence(NamedTuple):
     text: str
-    stretches: list[Stretch]
-    rows: list[tuple[list[int], str]]  # the stretches whose vectors a row joins, and its tag
+    ranges: list[CharacterRange]  # of its words or entities
+    rows: list[tuple[list[int], str]]  # each row's indices into `ranges` (two for an arc), and its tag
 
 
-def is_tagged(table: Table) -> bool:
-    first = [table.cells[part][0] for part in ("text", "label") if table.cells.get(part)]
-    return "sentence" in table.cells or [type(cell) for cell in first] == [list, list]
+def has_token_lines(file: InputFile, text: str) -> bool:
+    spec = file.spec
+    # Such a file is read as CSV. With `format: tokens`, its rows are joined into sentences later.
+    if spec.format == "table" or spec.delimiter or spec.quotes or spec.good or _CSV_NAME.search(file.path):
+        return False
+    if spec.format or _CONLL_NAME.search(file.path):
+        return True
+    lines = _COMMENT_LINE.sub("", text[:_DETECTION_SAMPLE]).split("\n")[:-1]
+    tokens = [line for line in lines if line.strip()]
+    if len({len(line.split()) for line in tokens}) > 1 or not all(map(_TOKEN_LINE.fullmatch, tokens)):
+        return False
+    n_sentences = sum(has_token for has_token, _ in groupby(lines, lambda line: bool(line.strip())))
+    if not MIN_GROUPS <= n_sentences <= len(tokens) / 2:
+        return False
+    file.warn("it is read as one token per line. Set `format: tokens` to confirm that, or `format: table`.")
+    return True
 
 
-def tagged_rows(table: Table) -> tuple[Table, TaskRows]:
-    """The task's rows, and the table's row that each came from."""
-    source = table.source
-    if unused := [key for key in _TABLE_KEYS if getattr(source.spec, key)]:
-        raise source.error(f"it holds tagged words, for which `{unused[0]}` has no meaning. Remove that key.")
-    unlabelled = {str(tag) for tag in source.spec.unlabelled or ()}
+def read_token_lines(file: InputFile, text: str) -> TaskTable:
+    separator = re.compile("\t" if "\t" in text else " +")
+    lines = _COMMENT_LINE.sub("", text).split("\n")
+    rows = (GridRow(number, separator.split(line.strip(" "))) for number, line in enumerate(lines, start=1))
+    return join_into_sentences(table_from_grid(Grid(file, rows, "line"), token_lines=True))
+
+
+def join_into_sentences(table: TaskTable) -> TaskTable:
+    """From a row per token to a row per sentence. An empty line, a new group or a new split ends a sentence."""
+    columns = [table.cells[role] for role in ("block", "group", "split") if role in table.cells]
+    keys = list(zip(*columns, strict=True))
+    sentence_rows = [list(rows) for _, rows in groupby(range(len(table)), lambda row: keys[row])]
+    sentences = table.take([rows[0] for rows in sentence_rows])
+    lists = {}
+    for role in ("text", "label"):
+        lists[role] = [table.cells[role][rows[0] : rows[-1] + 1] for rows in sentence_rows]
+    return replace(sentences, cells=sentences.cells | lists)
+
+
+def is_tagged(table: TaskTable) -> bool:
+    if "sentence" in table.cells:
+        return True
+    return all(table.cells.get(role) and isinstance(table.cells[role][0], list) for role in ("text", "label"))
+
+
+def tagged_rows(table: TaskTable) -> tuple[TaskTable, TaskRows]:
+    """The task's rows, and a table that repeats each sentence once for each of its rows."""
+    file = table.file
+    for key in _INAPPLICABLE_KEYS:
+        if getattr(file.spec, key):
+            raise file.error(f"it holds tagged words, for which `{key}` has no meaning. Remove that key.")
+    unlabelled = {str(tag) for tag in file.spec.unlabelled or ()}
     texts: list[str] = []
     spans: list[Span] = []
-    found: list[tuple[int, list[int], str]] = []
-    lost: list[str] = []
-    for origin, sentence in enumerate(table.cells.get("sentence") or _sentences(table)):
-        whole = [index for index, (start, end) in enumerate(sentence.stretches) if start < end]
-        numbers = dict(zip(whole, range(len(spans), len(spans) + len(whole)), strict=True))
-        for picks, tag in sentence.rows:
-            if not all(pick in numbers for pick in picks):
-                lost.append(table.places[origin])
+    # These three have an entry for each row.
+    origins = []
+    picks = []
+    tags = []
+    empty_tokens = []
+    for origin, sentence in enumerate(table.cells.get("sentence") or _sentences_from_lists(table)):
+        example_of = {}
+        for index, (start, end) in enumerate(sentence.ranges):
+            if start < end:
+                example_of[index] = len(spans)
+                spans.append((len(texts), start, end))
+        if example_of:
+            texts.append(sentence.text)
+        for indices, tag in sentence.rows:
+            if not all(index in example_of for index in indices):
+                empty_tokens.append(table.locations[origin])
             elif tag not in unlabelled:
-                found.append((origin, [numbers[pick] for pick in picks], tag))
-        spans += [(len(texts), start, end) for start, end in sentence.stretches if start < end]
-        texts += [sentence.text] if whole else []
-    if lost:
-        source.warn(f"left out {counted(len(lost), 'empty token')}, the first in the sentence here.", lost[0])
-    classes = {tag: index for index, tag in enumerate(sorted({tag for _, _, tag in found}))}
-    limits.check(source, rows=len(found), classes=len(classes))
-    if alike := [tag for tag in classes if tag != tag.upper() and tag.upper() in classes]:
-        source.warn(f"the tags {listed(alike, 10)} also occur in capitals, as other classes. Check their case.")
-    groups: dict[int, int] = {}
-    picks_by_row = [picks for _, picks, _ in found]
-    return table.take([origin for origin, _, _ in found]), TaskRows(
+                origins.append(origin)
+                picks.append([example_of[index] for index in indices])
+                tags.append(tag)
+    if empty_tokens:
+        message = f"left out {counted(len(empty_tokens), 'empty token')}, of which the first is in this sentence."
+        file.warn(message, empty_tokens[0])
+
+    class_of = {tag: index for index, tag in enumerate(sorted(set(tags)))}
+    file.check_limits(rows=len(tags), classes=len(class_of))
+    if lowercase := [tag for tag in class_of if tag != tag.upper() and tag.upper() in class_of]:
+        file.warn(f"the tags {quoted_list(lowercase, 10)} also occur in capitals, as other classes. Check their case.")
+    rows = TaskRows(
         texts=texts,
-        labels=[classes[tag] for _, _, tag in found],
-        classes=list(classes),
-        groups=[groups.setdefault(origin, len(groups)) for origin, _, _ in found],
+        labels=[class_of[tag] for tag in tags],
+        classes=list(class_of),
+        groups=number_by_appearance(origins),
         spans=spans,
-        picks=None if picks_by_row == [[index] for index in range(len(spans))] else picks_by_row,
+        picks=None if picks == [[example] for example in range(len(spans))] else picks,
     )
+    return table.take(origins), rows
 
 
-def _sentences(table: Table) -> list[Sentence]:
-    """From lists of tokens and tags. The model reads the tokens with a space between them."""
-    pairs = []
-    for tokens, tags, place in zip(table.cells["text"], table.cells["label"], table.places, strict=True):
+def _sentences_from_lists(table: TaskTable) -> list[TaggedSentence]:
+    """The model reads each sentence's tokens with a space between them."""
+    token_lists = []
+    tag_lists = []
+    for tokens, tags, location in zip(table.cells["text"], table.cells["label"], table.locations, strict=True):
         if not (isinstance(tokens, list) and isinstance(tags, list) and len(tokens) == len(tags)):
-            raise table.source.error("the tokens and their tags must be two lists of one length.", place)
-        pairs.append([["" if cell is None else tidy(cell) for cell in cells] for cells in (tokens, tags)])
-    if all(token.isdecimal() for tokens, _ in pairs for token in tokens):
-        raise table.source.error(f"{table.column('text')} holds only numbers. Set `text` to the column of words.")
-    kinds = {tag for _, tags in pairs for tag in tags} - {"O", *_NO_TAG}
-    marked = set(filter(_ENTITY_TAG.fullmatch, kinds))
-    entities = any(tag[0] in "BIbi" for tag in marked) and len(marked) > len(kinds) / 2
-    if entities and (others := kinds - marked - {"o"}):
-        place = next(place for (_, tags), place in zip(pairs, table.places, strict=True) if others & set(tags))
-        raise table.source.error(f"among BIO tags, {listed(sorted(others), 10)} lack a prefix such as B-.", place)
+            raise table.file.error("the tokens and their tags must be two lists of the same length.", location)
+        token_lists.append(["" if token is None else clean(token) for token in tokens])
+        tag_lists.append(["" if tag is None else clean(tag) for tag in tags])
+    if all(token.isdecimal() for tokens in token_lists for token in tokens):
+        raise table.file.error(f"{table.describe('text')} holds only numbers. Set `text` to the column of words.")
+
+    marks_entities = _marks_entities(table, tag_lists)
     sentences = []
-    for tokens, tags in pairs:
-        starts = [0, *accumulate(len(token) + bool(token) for token in tokens)]
-        runs = _entities(tags) if entities else [(n, n, tag) for n, tag in enumerate(tags)]
-        stretches = [(starts[first], starts[last + 1] - 1) for first, last, _ in runs]
-        rows = [([n], tag) for n, (_, _, tag) in enumerate(runs) if tag not in _NO_TAG]
-        sentences.append(Sentence(" ".join(filter(None, tokens)), stretches, rows))
+    for tokens, tags in zip(token_lists, tag_lists, strict=True):
+        starts = [0, *accumulate(len(token) + 1 if token else 0 for token in tokens)]
+        units = _entities(tags) if marks_entities else [(index, index, tag) for index, tag in enumerate(tags)]
+        ranges = [(starts[first], starts[last + 1] - 1) for first, last, _ in units]
+        rows = [([index], tag) for index, (_, _, tag) in enumerate(units) if tag not in _NO_TAG]
+        sentences.append(TaggedSentence(" ".join(filter(None, tokens)), ranges, rows))
     return sentences
 
 
+def _marks_entities(table: TaskTable, tag_lists: list[list[str]]) -> bool:
+    """Whether the tags are BIO tags. If most are, it is an error that any is not."""
+    distinct = {tag for tags in tag_lists for tag in tags} - {"O", *_NO_TAG}
+    prefixed = {tag for tag in distinct if _ENTITY_TAG.fullmatch(tag)}
+    if not any(tag[0] in "BIbi" for tag in prefixed) or len(prefixed) <= len(distinct) / 2:
+        return False
+    unprefixed = distinct - prefixed - {"o"}
+    for tags, location in zip(tag_lists, table.locations, strict=True):
+        if not unprefixed.isdisjoint(tags):
+            message = f"among BIO tags, {quoted_list(sorted(unprefixed), 10)} lack a prefix such as B-. Add one."
+            raise table.file.error(message, location)
+    return True
+
+
 def _entities(tags: list[str]) -> list[tuple[int, int, str]]:
-    """The first word, last word and type of each. An I- that continues nothing begins an entity, as in IOB1."""
+    """Each entity's first word, last word and type. An I- that continues nothing begins an entity, as in IOB1."""
     entities: list[tuple[int, int, str]] = []
-    unfinished = None
+    open_type = None
     for index, tag in enumerate(tags):
-        mark, kind = tag[:1].upper(), "" if tag in _NO_TAG else tag[2:]
-        if kind and mark in "IEL" and kind == unfinished:
-            entities[-1] = (entities[-1][0], index, kind)
-        elif kind:
-            entities.append((index, index, kind))
-        unfinished = kind if mark in "BI" else None
+        prefix = tag[:1].upper()
+        entity_type = "" if tag in _NO_TAG else tag[2:]
+        if entity_type and prefix in "IEL" and entity_type == open_type:
+            entities[-1] = (entities[-1][0], index, entity_type)
+        elif entity_type:
+            entities.append((index, index, entity_type))
+        open_type = entity_type if prefix in "BI" else None
     return entities

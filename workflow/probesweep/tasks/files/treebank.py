@@ -1,63 +1,66 @@
-"""CoNLL-U. Every task on a treebank has the same examples: all its syntactic words."""
+"""The reader of CoNLL-U. All tasks on one treebank have the same examples, its syntactic words, and share vectors."""
 
 import io
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from probesweep.errors import ProbesweepError, suggestion
-from probesweep.tasks.files.source import Source, counted
-from probesweep.tasks.files.table import Table, tidy
-from probesweep.tasks.files.tagged import Sentence, Stretch
+from probesweep.tasks.files.table import InputFile, TaskTable, clean, counted
+from probesweep.tasks.files.tagged import TaggedSentence
+from probesweep.tasks.rows import CharacterRange
 
-_TAGS = ("upos", "xpos", "deprel")
-# The library leaves alone the fields that it does not know by name.
+# The last two are renamed so that the conllu package does not parse them.
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "raw_deps", "raw_misc")
-_NAME = re.compile(r"\.conllu(\.\w+)?$", re.IGNORECASE)
-_START = re.compile(r"\s*(#.*\n\s*)*+1(-\d+)?(\t[^\t\n]+){5}\t(\d+|_)(\t[^\t\n]+){3}\n")
+_CONLLU_NAME = re.compile(r"\.conllu(\.\w+)?$", re.IGNORECASE)
+_CONLLU_START = re.compile(r"\s*(#.*\n\s*)*+1(-\d+)?(\t[^\t\n]+){5}\t(\d+|_)(\t[^\t\n]+){3}\n")
+_SENTENCE_BLOCK = re.compile(r"(?:^.*\S.*\n?)+", re.MULTILINE)
 
 
 class _Word(NamedTuple):
     head: int | None  # counted from 1; 0 is the root
-    tags: dict[str, str]  # with its features
+    tags: dict[str, str]  # upos, xpos, deprel and the morphological features
 
 
-@dataclass(frozen=True)
-class _Tree:
+class _Tree(NamedTuple):
     line: int
     text: str
-    rebuilt: bool  # since its text does not spell its tokens
-    stretches: list[Stretch]
+    text_was_replaced: bool  # because `# text` does not match the tokens
+    ranges: list[CharacterRange]  # of its words
     words: list[_Word]
 
 
-def is_treebank(source: Source, text: str) -> bool:
-    if source.spec.format:
-        return source.spec.format == "conllu"
-    return bool(_NAME.search(source.path) or _START.match(text))
+def is_treebank(file: InputFile, text: str) -> bool:
+    if file.spec.format:
+        return file.spec.format == "conllu"
+    return bool(_CONLLU_NAME.search(file.path) or _CONLLU_START.match(text))
 
 
-def read_treebank(source: Source, text: str) -> Table:
-    trees = _trees(source.path, text)
-    known = {name.casefold(): name for tree in trees for word in tree.words for name in word.tags}
-    wanted = source.spec.label or ""
-    if (label := known.get(wanted.casefold())) is None:
-        cure = suggestion(wanted, known.values()) if known else "It has no annotated words."
-        raise source.error(f"`label` must be upos, xpos, deprel or a feature that this treebank has. {cure}")
-    if unused := [key for key in ("text", "group", "split") if getattr(source.spec, key)]:
-        raise source.error(f"a treebank has no column for `{unused[0]}`. Remove that key.")
-    if rebuilt := [tree for tree in trees if tree.rebuilt]:
-        source.warn(
-            f"`# text` does not spell the tokens of {counted(len(rebuilt), 'sentence')}, of which this is the "
+def read_treebank(file: InputFile, text: str) -> TaskTable:
+    trees = _parse_trees(file.path, text)
+    tag_names = {}
+    for tree in trees:
+        tag_names.update({name.casefold(): name for word in tree.words for name in word.tags})
+    wanted = file.spec.label or ""
+    label = tag_names.get(wanted.casefold())
+    if label is None:
+        advice = suggestion(wanted, tag_names.values()) if tag_names else "It has no annotated words."
+        raise file.error(f"`label` must be upos, xpos, deprel or a feature that this treebank has. {advice}")
+    for key in ("text", "group", "split"):
+        if getattr(file.spec, key):
+            raise file.error(f"a treebank has no column for `{key}`. Remove that key.")
+    if replaced := [tree for tree in trees if tree.text_was_replaced]:
+        file.warn(
+            f"`# text` does not match the tokens in {counted(len(replaced), 'sentence')}, of which this is the "
             "first. The model reads their tokens instead.",
-            source.place(rebuilt[0].line),
+            file.location(replaced[0].line),
         )
-    sentences = [Sentence(tree.text, tree.stretches, _rows(tree.words, label)) for tree in trees]
-    return Table(source, {"sentence": label}, {"sentence": sentences}, [source.place(tree.line) for tree in trees])
+    sentences = [TaggedSentence(tree.text, tree.ranges, _rows(tree.words, label)) for tree in trees]
+    return TaskTable(file, {"sentence": label}, {"sentence": sentences}, [file.location(tree.line) for tree in trees])
 
 
 def _rows(words: list[_Word], label: str) -> list[tuple[list[int], str]]:
+    """A row for each word that has the tag. For `deprel`, a row is the head and its dependent, so the root has none."""
     tagged = [(index, word) for index, word in enumerate(words) if label in word.tags]
     if label == "deprel":
         return [([word.head - 1, index], word.tags[label]) for index, word in tagged if word.head]
@@ -65,58 +68,73 @@ def _rows(words: list[_Word], label: str) -> list[tuple[list[int], str]]:
 
 
 @lru_cache(maxsize=3)
-def _trees(path: str, text: str) -> list[_Tree]:
+def _parse_trees(path: str, text: str) -> list[_Tree]:
     """Cached, since a study often has several tasks on one treebank."""
     import conllu
     from conllu.exceptions import ParseException
 
     trees: list[_Tree] = []
-    line, position = 1, 0
-    for block in re.finditer(r"(?:^.*\S.*\n?)+", text, re.MULTILINE):
-        line, position = line + text.count("\n", position, block.start()), block.start()
+    line = 1
+    position = 0
+    # One sentence at a time, because the conllu package does not report line numbers.
+    for block in _SENTENCE_BLOCK.finditer(text):
+        line += text.count("\n", position, block.start())
+        position = block.start()
         try:
-            trees += [_tree(line, tokens) for tokens in conllu.parse_incr(io.StringIO(block[0]), _FIELDS) if tokens]
+            trees += [_tree(line, entries) for entries in conllu.parse_incr(io.StringIO(block[0]), _FIELDS) if entries]
         except ParseException as error:
             raise ProbesweepError(f"{path}, line {line}: this sentence is not valid CoNLL-U. {error}") from None
     return trees
 
 
-def _tree(line: int, sentence: Any) -> _Tree:
+def _tree(line: int, entries: Any) -> _Tree:
+    """`entries` are a sentence's lines: words (id 3), multiword tokens (id 3-4) and empty nodes (id 3.1)."""
     from conllu.exceptions import ParseException
 
-    words = [token for token in sentence if isinstance(token["id"], int)]
-    if any(len(token) < len(_FIELDS) or token["id"] is None for token in sentence):
+    if any(len(entry) < len(_FIELDS) or entry["id"] is None for entry in entries):
         raise ParseException("Each line needs an id, and ten fields with tabs between them.")
-    if any(word["id"] != n or not 0 <= (word["head"] or 0) <= len(words) for n, word in enumerate(words, start=1)):
-        raise ParseException("Its words must count from 1, and each head must be one of them.")
-    # The tokens as they are written, each with its words. An id such as 8.1 is an empty node.
-    tokens: list[tuple[Any, list[Any]]] = []
-    covered = 0
-    for token in sentence:
-        first, mark, last = token["id"] if isinstance(token["id"], tuple) else (token["id"], "-", token["id"])
-        if mark == "-" and first > covered:
-            tokens.append((token, words[covered:last]))
-            covered = last
-    forms = [tidy(token["form"]) for token, _ in tokens]
-    text = own = tidy(sentence.metadata.get("text") or "")
-    if (starts := _starts(text, forms)) is None:
-        gaps = ["" if "SpaceAfter=No" in token["raw_misc"] else " " for token, _ in tokens]
-        text = "".join(form + gap for form, gap in zip(forms, gaps, strict=True)).rstrip()
-        starts = _starts(text, forms) or []
-    stretches = [
-        stretch
-        for start, form, (_, parts) in zip(starts, forms, tokens, strict=True)
-        for stretch in _within(start, form, [tidy(part["form"]) for part in parts])
-    ]
-    tags = [{name: word[name] for name in _TAGS} | (word["feats"] or {}) for word in words]
-    tags = [{name: tag for name, tag in found.items() if tag not in (None, "_", "")} for found in tags]
-    annotated = [_Word(word["head"], found) for word, found in zip(words, tags, strict=True)]
-    return _Tree(line, text, bool(own) and text != own, stretches, annotated)
+    words = [entry for entry in entries if isinstance(entry["id"], int)]
+    for number, word in enumerate(words, start=1):
+        if word["id"] != number or not 0 <= (word["head"] or 0) <= len(words):
+            raise ParseException("Its words must count from 1, and each head must be one of them.")
+
+    tokens = _surface_tokens(entries, words)
+    forms = [clean(token["form"]) for token, _ in tokens]
+    given_text = clean(entries.metadata.get("text") or "")
+    text = given_text
+    starts = _token_starts(text, forms)
+    if starts is None:
+        spaces = ["" if "SpaceAfter=No" in token["raw_misc"] else " " for token, _ in tokens]
+        text = "".join(form + space for form, space in zip(forms, spaces, strict=True)).rstrip()
+        starts = _token_starts(text, forms) or []
+    ranges = []
+    for start, form, (_, token_words) in zip(starts, forms, tokens, strict=True):
+        ranges += _word_ranges(start, form, [clean(word["form"]) for word in token_words])
+    return _Tree(line, text, bool(given_text) and text != given_text, ranges, [_word(word) for word in words])
 
 
-def _starts(text: str, forms: list[str]) -> list[int] | None:
-    """Where each token begins, if the text is these tokens with only white space between them."""
-    starts, position = [], 0
+def _word(entry: Any) -> _Word:
+    tags = {name: entry[name] for name in ("upos", "xpos", "deprel")} | (entry["feats"] or {})
+    return _Word(entry["head"], {name: tag for name, tag in tags.items() if tag not in (None, "_", "")})
+
+
+def _surface_tokens(entries: Any, words: list[Any]) -> list[tuple[Any, list[Any]]]:
+    """The tokens as they are written, each with its words: German "zum" has the words "zu" and "dem"."""
+    tokens = []
+    n_covered = 0
+    for entry in entries:
+        first, mark, last = entry["id"] if isinstance(entry["id"], tuple) else (entry["id"], "-", entry["id"])
+        is_empty_node = mark != "-"
+        if not is_empty_node and first > n_covered:
+            tokens.append((entry, words[n_covered:last]))
+            n_covered = last
+    return tokens
+
+
+def _token_starts(text: str, forms: list[str]) -> list[int] | None:
+    """Where each token begins, or None unless the text has these tokens with only white space between them."""
+    starts = []
+    position = 0
     for form in forms:
         while text[position : position + 1].isspace():
             position += 1
@@ -127,11 +145,17 @@ def _starts(text: str, forms: list[str]) -> list[int] | None:
     return starts
 
 
-def _within(start: int, token: str, words: list[str]) -> list[Stretch]:
-    """A word of a multiword token has its own characters where it is spelt there, and otherwise the token's."""
-    stretches, position = [], 0
+def _word_ranges(start: int, token: str, words: list[str]) -> list[CharacterRange]:
+    """A word of a multiword token gets its own characters if the token contains it, and otherwise the whole token."""
+    whole_token = (start, start + len(token))
+    if len(words) == 1:
+        return [whole_token]
+    ranges = []
+    position = 0
     for word in words:
-        found = re.compile(re.escape(word), re.IGNORECASE).search(token, position) if len(words) > 1 else None
-        position = found.end() if found else position
-        stretches.append((start + found.start(), start + position) if found else (start, start + len(token)))
-    return stretches
+        if found := re.compile(re.escape(word), re.IGNORECASE).search(token, position):
+            ranges.append((start + found.start(), start + found.end()))
+            position = found.end()
+        else:
+            ranges.append(whole_token)
+    return ranges

@@ -1,0 +1,75 @@
+"""Finding the files of built-in tasks: in PROBESWEEP_DATA, in the store, or by downloading them."""
+
+import os
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from probesweep.atomic import replacing
+from probesweep.errors import ProbesweepError
+from probesweep.fingerprint import file_sha256
+from probesweep.tasks.catalogue import PinnedFile, catalogue
+
+DATA_VARIABLE = "PROBESWEEP_DATA"
+RETRIES = 2
+
+
+def _data_folder() -> Path | None:
+    return Path(os.environ[DATA_VARIABLE]).expanduser() if os.environ.get(DATA_VARIABLE) else None
+
+
+def _where_to_put(path: str, downloads: Path) -> str:
+    if folder := _data_folder():
+        return f"save it as {folder / path}"
+    return f"save it as {downloads / path}, or as {path} in a folder that you name in {DATA_VARIABLE}"
+
+
+def obtain(file: PinnedFile, downloads: Path) -> Path:
+    """The path of a local copy with the right checksum. If there is none, it is downloaded into `downloads`."""
+    folder = _data_folder()
+    if folder and (folder / file.path).is_file():
+        path = folder / file.path
+        found = file_sha256(path)
+        if found != file.sha256:
+            raise ProbesweepError(
+                f"{path} has SHA-256 {found}, not {file.sha256}. Replace it with {file.url}, "
+                "or use it as your own task, with `file`."
+            )
+        return path
+    path = downloads / file.path
+    if not path.is_file() or file_sha256(path) != file.sha256:
+        _download(file, path, downloads)
+    return path
+
+
+def _download(file: PinnedFile, path: Path, downloads: Path) -> None:
+    import pooch
+
+    advice = f"Get {file.url} and {_where_to_put(file.path, downloads)}."
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        # The file is copied, because only its owner can read a file that pooch writes.
+        with replacing(path) as scratch, TemporaryDirectory() as folder:
+            fetcher = pooch.create(
+                folder, "", registry={path.name: file.sha256}, urls={path.name: file.url}, retry_if_failed=RETRIES
+            )
+            shutil.copyfile(fetcher.fetch(path.name), scratch)
+    except ValueError as error:
+        raise ProbesweepError(f"The download of {file.path} does not have SHA-256 {file.sha256}. {advice}") from error
+    except OSError as error:
+        cause = error.strerror or type(error).__name__
+        raise ProbesweepError(f"Cannot download {file.path} ({cause}). {advice}") from error
+
+
+def find_asap(downloads: Path) -> Path:
+    """The user's own copy of the ASAP-SAS answers."""
+    source = catalogue()["sources"]["asap"]
+    for folder in filter(None, (_data_folder(), downloads)):
+        for name in source["paths"]:
+            path = Path(folder, name)
+            if path.is_file():
+                return path
+    raise ProbesweepError(
+        f"The ASAP-SAS answers have no open licence, so they are not downloaded. Get train_rel_2.tsv (or train.tsv) "
+        f"from {source['url']} and {_where_to_put(source['paths'][0], downloads)}."
+    )

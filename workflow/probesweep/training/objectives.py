@@ -1,0 +1,340 @@
+"""The pretraining objectives. To add one, subclass `Objective`, and name it in `OBJECTIVES` and in `ObjectiveName`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy, pad
+from transformers import (
+    BertConfig,
+    BertForMaskedLM,
+    BertForPreTraining,
+    DataCollatorForLanguageModeling,
+    GPTNeoXConfig,
+    GPTNeoXForCausalLM,
+)
+
+from probesweep.study.model_specs import HEAD_WIDTH, ObjectiveName, TrainingRecipe
+from probesweep.training.corpus import Paragraphs, Tokens, adjacent_pairs, passages
+from probesweep.training.tokenization import InputTemplate, ModelInput
+
+# These labels are those of transformers.
+IGNORED = -100  # a position that is not predicted
+FOLLOWS = 0
+DOES_NOT_FOLLOW = 1
+
+TrainingBatch = dict[str, torch.Tensor]
+
+
+class TrainingExample(NamedTuple):
+    inputs: tuple[ModelInput, ...]  # two for CMLM, and otherwise one
+    label: int = 0  # of a sentence pair
+
+    @property
+    def n_tokens(self) -> int:
+        return sum(len(model_input.ids) for model_input in self.inputs)
+
+
+class Losses(NamedTuple):
+    """The cross-entropy of each prediction in a batch."""
+
+    nats: torch.Tensor
+    examples: torch.Tensor  # the index of the example that each prediction belongs to
+
+    @classmethod
+    def at(cls, positions: torch.Tensor, logits: torch.Tensor, targets: torch.Tensor) -> "Losses":
+        """`positions` is a mask over the batch. A target is a class, or a distribution over the classes."""
+        return cls(cross_entropy(logits.float(), targets, reduction="none"), positions.nonzero()[:, 0])
+
+    def mean(self) -> torch.Tensor:
+        # By chance, a small batch may have no masked token.
+        return self.nats.sum() / max(len(self.nats), 1)
+
+
+class Objective(ABC):
+    """Makes a model, examples from a paragraph, a batch from examples, and losses from a batch."""
+
+    def __init__(self, recipe: TrainingRecipe, tokenizer: Any, teacher: Any = None) -> None:
+        self.recipe = recipe
+        self.tokenizer = tokenizer
+        self.teacher = teacher
+        self.single = InputTemplate(tokenizer, n_texts=1)
+        self.pair = InputTemplate(tokenizer, n_texts=2)
+
+    @abstractmethod
+    def new_model(self) -> Any: ...
+
+    @abstractmethod
+    def examples(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> Iterator[TrainingExample]:
+        """The examples from `paragraphs[index]`."""
+
+    @abstractmethod
+    def batch(self, examples: Sequence[TrainingExample]) -> TrainingBatch: ...
+
+    @abstractmethod
+    def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
+        """The losses, keyed by what is predicted. Each key is reported on the held-out paragraphs."""
+
+    def loss(self, model: Any, batch: TrainingBatch, step: int) -> torch.Tensor:
+        """The loss that is minimized at this step. Steps count from 1."""
+        return torch.stack([losses.mean() for losses in self.losses(model, batch).values()]).sum()
+
+    def shared_config(self) -> dict[str, Any]:
+        """The part of the model's config that is the same for every objective."""
+        width = self.recipe.width
+        return {
+            "vocab_size": len(self.tokenizer),
+            "hidden_size": width,
+            "intermediate_size": 4 * width,
+            "num_hidden_layers": self.recipe.layers,
+            "num_attention_heads": self.recipe.heads or width // HEAD_WIDTH,
+            "max_position_embeddings": self.recipe.context,
+            "tie_word_embeddings": True,
+            # BERT's 0.02 at BERT's width, scaled so that a narrower layer starts with the same gain.
+            "initializer_range": 0.02 * (768 / width) ** 0.5,
+            "pad_token_id": self.tokenizer.pad_token_id,
+            "use_cache": False,
+        }
+
+    def padded(self, inputs: Sequence[ModelInput]) -> TrainingBatch:
+        """Pad on the right, to a multiple of 8 tokens, since torch builds a kernel for each new shape."""
+        longest = max(len(one.ids) for one in inputs)
+        length = min(8 * math.ceil(longest / 8), self.recipe.context)
+
+        def stack(rows: list[list[Any]], padding: int) -> torch.Tensor:
+            return torch.from_numpy(np.array([row + [padding] * (length - len(row)) for row in rows]))
+
+        return {
+            "input_ids": stack([one.ids for one in inputs], self.tokenizer.pad_token_id or 0),
+            "attention_mask": stack([[1] * len(one.ids) for one in inputs], 0),
+            "token_type_ids": stack([one.types for one in inputs], 0),
+            "special_tokens_mask": stack([one.special for one in inputs], True),
+        }
+
+
+class CausalLm(Objective):
+    """Causal language modelling: predict each token from those before it."""
+
+    def new_model(self) -> Any:
+        config = GPTNeoXConfig(
+            **self.shared_config(),
+            bos_token_id=self.tokenizer.bos_token_id,
+            eos_token_id=self.tokenizer.eos_token_id,
+            hidden_dropout=self.recipe.dropout,
+            attention_dropout=self.recipe.dropout,
+        )
+        return GPTNeoXForCausalLM(config)
+
+    def examples(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> Iterator[TrainingExample]:
+        # If the tokenizer adds no start token, pair accuracy adds BOS or else EOS. Training does the same.
+        available = [token for token in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id) if token is not None]
+        start = [] if self.single.starts_with_special else available[:1]
+        for passage in passages(paragraphs[index], self.recipe.context - self.single.n_special - len(start)):
+            ids = start + self.single.fill(passage).ids
+            yield TrainingExample((ModelInput(ids, types=[0] * len(ids), special=[False] * len(ids)),))
+
+    def batch(self, examples: Sequence[TrainingExample]) -> TrainingBatch:
+        return self.padded([example.inputs[0] for example in examples])
+
+    def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
+        # No attention mask is needed: padding comes last, so no real token attends to it.
+        states = model.base_model(batch["input_ids"]).last_hidden_state
+        has_next = batch["attention_mask"][:, 1:].bool()
+        logits = model.get_output_embeddings()(states[:, :-1][has_next])
+        return {"next_token": Losses.at(has_next, logits, batch["input_ids"][:, 1:][has_next])}
+
+
+def _encode(model: Any, batch: TrainingBatch) -> Any:
+    return model.bert(**{name: batch[name] for name in ("input_ids", "attention_mask", "token_type_ids")})
+
+
+def _masked_token_losses(model: Any, states: torch.Tensor, labels: torch.Tensor) -> Losses:
+    """The head runs only at the predicted positions, because in a small model it costs as much as the encoder."""
+    predicted = labels != IGNORED
+    return Losses.at(predicted, model.cls.predictions(states[predicted]), labels[predicted])
+
+
+class MaskedLm(Objective):
+    """Masked language modelling (Devlin et al. 2019): predict chosen tokens from the rest of the text.
+
+    Of the chosen tokens, 80% are masked, 10% are replaced with a random token, and 10% are left unchanged.
+    """
+
+    def config(self) -> Any:
+        dropout = self.recipe.dropout
+        return BertConfig(**self.shared_config(), hidden_dropout_prob=dropout, attention_probs_dropout_prob=dropout)
+
+    def new_model(self) -> Any:
+        return BertForMaskedLM(self.config())
+
+    def examples(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> Iterator[TrainingExample]:
+        for passage in passages(paragraphs[index], self.recipe.context - self.single.n_special):
+            yield TrainingExample((self.single.fill(passage),))
+
+    def batch(self, examples: Sequence[TrainingExample]) -> TrainingBatch:
+        batch = self.padded([example.inputs[-1] for example in examples])
+        collator = DataCollatorForLanguageModeling(self.tokenizer, mlm_probability=self.recipe.mask_share)
+        masked_ids, labels = collator.torch_mask_tokens(batch["input_ids"], batch["special_tokens_mask"])
+        return batch | {"input_ids": masked_ids, "labels": labels}
+
+    def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
+        return {"masked_token": _masked_token_losses(model, _encode(model, batch).last_hidden_state, batch["labels"])}
+
+
+class NextSentence(MaskedLm):
+    """MLM with next sentence prediction (Devlin et al. 2019).
+
+    The input is [CLS] A [SEP] B [SEP]. Half of the time B follows A, and otherwise it comes from another paragraph.
+    A classifier on [CLS] predicts which.
+    """
+
+    pair_loss_name = "next_sentence"
+
+    def new_model(self) -> Any:
+        return BertForPreTraining(self.config())
+
+    def pairs(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> list[tuple[Tokens, Tokens]]:
+        # Each text gets half of the context. A false pair then never needs truncating, which would give it away.
+        return adjacent_pairs(paragraphs[index], (self.recipe.context - self.pair.n_special) // 2, rng)
+
+    def examples(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> Iterator[TrainingExample]:
+        for first, second in self.pairs(paragraphs, index, rng):
+            if rng.random() < 0.5:
+                yield TrainingExample((self.pair.fill(first, second),), FOLLOWS)
+            else:
+                unrelated = self._unrelated_passage(paragraphs, index, rng)
+                yield TrainingExample((self.pair.fill(first, unrelated),), DOES_NOT_FOLLOW)
+
+    def _unrelated_passage(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> Tokens:
+        """The second half of a pair from another paragraph."""
+        other = index
+        while other == index:
+            other = paragraphs.draw_with_adjacent_sentences(rng)
+        pairs = self.pairs(paragraphs, other, rng)
+        return pairs[rng.integers(len(pairs))][1]
+
+    def batch(self, examples: Sequence[TrainingExample]) -> TrainingBatch:
+        return super().batch(examples) | {"next_sentence_label": torch.tensor([example.label for example in examples])}
+
+    def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
+        encoded = _encode(model, batch)
+        pair_labels = batch["next_sentence_label"]
+        pair_logits = model.cls.seq_relationship(encoded.pooler_output)
+        return {
+            "masked_token": _masked_token_losses(model, encoded.last_hidden_state, batch["labels"]),
+            self.pair_loss_name: Losses.at(torch.ones_like(pair_labels), pair_logits, pair_labels),
+        }
+
+
+class SentenceOrder(NextSentence):
+    """MLM with sentence order prediction (Lan et al. 2020): two adjacent sentences, swapped half of the time."""
+
+    pair_loss_name = "sentence_order"
+
+    def examples(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> Iterator[TrainingExample]:
+        for first, second in self.pairs(paragraphs, index, rng):
+            if rng.random() < 0.5:
+                yield TrainingExample((self.pair.fill(first, second),), FOLLOWS)
+            else:
+                yield TrainingExample((self.pair.fill(second, first),), DOES_NOT_FOLLOW)
+
+
+class ConditionalMlm(MaskedLm):
+    """Conditional masked language modelling (Yang et al. 2021).
+
+    The encoder turns one sentence into a vector, which is projected into N spaces. The same encoder then reads those
+    N vectors beside the neighbouring sentence, and predicts that sentence's masked tokens.
+    """
+
+    def new_model(self) -> Any:
+        model = super().new_model()
+        width = self.recipe.width
+        # The projection is saved with the other weights. A plain BertForMaskedLM ignores it when loading.
+        model.projection = nn.Sequential(
+            nn.Linear(width, 2 * width),
+            nn.ReLU(),
+            nn.Linear(2 * width, 2 * width),
+            nn.ReLU(),
+            nn.Linear(2 * width, self.recipe.projections * width),
+        )
+        # Torch's default initialization shrinks the differences between sentences at each layer, which slows learning.
+        for linear in model.projection[::2]:
+            nn.init.kaiming_normal_(linear.weight)
+            nn.init.zeros_(linear.bias)
+        return model
+
+    def examples(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> Iterator[TrainingExample]:
+        for pair in adjacent_pairs(paragraphs[index], self.recipe.context - self.single.n_special, rng):
+            # The neighbour is the previous sentence as often as the next one.
+            neighbour, sentence = pair if rng.random() < 0.5 else pair[::-1]
+            yield TrainingExample((self.single.fill(neighbour), self.single.fill(sentence)))
+
+    def batch(self, examples: Sequence[TrainingExample]) -> TrainingBatch:
+        neighbours = self.padded([example.inputs[0] for example in examples])
+        unmasked = {"neighbour_ids": neighbours["input_ids"], "neighbour_mask": neighbours["attention_mask"]}
+        return super().batch(examples) | unmasked
+
+    def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
+        n = self.recipe.projections
+        mask = batch["neighbour_mask"]
+        states = model.bert(batch["neighbour_ids"], attention_mask=mask).last_hidden_state
+        sentence_vectors = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        conditions = model.projection(sentence_vectors).unflatten(1, (n, -1))
+
+        tokens = model.get_input_embeddings()(batch["input_ids"])
+        # The conditions all get position 0, so that the tokens keep the positions that they have when probed.
+        positions = pad(torch.arange(tokens.shape[1], device=tokens.device), (n, 0))
+        states = model.bert(
+            inputs_embeds=torch.cat([conditions.to(tokens.dtype), tokens], dim=1),
+            position_ids=positions[None],
+            token_type_ids=pad(batch["token_type_ids"], (n, 0), value=1),
+            attention_mask=pad(batch["attention_mask"], (n, 0), value=1),
+        ).last_hidden_state
+        return {"masked_token": _masked_token_losses(model, states[:, n:], batch["labels"])}
+
+
+class Distillation(MaskedLm):
+    """Pretrained distillation (Turc et al. 2019, Algorithm 1).
+
+    1. The student is pretrained with MLM.
+    2. It then minimizes the cross-entropy between the teacher's predictions for the masked tokens and its own.
+
+    The algorithm's last step, fine-tuning on labelled data, is optional. Probes take its place.
+    """
+
+    def loss(self, model: Any, batch: TrainingBatch, step: int) -> torch.Tensor:
+        if step <= self.recipe.steps_before_distilling:
+            return super().losses(model, batch)["masked_token"].mean()
+        return self.losses(model, batch)["teacher"].mean()
+
+    def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
+        predicted = batch["labels"] != IGNORED
+        logits = model.cls.predictions(_encode(model, batch).last_hidden_state[predicted])
+        return {
+            "masked_token": Losses.at(predicted, logits, batch["labels"][predicted]),
+            "teacher": Losses.at(predicted, logits, self._teacher_probabilities(batch, predicted)),
+        }
+
+    @torch.no_grad()
+    def _teacher_probabilities(self, batch: TrainingBatch, predicted: torch.Tensor) -> torch.Tensor:
+        # In any architecture, this hook restricts the costly output projection to the predicted positions.
+        with self.teacher.get_output_embeddings().register_forward_pre_hook(lambda _, states: states[0][predicted]):
+            logits: torch.Tensor = self.teacher(batch["input_ids"], attention_mask=batch["attention_mask"]).logits
+        if logits.dim() == 3:  # A few heads never call that module.
+            logits = logits[predicted]
+        # Some models pad their vocabulary.
+        return logits[:, : len(self.tokenizer)].float().softmax(-1)
+
+
+OBJECTIVES: dict[ObjectiveName, type[Objective]] = {
+    "causal": CausalLm,
+    "mlm": MaskedLm,
+    "mlm_nsp": NextSentence,
+    "mlm_sop": SentenceOrder,
+    "cmlm": ConditionalMlm,
+    "distill": Distillation,
+}

@@ -1,0 +1,46 @@
+"""The seeds and the torch settings that make a training run reproducible."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+import numpy as np
+import torch
+from transformers.utils import logging as transformers_logging
+
+from probesweep.study.model_specs import TrainingRecipe
+
+
+class RandomStream(IntEnum):
+    EXAMPLES = 0
+    MASKS = 1
+    DROPOUT = 2
+
+
+def seed_for(stream: RandomStream, seed: int, number: int) -> int:
+    """An independent seed for one pool, batch or step of a run, so that a resumed run needs no saved random state."""
+    return int(np.random.SeedSequence(seed, spawn_key=(stream.value, number)).generate_state(1)[0])
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's CPU generator, and restore its state afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def training_settings(recipe: TrainingRecipe) -> Iterator[None]:
+    """Set the seed and the number of threads, and hide the progress bar of each save. All are restored afterwards."""
+    previous_threads = torch.get_num_threads()
+    had_progress_bars = transformers_logging.is_progress_bar_enabled()
+    torch.set_num_threads(recipe.threads)
+    transformers_logging.disable_progress_bar()
+    try:
+        with seeded(recipe.seed):
+            yield
+    finally:
+        torch.set_num_threads(previous_threads)
+        if had_progress_bars:
+            transformers_logging.enable_progress_bar()
