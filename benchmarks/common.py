@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,14 +14,14 @@ import yaml
 
 from probesweep import assets, scaffold
 from probesweep.errors import ProbesweepError
-from probesweep.planning.missing import find_vectors
-from probesweep.planning.resolve import resolve_file
 from probesweep.probes.cell import Floats
+from probesweep.resolve.resolved import ResolvedStudy
+from probesweep.resolve.resolver import resolve_file
 from probesweep.store.embeddings import Embeddings
-from probesweep.store.resolved import ResolvedStudy
-from probesweep.tasks.catalogue import named_recipe
+from probesweep.store.layout import StoreListing
+from probesweep.tasks.catalogue import catalogue_entry
+from probesweep.tasks.downloads import obtain
 from probesweep.tasks.rows import TaskRows
-from probesweep.tasks.sources import obtain
 
 T = TypeVar("T")
 TASKS = ["causative", "coordinate_structures", "passive", "mix", "humor"]
@@ -55,7 +54,7 @@ def show(what: str, ratio: float, target: str = "", detail: str = "") -> None:
 
 
 def task_rows(name: str) -> TaskRows:
-    recipe = named_recipe(name)
+    recipe = catalogue_entry(name)
     return recipe.build({file.path: obtain(file, STORE / "data") for file in recipe.files})
 
 
@@ -85,12 +84,10 @@ def with_vectors(model: str, task: str) -> tuple[ResolvedStudy, Path]:
     study = {"models": [f"EleutherAI/{model}"], "tasks": [task], "store": str(STORE)}
     folder = working_folder("vectors", study | {"probes": ["ridge"], "layers": [0]})
     resolved = resolve_file(folder / "config.yaml")
-    find = partial(find_vectors, resolved, resolved.checkpoints[0].encoder.fingerprint, resolved.tasks[0])
-    if not find():
+    (wanted,) = resolved.vectors(resolved.checkpoints[0])
+    if not wanted.find(StoreListing(resolved.store)):
         run_snakemake(folder)
-    path = find()
-    assert path
-    return resolved, path
+    return resolved, wanted.find(StoreListing(resolved.store))[0]
 
 
 def vectors(model: str, task: str, layer: int) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from probesweep import compare_cells, score
-from probesweep.results.trend import Curve
+from probesweep.results.trend import LearningCurve
 from support.simulated import Population, coverage, replicates
 
 DRAWS = 200
@@ -70,7 +70,7 @@ def onsets() -> None:
                     # One layer learns, half way through.
                     layers = layers[:1]
                     layers[0][length // 2 :] = rng.choice(places[distance], length - length // 2)
-                outcomes.append(any(Curve(pool[rows], "compression", 1, LAYERS).onset() for rows in layers))
+                outcomes.append(any(LearningCurve(pool[rows], "compression", 1, LAYERS).onset() for rows in layers))
     for distance, mean in zip(distances, means, strict=True):
         shares = ", ".join(f"{np.mean(found[distance, length]):.1%} with {length}" for length in lengths)
         print(f"  ridge, from {means[0]:.2f} to {mean:.2f}: an onset in {shares} checkpoints", flush=True)

@@ -10,11 +10,11 @@ from typing import Any
 
 from benchmarks.common import must_agree, show, timed, with_vectors, working_folder
 from probesweep import assets
-from probesweep.commands.rules import JOBS
-from probesweep.planning.launch import Launch
-from probesweep.planning.plan import Plan
-from probesweep.planning.resolve import resolve_file
+from probesweep.jobs.commands import INPUT_FLAGS
+from probesweep.resolve.resolver import resolve_file
 from probesweep.results.collect import collect
+from probesweep.schedule.launch import Launch
+from probesweep.schedule.plan import Plan
 from support import tiny
 
 # A child's peak memory starts at its parent's size, so a small process in between does the measuring.
@@ -36,7 +36,7 @@ def measure(*arguments: str | Path) -> tuple[float, float]:
 def frozen_plan(folder: Path) -> Plan:
     with chdir(folder):
         plan = Plan(resolve_file(Path("config.yaml")))
-        Launch(plan).write_jobs()
+        Launch(plan).write_job_files()
     return plan
 
 
@@ -45,9 +45,9 @@ def run_job(plan: Plan, rule: str, threads: int = 1) -> tuple[float, float]:
     if made := {"probe": "cells", "extract": "embeddings"}.get(rule):
         shutil.rmtree(plan.store.root / made, ignore_errors=True)
     job = next(job for job in plan.jobs if job.rule == rule)
-    arguments = [str(plan.store.runs / job.spec), "--out", plan.graph.output(job)]
-    if flag := JOBS[rule][1]:
-        arguments += [flag, *job.inputs[flag.removeprefix("--")], "--threads", str(threads)]
+    arguments = [plan.graph.job_file(job), "--out", plan.graph.output(job)]
+    if flag := INPUT_FLAGS.get(rule):
+        arguments += [flag, *job.inputs, "--threads", str(threads)]
     with chdir(plan.store.root.parent):
         return measure("-P", assets.PACKAGE / "__main__.py", rule, *arguments)
 

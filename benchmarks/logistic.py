@@ -10,27 +10,26 @@ from sklearn.preprocessing import scale
 
 import probesweep
 from benchmarks.common import STORE, must_agree, show, timed
-from probesweep.probes.cell import Cell, Draw, Floats, Indices
-from probesweep.probes.logistic import LogisticProbe
-from probesweep.probes.online_code import Coder, cut_points, shuffled_by_group, smoothed
+from probesweep.probes.cell import Cell, Floats, Indices, RandomStream
+from probesweep.probes.kinds import LogisticProbe, RidgeProbe
+from probesweep.probes.layer_inputs import LayerInputs
+from probesweep.probes.online_code import OnlineCoder, cut_points, shuffled_by_group, smoothed
 from probesweep.probes.probe import PAPER_PORTIONS
-from probesweep.probes.ridge import RidgeProbe
-from probesweep.probes.source import Source
-from probesweep.tasks.catalogue import named_recipe
-from probesweep.tasks.sources import obtain
+from probesweep.tasks.catalogue import catalogue_entry
+from probesweep.tasks.downloads import obtain
 
 CELLS = (("coordinate_structures", None, "pythia-160m", 7), ("ewt_upos", "dev", "pythia-70m", 3))
 INVERSE_PENALTIES = (1, 0.1, 0.01)
 
 
 def real_cell(task: str, part: str | None, model: str, layer: int) -> Cell:
-    recipe = named_recipe(task, part)
+    recipe = catalogue_entry(task, part)
     rows = recipe.build({file.path: obtain(file, STORE / "data") for file in recipe.files})
     spans: list[list[tuple[int, int]]] = [[] for _ in rows.texts]
     for text, start, end in rows.spans or ():
         spans[text].append((start, end))
     vectors = probesweep.embed(f"EleutherAI/{model}", rows.texts, layers=[layer], spans=spans if rows.spans else None)
-    return Source(rows, lambda _: vectors[0]).cell(layer)
+    return LayerInputs(rows, lambda _: vectors[0]).cell(layer)
 
 
 def with_scikit_learn(cell: Cell, x: Floats, inverse_penalty: float) -> float:
@@ -44,9 +43,9 @@ def with_scikit_learn(cell: Cell, x: Floats, inverse_penalty: float) -> float:
             p[:, model.classes_] = model.predict_proba(x[block])
         return smoothed(p, len(sent))
 
-    order = shuffled_by_group(cell.groups, cell.rng(Draw.ORDER))
+    order = shuffled_by_group(cell.groups, cell.rng(RandomStream.ORDER))
     with warnings.catch_warnings(action="ignore"):
-        bits = Coder(cell, predict, fallback=False)(order, cut_points(cell.groups[order], PAPER_PORTIONS))
+        bits = OnlineCoder(cell, predict, fallback=False)(order, cut_points(cell.groups[order], PAPER_PORTIONS))
     return float(np.log2(cell.n_classes) / bits.mean())
 
 

@@ -1,7 +1,6 @@
 """Many checkpoints in a job."""
 
 import io
-import json
 import shutil
 import subprocess
 import tarfile
@@ -15,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from benchmarks.common import STORE, TASKS, WORK, cpu_seconds, must_agree, run_snakemake, show, working_folder
 from benchmarks.jobs import frozen_plan, run_job
 from probesweep import assets, read_scores
+from probesweep.store.job_files import JobOutput
 from support import tiny
 
 UNPACKED = "ffc5ac8"  # the last commit with a job for each checkpoint
@@ -56,7 +56,7 @@ def share_in_the_model() -> None:
     plan = frozen_plan(folder)
     run_job(plan, "task")
     run_job(plan, "extract", 2)
-    (timing,) = (json.loads(path.read_text()) for path in plan.store.runs.rglob("timing.json"))
+    (timing,) = (JobOutput.load(path).timing for path in plan.store.runs.glob("*/done/extract/*/*.json"))
     print(f"  six of pythia-70m: {timing['share']:.1%} of {timing['seconds']:.0f} s in the model (at least 95%)")
     shutil.rmtree(folder)
 

@@ -12,8 +12,8 @@ import yaml
 
 from benchmarks.common import cpu_seconds, show, working_folder
 from probesweep import assets
-from probesweep.planning.plan import Plan
-from probesweep.planning.resolve import resolve_file
+from probesweep.resolve.resolver import resolve_file
+from probesweep.schedule.plan import Plan
 
 PAPER = yaml.safe_load((assets.ROOT / "config.yaml").read_text("utf-8"))
 ROUNDS = 5
@@ -34,7 +34,7 @@ def dry_run(folder: Path) -> float:
 
 
 def run() -> None:
-    count_jobs(150)
+    count_jobs(100)
     count_jobs(500, max_disk="100GB", keep_embeddings=False)
 
     (one_rule := working_folder("one rule", PAPER)).joinpath("Snakefile").write_text(

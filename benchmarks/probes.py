@@ -13,11 +13,10 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.common import must_agree, show, task_rows, timed, vectors
 from probesweep.probes.cell import Cell, Floats, Indices
-from probesweep.probes.mlp import MlpProbe
-from probesweep.probes.mlp.fitting import MIN_GAIN, score_mlp, split_rows
-from probesweep.probes.online_code import Coder, cut_points
-from probesweep.probes.ridge import RidgeProbe
-from probesweep.probes.source import Source
+from probesweep.probes.kinds import MlpProbe, RidgeProbe
+from probesweep.probes.layer_inputs import LayerInputs
+from probesweep.probes.mlp_training import MIN_GAIN, score_mlp, split_rows
+from probesweep.probes.online_code import OnlineCoder, cut_points
 from support.oracles import plain_mlp
 
 PAPER, RIDGE = MlpProbe(name="paper"), RidgeProbe(name="ridge")
@@ -44,7 +43,7 @@ def with_scikit_learn(cell: Cell) -> float:
 
     with warnings.catch_warnings(action="ignore"):
         fit_and_predict(train, test)
-        return float(Coder(cell, fit_and_predict, fallback=False)(train, cut_points(train, PAPER.portions)).sum())
+        return float(OnlineCoder(cell, fit_and_predict, fallback=False)(train, cut_points(train, PAPER.portions)).sum())
 
 
 def run() -> None:
@@ -52,7 +51,7 @@ def run() -> None:
     for model, layers in LAYERS.items():
         seconds: dict[str, float] = defaultdict(float)
         for layer in layers:
-            cell = Source(rows, partial(vectors, model, TASK)).cell(layer)
+            cell = LayerInputs(rows, partial(vectors, model, TASK)).cell(layer)
             for warm_up in (plain_mlp, score_mlp):
                 warm_up(cell, MlpProbe(name="warm-up", epochs=1, portions=(1, 100)))
             plain, (bits, _) = timed(partial(plain_mlp, cell, PAPER))

@@ -9,7 +9,7 @@ from probesweep import read_scores
 from probesweep.report.figure_index import read_index
 from probesweep.report.figures import write_figures
 from probesweep.report.page import write_report
-from probesweep.study.figures import FigureOptions
+from probesweep.study.figure_options import FigureOptions
 from support.analyses import write_paper_like
 from support.browser import offline_browser, open_report
 

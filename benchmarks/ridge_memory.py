@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from probesweep.probes.cell import Cell, chunks
-from probesweep.probes.ridge import RidgeProbe
+from probesweep.probes.kinds import RidgeProbe
 
 ROWS, WIDTH, SENTENCE = 200_000, 768, 16
 LIMITS_GB = {17: 2, 500: 8}  # by the number of classes

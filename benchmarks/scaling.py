@@ -6,8 +6,8 @@ from huggingface_hub import snapshot_download
 
 from benchmarks.common import STORE, show, working_folder
 from benchmarks.jobs import frozen_plan, run_job
-from probesweep.tasks.catalogue import named_recipe
-from probesweep.tasks.sources import obtain
+from probesweep.tasks.catalogue import catalogue_entry
+from probesweep.tasks.downloads import obtain
 
 TARGET = "at most 11"
 TASK = {"name": "t", "file": "t.csv"}
@@ -17,7 +17,7 @@ def cost_of_rows(count: int) -> dict[str, tuple[float, float]]:
     """The first rows of the humor file, through pythia-14m."""
     model = snapshot_download("EleutherAI/pythia-14m", allow_patterns=["*.json", "*.safetensors"])
     folder = working_folder("rows", {"models": [model], "tasks": [TASK], "probes": ["paper", "ridge"]})
-    with obtain(named_recipe("humor").files[0], STORE / "data").open(newline="", encoding="utf-8") as source:
+    with obtain(catalogue_entry("humor").files[0], STORE / "data").open(newline="", encoding="utf-8") as source:
         rows = list(csv.reader(source))[1 : count + 1]
     with (folder / "t.csv").open("w", newline="", encoding="utf-8") as stream:
         csv.writer(stream).writerows([("text", "label"), *rows])

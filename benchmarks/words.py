@@ -17,7 +17,7 @@ from benchmarks.common import must_agree, show, task_rows, timed
 from probesweep.models.embedding import embed
 from probesweep.models.loading import load_model
 from probesweep.probes.cell import Floats
-from probesweep.tasks.examples import Examples
+from probesweep.tasks.rows import Examples
 
 THREADS = 2
 Embedder = Callable[[Examples], Floats]

@@ -1,5 +1,5 @@
-# The second paper's comparison with stand-ins for two of its encoders: one distilled, one trained on sentences.
-# The paper also names RoBERTa and ALBERT, for their objectives.
+# The second paper's comparison, with stand-ins for two of its encoders: DistilBERT for the distilled one, and MiniLM for
+# the one trained on sentences. RoBERTa and ALBERT add two more objectives. Needs your copy of ASAP-SAS (docs/tasks.md).
 name: bert-stand-ins
 models:
   - {name: BERT-base, source: google-bert/bert-base-uncased}

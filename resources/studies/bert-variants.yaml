@@ -1,4 +1,4 @@
-# The second paper's three encoders, as near as the Hub has them. Needs your copy of ASAP-SAS (docs/tasks.md).
+# The Hub models nearest to the second paper's three encoders. Needs your copy of ASAP-SAS (docs/tasks.md).
 name: bert-variants
 models:
   - {name: Original, source: google-bert/bert-base-uncased}

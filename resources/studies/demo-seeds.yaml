@@ -1,4 +1,5 @@
-# The demo's model, pretrained three times, for onsets that hold across runs. It shares the first run with the demo.
+# Trains the demo's model with three seeds, to show which onsets hold across pretraining runs.
+# The first run is the demo's own, so it is reused if the demo has run.
 name: demo-seeds
 models:
   - name: seed-0

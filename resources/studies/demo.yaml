@@ -1,5 +1,5 @@
-# What `make demo` runs. The grammar is synthetic (resources/grammar.yaml): the curves show that the workflow
-# sees learning, and say nothing about natural language.
+# The study that `make demo` runs. It trains a small model on a synthetic grammar (resources/grammar.yaml) and probes it.
+# The curves show that the workflow detects learning, and say nothing about natural language.
 name: demo
 models:
   - name: grammar-lm

@@ -1,5 +1,5 @@
-# The final checkpoints of objectives.yaml under the second paper's two heads. The recipes are the same, so whichever
-# study runs second trains nothing. Needs your copy of ASAP-SAS (docs/tasks.md).
+# Scores the final checkpoints of objectives.yaml with the second paper's two probes. Both studies have the same recipes,
+# so the models are trained only once. Needs your copy of ASAP-SAS (docs/tasks.md).
 name: objectives-asap
 models:
   - name: Original
@@ -7,7 +7,7 @@ models:
     train: &shared
       objective: mlm_nsp
       text: [$PROBESWEEP_DATA/text/fairytales.txt, $PROBESWEEP_DATA/text/onestop.txt]
-      held_out_from: $PROBESWEEP_DATA/text/fairytales.txt # the other file has each article three times
+      held_out_from: $PROBESWEEP_DATA/text/fairytales.txt # onestop.txt has three versions of each article
       vocabulary: 4096
       layers: 4
       width: 128
@@ -27,7 +27,7 @@ tasks:
   - asap_7
   - asap_8
   - asap_9
-  # The paper reads [CLS], which only Original trains. CMLM trains the mean.
+  # The paper reads [CLS], but only Original trains that vector. Universal trains the mean, so these tasks read the mean.
   - {name: asap_3-mean, task: asap_3, pooling: mean}
   - {name: asap_7-mean, task: asap_7, pooling: mean}
   - {name: asap_8-mean, task: asap_8, pooling: mean}

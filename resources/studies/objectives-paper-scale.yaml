@@ -1,5 +1,6 @@
-# NOT RUN. The objectives at the sizes of the second paper's models, for one GPU each. The paper gives no recipe, so the
-# budget and the rates are assumptions: a million steps of 32,768 tokens. Bring your own text, of some billion words.
+# Trains the four objectives at the sizes of the second paper's models, on one GPU each. This study has NOT BEEN RUN.
+# The paper gives no recipe, so the learning rates and the budget (a million steps of 32,768 tokens) are assumptions.
+# You must supply a text of a few billion words.
 name: objectives-paper-scale
 models:
   - name: Original

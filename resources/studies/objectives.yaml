@@ -1,12 +1,12 @@
-# The second paper's objectives and a causal model, with one text and one budget of tokens, probed over training.
-# docs/reproduction-objectives.md says where the text comes from. objectives-asap.yaml goes on with the same models.
+# Trains the second paper's three objectives and a causal model on one text with one token budget, and probes them over
+# training. docs/reproduction-objectives.md says where to get the text.
 name: objectives
 models:
   - name: Original
     train: &shared
       objective: mlm_nsp
       text: [$PROBESWEEP_DATA/text/fairytales.txt, $PROBESWEEP_DATA/text/onestop.txt]
-      held_out_from: $PROBESWEEP_DATA/text/fairytales.txt # the other file has each article three times
+      held_out_from: $PROBESWEEP_DATA/text/fairytales.txt # onestop.txt has three versions of each article
       vocabulary: 4096
       layers: 4
       width: 128
@@ -27,7 +27,7 @@ tasks:
   - {name: subject_verb, task: zorro_agreement_subject_verb-in_simple_question}
   - {name: pronoun_case, task: zorro_case-subjective_pronoun}
 probes: [logistic]
-seeds: [0, 1, 2] # fewer give no interval
+seeds: [0, 1, 2] # logistic needs three seeds for an interval
 analyses: [pair_accuracy]
 controls: [bag_of_words]
 figures:

@@ -1,4 +1,4 @@
-# pythia-160m against every control. It shares its vectors and cells with pythia-final.
+# Compares pythia-160m with three controls. It reuses the vectors and scores of pythia-final, if that has run.
 name: pythia-controls
 models:
   - {name: pythia-160m, source: EleutherAI/pythia-160m}

@@ -1,4 +1,4 @@
-# The paper's models and tasks at the end of training. Its scores are in results/reference/.
+# The first paper's models and tasks at the final checkpoint. Its scores are in results/reference/.
 name: pythia-final
 models:
   - {name: pythia-70m, source: EleutherAI/pythia-70m}

@@ -1,4 +1,5 @@
-# Is the fall at the last layer a failure to train, or lost information? It shares its vectors with pythia-final.
+# Tests whether scores fall at the last layer because information is lost, or because the probe fails to train.
+# docs/reproduction.md gives the result. It reuses the vectors of pythia-final, if that has run.
 name: pythia-last-layer
 models:
   - {name: pythia-70m, source: EleutherAI/pythia-70m, layers: [5, 6]}

@@ -1,4 +1,4 @@
-# The paper's probe under other readings: a literal width of 4, and standardised vectors. Three seeds each.
+# Compares readings of the first paper's probe: our default, a literal width of 4, and standardised vectors.
 name: pythia-readings
 models:
   - {name: pythia-160m, source: EleutherAI/pythia-160m}

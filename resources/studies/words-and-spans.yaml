@@ -1,4 +1,5 @@
-# Words, arcs, entities, spans and sentence pairs, in a causal and a masked model. Drop `part` for the whole data.
+# Probes a causal and a masked model on words, dependency arcs, entities, spans and sentence pairs.
+# Remove `part` from a task to use all of its data.
 name: words-and-spans
 models:
   - {name: pythia-70m, source: EleutherAI/pythia-70m}

@@ -12,10 +12,10 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 import probesweep
 from probesweep import ProbesweepError
-from probesweep.models import loading, onednn
+from probesweep.models import device, loading
 from probesweep.models.architectures import PADDED_ARCHITECTURES, RECURRENT_ARCHITECTURES, TREE_ARCHITECTURES
-from probesweep.models.batching import batches, prefix_trees
 from probesweep.models.embedding import embed
+from probesweep.models.forward import make_batches, prefix_trees
 from probesweep.models.loading import load_model
 from support import tiny
 from support.oracles import sentence_by_sentence
@@ -144,14 +144,16 @@ def test_the_thread_count_changes_no_bit(tmp_path):
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=120), min_size=1, max_size=30))
 def test_trees_hold_each_text_once_and_share_only_prefixes(texts):
     trees = prefix_trees(dict(enumerate(texts)))
-    assert sorted(row for tree in trees for row in tree.paths) == list(range(len(texts)))
+    assert sorted(row for tree in trees for row in tree.positions) == list(range(len(texts)))
     for tree in trees:
         prefixes = {
-            (place, *texts[row][: depth + 1]) for row, path in tree.paths.items() for depth, place in enumerate(path)
+            (position, *texts[row][: depth + 1])
+            for row, path in tree.positions.items()
+            for depth, position in enumerate(path)
         }
         assert len(prefixes) == len({prefix[1:] for prefix in prefixes}) == len(tree.tokens)
-        assert all([tree.tokens[place] for place in path] == texts[row] for row, path in tree.paths.items())
-    assert all(len(b) == 1 or len(b) * max(len(s.tokens) for s in b) <= 200 for b in batches(trees, 200))
+        assert all([tree.tokens[position] for position in path] == texts[row] for row, path in tree.positions.items())
+    assert all(len(b) == 1 or len(b) * max(len(s.tokens) for s in b) <= 200 for b in make_batches(trees, 200))
 
 
 def test_running_out_of_memory_halves_the_batch(folder):
@@ -240,7 +242,7 @@ def test_positions_that_follow_the_length_do_not_follow_a_neighbours(kind, rope,
 
 
 @pytest.mark.parametrize(
-    ("template", "names", "place"),
+    ("template", "names", "position"),
     [
         ("$A [SEP] [CLS]", {"cls_token": "[CLS]", "sep_token": "[SEP]"}, "last"),
         ("[CLS] $A [SEP]", {"cls_token": "[CLS]", "sep_token": "[SEP]"}, "cls"),
@@ -249,7 +251,7 @@ def test_positions_that_follow_the_length_do_not_follow_a_neighbours(kind, rope,
     ],
     ids=["as XLNet", "as BERT", "as XLM", "as T5"],
 )
-def test_cls_is_the_classification_token_wherever_it_stands(template, names, place, tmp_path):
+def test_cls_is_the_classification_token_wherever_it_stands(template, names, position, tmp_path):
     tiny.save_model(tmp_path, kind="bert")
     tokenizer = AutoTokenizer.from_pretrained(tmp_path, **names)
     tokenizer.backend_tokenizer.post_processor = TemplateProcessing(template, None, [("[CLS]", 2), ("[SEP]", 3)])
@@ -259,7 +261,7 @@ def test_cls_is_the_classification_token_wherever_it_stands(template, names, pla
             model := AutoModel.from_pretrained(tmp_path), texts, tokenizer=tokenizer, pooling="cls"
         )
     sequences = tokenizer(texts, truncation=True, max_length=32)["input_ids"]
-    assert_close_in_every_layer(found, sentence_by_sentence(model, sequences, place))
+    assert_close_in_every_layer(found, sentence_by_sentence(model, sequences, position))
 
 
 def test_a_revision_of_a_folder_is_its_subfolder(folder, tmp_path):
@@ -271,8 +273,8 @@ def test_a_revision_of_a_folder_is_its_subfolder(folder, tmp_path):
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
 def test_onednn_changes_only_rounding_and_leaves_a_users_model_alone(folder, monkeypatch):
-    monkeypatch.setattr(onednn, "_is_faster", lambda: True)
-    monkeypatch.setattr(onednn, "FEWEST_WEIGHTS", 1)
+    monkeypatch.setattr(device, "_onednn_is_faster", lambda: True)
+    monkeypatch.setattr(device, "ONEDNN_MIN_WEIGHTS", 1)
     model = AutoModel.from_pretrained(folder)
     loaded = loading.from_objects(model, AutoTokenizer.from_pretrained(folder))
     kinds = [{type(module) for module in each.modules()} for each in (model, loaded.model)]

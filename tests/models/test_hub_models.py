@@ -11,7 +11,7 @@ import probesweep
 from probesweep import ProbesweepError
 from probesweep.errors import MachineError
 from probesweep.models.hub import WINDOW_SECONDS, Hub
-from support.saved import TEXTS, assert_read_as, edit_json, save, with_head
+from support.saved import TEXTS, assert_read_as, edit_json, save, save_adapter, with_head
 
 CODE = """
 from transformers import LlamaConfig, LlamaModel
@@ -94,3 +94,35 @@ def test_remote_code_may_live_in_another_repository(project, hub, tmp_path, monk
     models = [{"name": "remote", "source": "lab/tiny", "trust_remote_code": True}, "plain"]
     scores = project.run_here(models=models).set_index("model").codelength
     assert scores["remote"].tolist() == pytest.approx(scores["plain"].tolist(), rel=1e-3)
+
+
+@pytest.mark.parametrize("offline", [False, True])
+@pytest.mark.parametrize("argument", ["model", "tokenizer", "base"])
+def test_embed_reports_a_missing_folder_before_the_hubs_answer(argument, offline, hub, tmp_path, monkeypatch):
+    model = with_head()
+    save_adapter(model, save(model, tmp_path / "base"), tmp_path / "adapter")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", offline)
+    answer = "Cannot get runs/tiny" if offline else "The Hub refuses runs/tiny"
+    with pytest.raises(ProbesweepError, match=f"^There is no folder runs/tiny, .*{answer}"):
+        probesweep.embed(**{"model": tmp_path / "adapter", "texts": TEXTS, argument: "runs/tiny"})
+
+
+@pytest.mark.parametrize("key", ["source", "tokenizer"])
+def test_a_study_reports_a_missing_folder_before_the_hubs_answer(key, project, hub):
+    with pytest.raises(ProbesweepError, match=r"There is no folder runs/tiny, .*The Hub refuses"):
+        project.run_here(models=[{"name": "m", "source": "other", key: "runs/tiny"}])
+
+
+def test_a_path_that_cannot_be_a_hub_id_is_not_sent_to_the_hub(hub, tmp_path):
+    for path in (tmp_path / "absent", "./runs/tiny", "runs/tiny/checkpoint-1"):
+        with pytest.raises(ProbesweepError, match=r"^There is no folder /.*is not a Hub id\.$"):
+            probesweep.embed(path, TEXTS)
+    with pytest.raises(ProbesweepError, match=r"config\.json is a file\. Name the folder"):
+        probesweep.embed(save(with_head(), tmp_path / "model") / "config.json", TEXTS)
+
+
+def test_a_missing_dataset_or_revision_is_not_called_a_folder(hub, published, tmp_path):
+    with pytest.raises(ProbesweepError, match=r"^The Hub refuses lab/data"):
+        Hub(tmp_path, repo_type="dataset").listing("lab/data", "main")
+    with pytest.raises(ProbesweepError, match=r"^lab/tiny has no revision 'step7'"):
+        probesweep.embed("lab/tiny", TEXTS, revision="step7")

@@ -8,7 +8,7 @@ from huggingface_hub import snapshot_download
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
 
 from probesweep import ProbesweepError
-from probesweep.models import head, likelihood
+from probesweep.models import likelihood
 from probesweep.models.likelihood import sentence_scores
 from probesweep.models.loading import from_objects, load_model
 from support import subwords, tiny
@@ -52,24 +52,26 @@ def language_model(kind):
 @torch.no_grad()
 def plain_causal(model, ids):
     logits = model(input_ids=torch.tensor([ids])).logits[0].double().log_softmax(-1)
-    return sum(logits[place - 1, ids[place]].item() for place in range(1, len(ids)))
+    return sum(logits[position - 1, ids[position]].item() for position in range(1, len(ids)))
 
 
 @torch.no_grad()
 def plain_masked(model, tokenizer, text, within_word):
     ids, total = tokenizer.encode(text), 0.0
-    for place in range(1, len(ids) - 1):
-        shown, later = list(ids), place + 1
-        shown[place] = tokenizer.mask_token_id
+    for position in range(1, len(ids) - 1):
+        shown, later = list(ids), position + 1
+        shown[position] = tokenizer.mask_token_id
         while within_word and tokenizer.convert_ids_to_tokens(ids[later]).startswith("##"):
             shown[later], later = tokenizer.mask_token_id, later + 1
-        total += model(input_ids=torch.tensor([shown])).logits[0, place].double().log_softmax(-1)[ids[place]].item()
+        total += (
+            model(input_ids=torch.tensor([shown])).logits[0, position].double().log_softmax(-1)[ids[position]].item()
+        )
     return total
 
 
 @pytest.fixture(autouse=True)
-def small_shares(monkeypatch):
-    monkeypatch.setitem(head.MOST_LOGITS, "cpu", 400 * 7)
+def small_chunks(monkeypatch):
+    monkeypatch.setitem(likelihood.MAX_LOGITS, "cpu", 400 * 7)
 
 
 @pytest.mark.parametrize("kind", CAUSAL)
@@ -125,7 +127,7 @@ def test_threads_change_no_bit_and_equal_tokens_tie(kind, tokenizer):
 
 
 @pytest.mark.parametrize(
-    ("kind", "tokenizer", "tokens", "places"),
+    ("kind", "tokenizer", "tokens", "positions"),
     [
         # The start token, "a", " cat", " dog" and " sees" after each; nothing reads the last word.
         ("gpt_neox", "gpt2", 6, 6),
@@ -133,15 +135,15 @@ def test_threads_change_no_bit_and_equal_tokens_tie(kind, tokenizer):
         ("bert", "wordpiece", 7 * 6, 7),
     ],
 )
-def test_shared_work_is_done_once_and_few_logits_are_held(kind, tokenizer, tokens, places, monkeypatch):
-    monkeypatch.setitem(head.MOST_LOGITS, "cpu", 400 * 4)
+def test_shared_work_is_done_once_and_few_logits_are_held(kind, tokenizer, tokens, positions, monkeypatch):
+    monkeypatch.setitem(likelihood.MAX_LOGITS, "cpu", 400 * 4)
     loaded, passes = from_objects(language_model(kind), subwords.tokenizer(tokenizer)), []
     loaded.language_model.register_forward_hook(
         lambda _, __, inputs, output: passes.append((inputs["input_ids"].numel(), output.logits.numel() // 400)),
         with_kwargs=True,
     )
     sentence_scores(loaded, ["a cat sees a", "a dog sees a"] * 2)
-    assert passes == [(1, 1), (tokens, 4), (1, places - 4)]
+    assert passes == [(1, 1), (tokens, 4), (1, positions - 4)]
 
 
 def test_a_model_that_cannot_score_says_why():

@@ -146,8 +146,8 @@ def test_a_wrappers_names_are_taken_off(rename, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda tensors: {"_fsdp_wrapped_module._flat_param": torch.ones(9)}, "one process's share.*merge-weights"),
-        (lambda tensors: {name: torch.ones(0) for name in tensors}, "one process's share.*zero_to_fp32"),
+        (lambda tensors: {"_fsdp_wrapped_module._flat_param": torch.ones(9)}, "one process's shard.*merge-weights"),
+        (lambda tensors: {name: torch.ones(0) for name in tensors}, "one process's shard.*zero_to_fp32"),
         (lambda tensors: tensors | {"model.layers.0.mlp.up_proj.weight": torch.ones(256)}, "up_proj.*Gather them"),
         (lambda tensors: tensors | {"model.norm.weight": torch.ones(8)}, r"norm.weight .* size \[8\].* \[16\]"),
         (
@@ -165,7 +165,7 @@ def test_weights_that_do_not_fit_are_refused_with_the_cause(change, message, tmp
 
 
 @pytest.mark.parametrize("name", ["__0_0.distcp", "zero_to_fp32.py"])
-def test_a_folder_of_shares_names_the_way_to_gather_them(name, tmp_path):
+def test_a_folder_of_per_process_shards_names_the_way_to_gather_them(name, tmp_path):
     (save(with_head(), tmp_path) / "model.safetensors").rename(tmp_path / name)
     with pytest.raises(ProbesweepError, match=r"has no weights.*Gather them first"):
         probesweep.embed(tmp_path, TEXTS)
@@ -179,7 +179,7 @@ def test_files_that_leave_a_doubt_are_named_from_their_headers(tmp_path):
     with pytest.raises(ProbesweepError, match="come from different saves"):
         check_saved(folder)
     second.write_bytes(first.read_bytes()[:-1])
-    with pytest.raises(ProbesweepError, match="cut short"):
+    with pytest.raises(ProbesweepError, match="truncated"):
         check_saved(folder)
     second.unlink()
     with pytest.raises(ProbesweepError, match=f"lacks the shard {second.name}"):

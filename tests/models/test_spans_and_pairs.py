@@ -11,7 +11,7 @@ from probesweep import ProbesweepError
 from probesweep.models import embedding
 from probesweep.models.embedding import embed, embed_windows
 from probesweep.models.loading import from_objects
-from probesweep.tasks.examples import Examples
+from probesweep.tasks.rows import Examples
 from support import subwords, tiny
 
 TEXTS = [
@@ -52,13 +52,13 @@ def words(texts):
     return [(row, *match.span()) for row, text in enumerate(texts) for match in re.finditer(r"\S+", text)]
 
 
-def places_by_counting(tokenizer, text, start, end):
-    """A word's places, without offsets: after the tokens of the earlier words, less those that are only a space."""
+def positions_by_counting(tokenizer, text, start, end):
+    """A word's positions, without offsets: after the tokens of the earlier words, less those that are only a space."""
     ids = tokenizer.encode(text)
     lead = ids.index(bare(tokenizer, text)[0])
-    places = range(lead + len(bare(tokenizer, text[:start].rstrip())), lead + len(bare(tokenizer, text[:end])))
+    positions = range(lead + len(bare(tokenizer, text[:start].rstrip())), lead + len(bare(tokenizer, text[:end])))
     spaces = {"Ġ", " ", "▁"} if start else set()
-    return [place for place in places if tokenizer.convert_ids_to_tokens(ids[place]) not in spaces]
+    return [position for position in positions if tokenizer.convert_ids_to_tokens(ids[position]) not in spaces]
 
 
 def with_turn(template=TURN, **options):
@@ -80,7 +80,7 @@ def loaded(request, tmp_path):
 def test_each_pooling_of_a_word_equals_that_of_its_sentence_alone(loaded):
     spans, tokenizer = words(TEXTS), loaded.tokenizer
     alone = [states_alone(loaded, tokenizer.encode(text)) for text in TEXTS]
-    states = [alone[row][:, places_by_counting(tokenizer, TEXTS[row], start, end)] for row, start, end in spans]
+    states = [alone[row][:, positions_by_counting(tokenizer, TEXTS[row], start, end)] for row, start, end in spans]
     for pooling, pool in POOL.items():
         result = embed(loaded, Examples(TEXTS, spans=spans), pooling, threads=2, batch_tokens=100)
         assert result.lost == []
@@ -105,8 +105,8 @@ def test_a_span_without_all_its_tokens_is_lost_and_takes_no_others(loaded):
     assert result.lost == [1, 2, 3, 4, 5, 7, 8]
     assert np.isnan(result.vectors[:, result.lost]).all()
     cut = short.tokenizer.encode(texts[2], truncation=True, max_length=short.context)
-    place = places_by_counting(short.tokenizer, texts[2], 2, 5)[0]
-    assert_close(result.vectors[:, 6], states_alone(short, cut)[:, place])
+    position = positions_by_counting(short.tokenizer, texts[2], 2, 5)[0]
+    assert_close(result.vectors[:, 6], states_alone(short, cut)[:, position])
     assert embed(short, Examples(texts, spans=spans[1:3]), "mean").lost == [0, 1]
 
 
@@ -226,7 +226,7 @@ def test_the_public_function_gives_a_vector_for_each_span_and_names_the_lost(obj
         ({"texts": "a cat"}, "`texts` must be a list"),
         ({"texts": pd.DataFrame({"text": TEXTS})}, "`texts` must be a list"),
         ({"texts": None}, "`texts` must be a list"),
-        ({"dtype": "fp16"}, "`dtype` is"),
+        ({"dtype": "fp16"}, "`dtype` must be"),
         ({"dtype": "bfloat16"}, "already loaded"),
         ({"model": 7}, "`model` is a Hub id"),
         ({"model": "org/name"}, "goes with a loaded model"),
@@ -241,8 +241,8 @@ def test_the_public_function_gives_a_vector_for_each_span_and_names_the_lost(obj
         ({"layers": [4]}, "from 0 to 3"),
         ({"layers": []}, "from 0 to 3"),
         ({"layers": "top"}, "from 0 to 3"),
-        ({"max_length": 0}, "`max_length` is"),
-        ({"chat_template": "{{ messages }}"}, "`chat_template` is True or False"),
+        ({"max_length": 0}, "`max_length` must be"),
+        ({"chat_template": "{{ messages }}"}, "`chat_template` must be True or False"),
         ({"chat_template": True}, "no chat template"),
     ],
 )

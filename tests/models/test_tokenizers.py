@@ -39,7 +39,7 @@ def test_the_saved_definition_outranks_the_class_of_the_models_family(kind, name
         edit_json(tmp_path / "tokenizer_config.json", tokenizer_class=named)
     assert_vectors_of(model, probesweep.embed(tmp_path, TEXTS), tokens)
     if kind != "llama":
-        assert "gives other tokens than its tokenizer.json, which is followed" in str(recwarn.pop(UserWarning).message)
+        assert "gives other tokens than its tokenizer.json. The file is used" in str(recwarn.pop(UserWarning).message)
 
 
 def test_bpe_dropout_is_turned_off(tmp_path):

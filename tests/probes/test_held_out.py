@@ -8,8 +8,8 @@ from sklearn import metrics
 import probesweep
 from probesweep.probes.bag_of_words import bag_of_words
 from probesweep.probes.cell import Cell
-from probesweep.probes.cv.fitting import stratified_folds
-from probesweep.probes.metrics import held_out_metrics
+from probesweep.probes.held_out_metrics import held_out_metrics
+from probesweep.probes.mlp_training import stratified_folds
 from support.cells import make_cell, text_rows
 
 
@@ -94,7 +94,7 @@ def test_bag_of_words():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"labels": [0, 1]}, "one vector, label and group"),
+        ({"labels": [0, 1]}, "a single value for each vector"),
         ({"labels": [0] * 200}, "two classes"),
         ({"vectors": np.full((200, 3), np.nan)}, "NaN"),
         ({"labels": ["low", "high"] * 100, "ordered": True}, "must be numbers"),
@@ -103,7 +103,7 @@ def test_bag_of_words():
         ({"groups": [*range(199), None]}, "Item 199 of `groups` is missing"),
         ({"labels": ["yes", "no", "YES ", "no"] * 50}, "would be two classes"),
         ({"labels": np.linspace(0, 1, 200)}, "looks like ids"),
-        ({"labels": np.zeros((200, 2))}, "one vector, label and group"),
+        ({"labels": np.zeros((200, 2))}, "a single value for each vector"),
         ({"ordered": [1, 2]}, "each label once"),
         ({"ordered": "yes"}, "True, False or a list"),
         ({"ordered": [[0], [1]]}, "each label once"),

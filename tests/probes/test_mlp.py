@@ -5,9 +5,8 @@ import pytest
 import torch
 
 from probesweep import ProbesweepError, score
-from probesweep.probes.mlp import MlpProbe
-from probesweep.probes.mlp.fitting import score_mlp, split_rows
-from probesweep.probes.network import Network, initial_layers
+from probesweep.probes.kinds import MlpProbe
+from probesweep.probes.mlp_training import MlpNetwork, initial_layers, score_mlp, split_rows
 from probesweep.probes.online_code import cut_points
 from probesweep.probes.probe import PAPER_PORTIONS
 from support.cells import make_cell
@@ -28,7 +27,7 @@ from support.oracles import plain_mlp, sequential
 def test_the_kernel_takes_the_steps_of_pytorch(sizes, batch, dropout):
     cell = make_cell(n=90, width=sizes[0], classes=sizes[-1])
     layers = initial_layers(sizes, np.random.default_rng(0))
-    network, model = Network(layers, cell.x, cell.labels, batch), sequential(layers)
+    network, model = MlpNetwork(layers, cell.x, cell.labels, batch), sequential(layers)
     optimiser = torch.optim.Adam(model.parameters(), lr=0.003)
     x, y, everything = torch.tensor(cell.x), torch.tensor(cell.labels), np.arange(90)
     before = network.log_probabilities(everything)
@@ -37,11 +36,11 @@ def test_the_kernel_takes_the_steps_of_pytorch(sizes, batch, dropout):
         network.train_epoch(order, 0.003, dropout, np.random.default_rng(epoch))
         rng = np.random.default_rng(epoch)
         masks = [torch.tensor(rng.random((90, size), np.float32) >= dropout) / (1 - dropout) for size in sizes[:-1]]
-        for places in torch.arange(90).split(batch):
-            rows = torch.tensor(order)[places]
+        for positions in torch.arange(90).split(batch):
+            rows = torch.tensor(order)[positions]
             values = x[rows]
             for index, module in enumerate(model):
-                values = module(values if index % 2 else values * masks[index // 2][places])
+                values = module(values if index % 2 else values * masks[index // 2][positions])
             optimiser.zero_grad()
             torch.nn.functional.cross_entropy(values, y[rows]).backward()
             optimiser.step()

@@ -8,15 +8,15 @@ import pytest
 from sklearn.svm import LinearSVC
 
 import probesweep
-from probesweep.probes.cell import Draw
+from probesweep.probes.cell import RandomStream
+from probesweep.probes.held_out_metrics import held_out_metrics
 from probesweep.probes.kinds import KINDS
-from probesweep.probes.logistic.fitting import LogisticPredictor
-from probesweep.probes.metrics import held_out_metrics
-from probesweep.probes.online_code import Coder, coded_score, cut_points, shuffled_by_group
+from probesweep.probes.logistic_regression import LogisticPredictor
+from probesweep.probes.online_code import OnlineCoder, cut_points, score_from_bits, shuffled_by_group
 from probesweep.probes.probe import PAPER_PORTIONS
-from probesweep.probes.ridge.fitting import RidgePredictor
-from probesweep.probes.user import UserProbe
-from probesweep.probes.user.fitting import ClassifierPredictor
+from probesweep.probes.ridge_regression import RidgePredictor
+from probesweep.probes.user_classifier import ClassifierPredictor
+from probesweep.probes.user_probe import UserProbe
 from support.cells import make_cell
 
 
@@ -31,7 +31,7 @@ def probe(request):
 )
 def test_a_receiver_without_the_later_labels_gets_the_same_probabilities(predictor, classes):
     cell = make_cell(300, classes=classes, group_size=2)
-    order = shuffled_by_group(cell.groups, cell.rng(Draw.ORDER))
+    order = shuffled_by_group(cell.groups, cell.rng(RandomStream.ORDER))
     received = replace(cell, labels=np.zeros(300, int))
     sender, receiver = predictor(cell), predictor(received)
     for start, end in pairwise(cut_points(cell.groups[order], PAPER_PORTIONS)):
@@ -50,7 +50,7 @@ def test_the_fallback_equals_a_plain_mixture_and_is_a_complete_code():
 
     def probability(labels):
         cell = replace(make_cell(5, classes=3), labels=np.array(labels))
-        return 2 ** -Coder(cell, predict, fallback=True)(np.arange(5), [1, 3, 5]).sum()
+        return 2 ** -OnlineCoder(cell, predict, fallback=True)(np.arange(5), [1, 3, 5]).sum()
 
     first = 7 / 8 * 0.9 * 0.04 + 1 / 8 * (0.5 / 2.5) * (1.5 / 3.5)
     second = 7 / 8 * 0.06 * 0.06 + 1 / 8 * (0.5 / 4.5) * (1.5 / 5.5)
@@ -106,6 +106,8 @@ def test_the_blocks_add_up(probe):
 def test_the_uniform_code_does_not_beat_equal_classes_by_rounding(n):
     cell = replace(make_cell(n, classes=3), labels=np.arange(n) % 3)
     for cuts in ([1, n], [2, 7, 20, n]):
-        bits = Coder(cell, lambda _, block: np.full((len(block), 3), -np.log(3)), fallback=False)(np.arange(n), cuts)
+        bits = OnlineCoder(cell, lambda _, block: np.full((len(block), 3), -np.log(3)), fallback=False)(
+            np.arange(n), cuts
+        )
         held_out = held_out_metrics(cell, np.arange(n), cell.labels)
-        assert coded_score(cell, np.arange(n), cuts, bits * (1 - 1e-15), held_out).beat_prior is False
+        assert score_from_bits(cell, np.arange(n), cuts, bits * (1 - 1e-15), held_out).beat_prior is False

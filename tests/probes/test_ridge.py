@@ -6,9 +6,10 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 
+from probesweep.probes import ridge_regression
 from probesweep.probes.cell import chunks
-from probesweep.probes.ridge import RidgeProbe, calibration, fitting
-from probesweep.probes.ridge.fitting import RidgePath, RidgePredictor
+from probesweep.probes.kinds import RidgeProbe
+from probesweep.probes.ridge_regression import RidgePath, RidgePredictor
 from support.cells import make_cell
 
 PROBE = RidgeProbe(name="ridge")
@@ -40,10 +41,9 @@ def test_leaving_groups_out_equals_refitting(width, sizes):
 def test_chunks_change_nothing_and_a_sample_for_calibration_little(monkeypatch):
     cell = make_cell(1200, 12, classes=5, group_size=3)
     whole = PROBE.score(cell).codelength
-    for module in (fitting, calibration):
-        monkeypatch.setattr(module, "chunks", lambda rows, *_: chunks(rows, 1, 97))
+    monkeypatch.setattr(ridge_regression, "chunks", lambda rows, *_: chunks(rows, 1, 97))
     assert PROBE.score(cell).codelength == pytest.approx(whole, rel=1e-7)
-    monkeypatch.setattr(fitting, "CALIBRATION_ENTRIES", 1000)
+    monkeypatch.setattr(ridge_regression, "RIDGE_CALIBRATION_ENTRIES", 1000)
     assert 0 < abs(PROBE.score(cell).codelength / whole - 1) < 0.03
 
 
@@ -60,7 +60,7 @@ def test_a_blocks_probabilities_equal_a_brute_force_search():
 
         def loss(w):
             log_p = log_softmax(w[0] * left_out / spread + w[1] * frequencies, axis=1)
-            return -log_p[sent, labels].sum() + (w - [0, 1]) ** 2 @ calibration.PRIOR_PRECISION / 2
+            return -log_p[sent, labels].sum() + (w - [0, 1]) ** 2 @ ridge_regression.PRIOR_PRECISION / 2
 
         best = minimize(loss, [1, 1], bounds=[(0, None), (None, None)], tol=1e-12)
         prediction = Ridge(penalty).fit(x[sent], targets).predict(x[block]) - targets.mean(axis=0)

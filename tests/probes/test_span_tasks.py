@@ -5,8 +5,8 @@ import pytest
 
 from probesweep import ProbesweepError
 from probesweep.probes.bag_of_words import bag_of_words
-from probesweep.probes.measure import Measure
-from probesweep.probes.source import Source
+from probesweep.probes.layer_inputs import LayerInputs
+from probesweep.probes.setting import ProbeSetting
 from probesweep.tasks.rows import TaskRows
 from support.cells import text_rows
 
@@ -26,7 +26,9 @@ NOISE = RANDOM.normal(size=(600, 24)).astype(np.float32)
 
 
 def compute(probe, rows, layers, layer=0, control="none"):
-    return Measure(probe=probe, seed=0, control=control).compute(Source(rows, layers and layers.__getitem__), layer)
+    return ProbeSetting(probe=probe, seed=0, control=control).compute(
+        LayerInputs(rows, layers and layers.__getitem__), layer
+    )
 
 
 def test_the_papers_probe_keeps_a_sentence_whole():
@@ -47,13 +49,13 @@ def test_a_row_joins_its_picks_and_is_left_out_if_one_is_lost():
     picks = [[row - row % 5, row] for row in range(600)]
     vectors = NOISE.copy()
     vectors[[5, 12]] = np.nan
-    cell = Source(replace(WORDS, picks=picks), lambda _: vectors).cell(0)
+    cell = LayerInputs(replace(WORDS, picks=picks), lambda _: vectors).cell(0)
     kept = [row for row in range(600) if row not in (5, 6, 7, 8, 9, 12)]
     np.testing.assert_array_equal(cell.x, [[*NOISE[row - row % 5], *NOISE[row]] for row in kept])
     assert (cell.labels.tolist(), cell.groups.tolist()) == ([WORDS.labels[r] for r in kept], [r // 5 for r in kept])
     vectors[20:] = np.nan
     with pytest.raises(ProbesweepError, match="Only 18 of the task's 600 rows"):
-        Source(WORDS, lambda _: vectors).cell(0)
+        LayerInputs(WORDS, lambda _: vectors).cell(0)
 
 
 def test_the_bag_of_words_of_a_span_is_the_word_itself():
@@ -77,7 +79,7 @@ def test_the_control_task_is_solved_by_word_identity_and_not_by_the_true_labels(
 
 
 def test_the_control_task_draws_by_the_labels_frequencies():
-    cell = replace(Source(WORDS, lambda _: NOISE).cell(0), labels=(np.arange(600) < 60).astype(int))
+    cell = replace(LayerInputs(WORDS, lambda _: NOISE).cell(0), labels=(np.arange(600) < 60).astype(int))
     assert cell.with_labels_by_type(np.arange(600)).labels.mean() == pytest.approx(0.1, abs=0.04)
 
 

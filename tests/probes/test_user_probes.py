@@ -12,11 +12,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import probesweep
-from probesweep.probes import user
-from probesweep.probes.cell import Draw
+from probesweep.probes import user_probe
+from probesweep.probes.cell import RandomStream
 from probesweep.probes.kinds import ProbeSpec, probe_class, versions
-from probesweep.probes.measure import Measure
 from probesweep.probes.online_code import shuffled_by_group
+from probesweep.probes.setting import ProbeSetting
 from support.cells import make_cell
 
 CELL = make_cell(200, 8, classes=3, signal=2)
@@ -52,15 +52,15 @@ def write_probe(tmp_path, monkeypatch):
     def write(version=1, scale=0.5, **entry):
         (tmp_path / "my_probes.py").write_text(CENTROIDS.format(version=version, scale=scale))
         sys.modules.pop("my_probes", None)
-        user._imported.cache_clear()
+        user_probe._imported.cache_clear()
         return TypeAdapter(ProbeSpec).validate_python({"name": "mine", "kind": "my_probes:Centroids", **entry})
 
     return write
 
 
 def test_a_class_in_the_working_folder_scores_after_a_trip_through_json(write_probe):
-    measure = Measure(probe=write_probe(options={"sharpness": 0.9}), seed=0)
-    again = Measure.model_validate_json(measure.model_dump_json())
+    measure = ProbeSetting(probe=write_probe(options={"sharpness": 0.9}), seed=0)
+    again = ProbeSetting.model_validate_json(measure.model_dump_json())
     assert (again.fingerprint, again.probe.options) == (measure.fingerprint, {"sharpness": 0.9})
     assert again.probe.score(CELL).compression > 2
     assert probe_class("not_installed:Probe").makes_code
@@ -75,7 +75,7 @@ def test_the_version_the_source_and_the_options_are_in_the_fingerprint(write_pro
 
 
 def test_the_last_block_costs_what_the_classifier_says():
-    order = shuffled_by_group(CELL.groups, CELL.rng(Draw.ORDER))
+    order = shuffled_by_group(CELL.groups, CELL.rng(RandomStream.ORDER))
     sent, block = order[:100], order[100:]
     p = LogisticRegression(C=0.5).fit(CELL.x[sent], CELL.labels[sent]).predict_proba(CELL.x[block])
     bits = -np.log2((100 * p[np.arange(100), CELL.labels[block]] + 1 / 3) / 101).sum() - np.log2(7 / 8)

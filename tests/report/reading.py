@@ -2,14 +2,14 @@
 
 from matplotlib.text import Text
 
-from probesweep.report.figures.catalogue import named_sheet
-from probesweep.report.figures.view import View
+from probesweep.report.figures.drawing import draw_chart
+from probesweep.report.figures.plot_data import PlotData
 from probesweep.results.folder import ResultsFolder
-from probesweep.study.figures import FigureOptions
+from probesweep.study.figure_options import FigureOptions
 
 
-def sheet(folder, name, **options):
-    return named_sheet(View(ResultsFolder(folder), FigureOptions(**options)), name)
+def chart(folder, name, **options):
+    return draw_chart(PlotData(ResultsFolder(folder), FigureOptions(**options)), name)
 
 
 def texts(figure):
@@ -21,7 +21,8 @@ def legend(figure):
 
 
 def ticks(axes):
-    return [tick.get_text() for tick in axes.get_xticklabels()]
+    left, right = axes.get_xlim()
+    return [tick.get_text() for tick in axes.get_xticklabels() if left <= tick.get_position()[0] <= right]
 
 
 def lines(axes, **style):

@@ -11,7 +11,7 @@ from probesweep.report.figure_index import write_index
 from probesweep.report.page import write_report
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.folder import ResultsFolder
-from probesweep.study.figures import FigureOptions
+from probesweep.study.figure_options import FigureOptions
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 from support.browser import offline_browser, open_report, programs, wait_for
 

@@ -7,15 +7,14 @@ from probesweep import ProbesweepError
 from probesweep.formats import read_record, write_record
 from probesweep.report.figure_index import read_index
 from probesweep.report.figures import write_figure, write_figures
-from probesweep.report.figures.catalogue import sheets
-from probesweep.report.figures.names import drawable, file_part
-from probesweep.report.figures.style import GROUP_STYLES, REFERENCE_STYLES
-from probesweep.report.figures.view import View
+from probesweep.report.figures.drawing import draw_charts, safe_file_name
+from probesweep.report.figures.plot_data import PlotData
+from probesweep.report.figures.style import GROUP_STYLES, REFERENCE_STYLES, drawable
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.schema import read_table
-from probesweep.study.figures import FigureOptions
-from report.reading import legend, lines, sheet, texts, ticks
+from probesweep.study.figure_options import FigureOptions
+from report.reading import chart, legend, lines, texts, ticks
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -27,8 +26,8 @@ LAYERS = {"layer_profile", "loss_by_size"}
 
 
 def draw(folder, scores, tasks=None, **provenance):
-    view = View(ResultsFolder(write_folder(folder, scores, tasks, **provenance)), QUICK)
-    return {name.split("-")[0]: drawn.figure for name, drawn in sheets(view)}
+    data = PlotData(ResultsFolder(write_folder(folder, scores, tasks, **provenance)), QUICK)
+    return {name.split("-")[0]: drawn.figure for name, drawn in draw_charts(data)}
 
 
 @pytest.mark.parametrize(
@@ -115,11 +114,11 @@ def test_a_ratio_has_no_unit(mixed):
 def test_each_level_of_chance_has_its_own_line_and_the_heat_map_allows_for_it(tmp_path):
     tasks = [Task("even", 0), Task("nearly", 0, labels=(55, 45)), Task("uneven", 0, labels=(900, 100))]
     write_folder(tmp_path, make_scores(tasks=tasks), tasks)
-    (axes,) = sheet(tmp_path, "last_layer-ridge").figure.axes
+    (axes,) = chart(tmp_path, "last_layer-ridge").figure.axes
     chances = lines(axes, linewidth=REFERENCE_STYLES["chance"]["linewidth"])
     assert [line.get_ydata()[0] for line in chances] == pytest.approx([1, 1.0073, 2.1322], abs=1e-4)
     assert [line.get_color() for line in chances] == [line.get_color() for line in lines(axes, zorder=2.5)]
-    even, _, uneven = (axes.images[0].get_array() for axes in sheet(tmp_path, "heat_map-ridge").figure.axes[1:])
+    even, _, uneven = (axes.images[0].get_array() for axes in chart(tmp_path, "heat_map-ridge").figure.axes[1:])
     assert (even == uneven).all()
 
 
@@ -128,7 +127,7 @@ def test_the_profile_of_a_word_task_shows_what_word_identity_gives(tmp_path):
     write_folder(tmp_path, scores.assign(compression_given=2.5))
     record = read_record(tmp_path / "provenance.json")
     write_record(tmp_path / "provenance.json", record | {"tasks": [{"name": "pos", "has_spans": True}]})
-    figure = sheet(tmp_path, "layer_profile-ridge").figure
+    figure = chart(tmp_path, "layer_profile-ridge").figure
     assert {"control task", "the word alone", "layer 0 alone"} <= set(legend(figure))
     control, given = (
         lines(figure.axes[0], color=REFERENCE_STYLES[name]["color"])[0] for name in ("control_task", "given")
@@ -176,8 +175,8 @@ def test_a_character_without_a_glyph_is_spelt_out():
 
 
 def test_file_names_are_safe_and_distinct():
-    names = ["a", "A", "a b", "a-b", "a/b", "../a", "中", "文", "a" * 200, "a" * 199, file_part("A")]
-    parts = [file_part(name) for name in names]
+    names = ["a", "A", "a b", "a-b", "a/b", "../a", "中", "文", "a" * 200, "a" * 199, safe_file_name("A")]
+    parts = [safe_file_name(name) for name in names]
     assert len({part.lower() for part in parts}) == len(names)
     assert all(set(part) <= set("abcdefghijklmnopqrstuvwxyz0123456789-") and len(part) < 60 for part in parts)
 

@@ -8,8 +8,8 @@ from matplotlib.text import Text
 from pypdf import PdfReader
 
 from probesweep import ProbesweepError
-from probesweep.api.figures import draw_figure
-from probesweep.report.figures.names import inches_wide, wrap
+from probesweep.api.results import draw_figure
+from probesweep.report.figures.style import text_width, wrap
 from report.reading import legend, texts, ticks
 from results.synthetic import Task
 from support.analyses import write_demo_like
@@ -69,9 +69,9 @@ def test_words_are_legible_inside_the_figure_and_apart(folder, name, width, monk
 
 def test_a_word_is_broken_only_when_no_line_can_hold_it(folder):
     assert LONG in legend(draw_figure(folder, "last_layer-ridge", width="column"))
-    assert wrap("one subject_verb two", inches_wide("one subject_v", 8), 8) == "one\nsubject_verb\ntwo"
-    assert wrap("subject_verb", inches_wide("subject_ve", 8), 8) == "subject_\nverb"
-    assert wrap("aaaaa", inches_wide("aaa", 8), 8) == "aaa\naa"
+    assert wrap("one subject_verb two", text_width("one subject_v", 8), 8) == "one\nsubject_verb\ntwo"
+    assert wrap("subject_verb", text_width("subject_ve", 8), 8) == "subject_\nverb"
+    assert wrap("aaaaa", text_width("aaa", 8), 8) == "aaa\naa"
 
 
 def test_the_options_are_the_study_s_unless_they_are_given(folder):

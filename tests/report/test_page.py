@@ -1,4 +1,5 @@
 import html
+import json
 import re
 import shutil
 from pathlib import Path
@@ -6,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from probesweep.report.figure_index import write_index
 from probesweep.report.figures import write_figures
 from probesweep.report.page import write_report
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.schema import read_table
-from probesweep.study.figures import FigureOptions
+from probesweep.study.figure_options import FigureOptions
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -79,4 +81,53 @@ def test_released_results_still_draw(tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert 'alt="Profile over layers' in page
     assert "What each model shows at its final checkpoint" in page
-    assert '"spread":"95% interval"' not in page
+    assert '"error_label":"95% interval"' not in page
+
+
+def main_findings(folder):
+    write_derived_tables(folder, QUICK)
+    write_index(folder / "figures", [])
+    write_report(folder, QUICK)
+    return (folder / "findings.txt").read_text(encoding="utf-8").splitlines()
+
+
+def test_the_main_findings_are_the_report_s_sentences_with_what_was_found_first(tmp_path):
+    tasks = [Task("never", 0), Task("accord_é")]
+    lines = main_findings(
+        write_folder(tmp_path, make_scores([Model(steps=[0, 10, 20, 40], layers=[2])], tasks, noise=0))
+    )
+    openings = [
+        "In small, by probe ridge, layer 2 learns accord_é by step ",
+        "small on accord_é: the vectors hold it.",
+        "In small, by probe ridge, no layer rises clearly and significantly on never.",
+        "small on never: not found by these probes",
+    ]
+    assert [line[: len(opening)] for line, opening in zip(lines, openings, strict=True)] == openings
+    page = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert all(f"<li>{line}" in page for line in lines)
+
+
+def test_a_main_finding_is_one_line_that_carries_its_own_cautions(tmp_path):
+    tasks = [Task("lexical", 6, bag_of_words=9), Task("two\nlines")]
+    scores = make_scores(FINAL, tasks, controls=["bag_of_words"])
+    lexical, other = main_findings(write_folder(tmp_path, scores, partial=True))
+    assert lexical.endswith("Caution: partial results; solved by word identity.")
+    assert other.startswith("small on two lines: ")
+    assert other.endswith("Caution: partial results.")
+
+
+def test_the_main_findings_name_every_task_before_they_repeat_one(tmp_path):
+    models = [Model(name, steps=[0, 10, 20, 40], layers=[2]) for name in ("one", "two")]
+    scores = make_scores(models, [Task("a"), Task("b")], {"ridge": "ridge", "again": "ridge"}, noise=0)
+    lines = main_findings(write_folder(tmp_path, scores))
+    assert [re.search(r"learns (\w+)", line)[1] for line in lines[:2]] == ["a", "b"]
+    assert [line.split(":")[0] for line in lines[2:4]] == ["one on a", "one on b"]
+    assert "probe again" not in lines[2]
+
+
+def test_kappa_s_chance_level_is_zero(tmp_path):
+    tasks = [Task(labels=(100, 200, 300))]
+    page = report(write_folder(tmp_path, make_scores(FINAL, tasks), tasks))
+    grids = json.loads(re.search(r'id="explorer-data">(.*?)</script>', page)[1])["grids"]
+    chances = {grid["metric"]: grid["chance"] for grid in grids}
+    assert (chances["qwk"], chances["accuracy"], chances["f1_macro"]) == (0, 0.5, 0.333)

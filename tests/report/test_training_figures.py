@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 
-from probesweep.results.acquisition import acquisition_order
 from probesweep.results.folder import ResultsFolder
-from report.reading import band, legend, lines, sheet, texts
+from probesweep.results.onsets import acquisition_order, pooled_onsets
+from report.reading import band, chart, legend, lines, texts
 from results.synthetic import Model, Task, make_scores, write_folder
 from support.analyses import DEMO_STEPS, write_analyses, write_demo_like
 
@@ -28,29 +28,29 @@ def three_runs(tmp_path_factory):
 
 
 def test_chosen_layers_are_drawn_and_saved_with_their_intervals(one_run):
-    drawn = sheet(one_run.path, "layers-ridge", layers=[3, 5, 40], x="steps")
+    drawn = chart(one_run.path, "layers-ridge", layers=[3, 5, 40], x="steps")
     cells = one_run.scores.query("model == 'run-0' and task == 'slow' and layer == 5 and control == 'none'")
     expected = cells[["step", "compression", "mean_low", "mean_high"]].to_numpy(dtype=float)
     axes = drawn.figure.axes[0]
     assert legend(drawn.figure)[:3] == ["layer 3", "layer 5", "95% interval"]
     assert lines(axes, **CURVE)[1].get_xydata() == pytest.approx(expected[:, :2])
     assert band(axes, 1, 1100) == pytest.approx(expected[-1, 2:])
-    saved = drawn.data().query("task == 'slow' and layer == 5")
+    saved = drawn.table().query("task == 'slow' and layer == 5")
     assert saved[["step", "value", "interval_low", "interval_high"]].to_numpy(dtype=float) == pytest.approx(expected)
     assert "have no results: 40." in drawn.caption
 
 
 def test_a_model_with_one_checkpoint_is_a_level_and_gets_no_panel_over_training(one_run):
-    drawn = sheet(one_run.path, "models-ridge")
+    drawn = chart(one_run.path, "models-ridge")
     best = one_run.scores.query("model == 'lone' and task == 'slow' and control == 'none'").nlargest(1, "compression")
     (level,) = lines(drawn.figure.axes[0], **LEVEL)
     assert list(level.get_ydata()) == [best["compression"].item()] * 2
-    assert drawn.data().query("model == 'lone' and task == 'slow'")["layer"].item() == best["layer"].item()
-    assert set(sheet(one_run.path, "last_layer-ridge").data()["model"]) == {"run-0"}
+    assert drawn.table().query("model == 'lone' and task == 'slow'")["layer"].item() == best["layer"].item()
+    assert set(chart(one_run.path, "last_layer-ridge").table()["model"]) == {"run-0"}
 
 
 def test_pair_accuracy_stands_above_the_probe_on_one_axis(one_run):
-    above, below = sheet(one_run.path, "pair_accuracy-ridge").figure.axes[:2]
+    above, below = chart(one_run.path, "pair_accuracy-ridge").figure.axes[:2]
     pairs = one_run.pair_accuracy.query("model == 'run-0' and task == 'slow'")
     (line,) = lines(above, **CURVE)
     assert line.get_xydata() == pytest.approx(pairs[["tokens", "accuracy"]].to_numpy(dtype=float))
@@ -63,7 +63,7 @@ def test_pair_accuracy_stands_above_the_probe_on_one_axis(one_run):
 def test_without_training_pair_accuracy_has_a_row_per_task_and_a_dot_per_scoring(tmp_path):
     scores = make_scores([Model(steps=[None])], [Task("a"), Task("b")])
     write_analyses(write_folder(tmp_path, scores), scores, ["pll", "pll_word_l2r"])
-    left, right = sheet(tmp_path, "pair_accuracy-ridge").figure.axes
+    left, right = chart(tmp_path, "pair_accuracy-ridge").figure.axes
     assert [line.get_xdata()[0] for line in lines(left, zorder=4)] == pytest.approx([0.95, 0.9])
     assert list(lines(right, zorder=4)[0].get_xdata()) == list(scores.groupby("task")["compression"].max())
 
@@ -79,7 +79,7 @@ def test_without_training_pair_accuracy_has_a_row_per_task_and_a_dot_per_scoring
     ],
 )
 def test_a_family_is_one_curve_in_a_band_over_its_runs(three_runs, name, table, column, panel):
-    drawn = sheet(three_runs.path, name, layers=[6], x="steps")
+    drawn = chart(three_runs.path, name, layers=[6], x="steps")
     rows = getattr(three_runs, table).query("family == 'small' and task == 'slow'")
     for key, value in {"layer": 6, "control": "none"}.items():
         rows = rows[rows[key] == value] if key in rows else rows
@@ -94,11 +94,11 @@ def test_the_band_of_a_family_leaves_out_the_seeds_of_the_probe_and_steps_that_a
     runs = [Model("a", steps=[0, 5, 10, 100], family="f"), Model("b", family="f", pace=3)]
     scores = make_scores(runs, seeds=(0, 1, 2), noise=0.2)
     scores.loc[scores["model"] == "b", "checkpoint"] += "-of-b"
-    data = sheet(write_folder(tmp_path, scores), "layers-ridge", layers=[2], x="steps").data().dropna(subset="step")
+    data = chart(write_folder(tmp_path, scores), "layers-ridge", layers=[2], x="steps").table().dropna(subset="step")
     means = scores.query("layer == 2 and step == 100").groupby("model")["compression"].mean()
     assert list(data["step"]) == [0, 10, 100]
     assert list(data.iloc[-1][["value", "run_low", "run_high"]]) == pytest.approx([means.mean(), *sorted(means)])
-    assert len(sheet(tmp_path, "loss_by_size-ridge").data().query("layer_group == 'last'")) == 10
+    assert len(chart(tmp_path, "loss_by_size-ridge").table().query("layer_group == 'last'")) == 10
 
 
 @pytest.mark.parametrize(
@@ -111,16 +111,16 @@ def test_the_band_of_a_family_leaves_out_the_seeds_of_the_probe_and_steps_that_a
 )
 def test_only_replicates_are_pooled(tmp_path, other, shown):
     write_folder(tmp_path, make_scores([Model("a", family="f"), other, Model("f")]))
-    assert set(sheet(tmp_path, "models-ridge").data()["model"].dropna()) == shown
+    assert set(chart(tmp_path, "models-ridge").table()["model"].dropna()) == shown
 
 
 @pytest.mark.parametrize(("runs", "x", "unit"), [("one_run", "tokens", "tokens"), ("three_runs", "steps", "step")])
 def test_tasks_stand_in_the_order_in_which_they_are_learnt(request, runs, x, unit):
     results = request.getfixturevalue(runs)
-    figure = sheet(results.path, "acquisition-ridge", x=x).figure
+    figure = chart(results.path, "acquisition-ridge", x=x).figure
     (axes,) = figure.axes
     assert [label.get_text().split()[0] for label in axes.get_yticklabels()] == ["quick", "slow", "never"]
-    order = acquisition_order(results)
+    order = acquisition_order(pooled_onsets(results))
     assert list(lines(axes, zorder=4)[0].get_xdata()) == list(order[f"onset_{unit}"])
     ends = pd.Series(lines(axes, marker="|")[0].get_xdata()).dropna()
     assert list(ends) == list(order[[f"onset_{unit}_low", f"onset_{unit}_high"]].to_numpy().ravel())
@@ -128,6 +128,6 @@ def test_tasks_stand_in_the_order_in_which_they_are_learnt(request, runs, x, uni
 
 
 def test_the_geometry_of_every_final_checkpoint_is_drawn_over_layers(one_run):
-    axes = sheet(one_run.path, "geometry_profile").figure.axes[0]
+    axes = chart(one_run.path, "geometry_profile").figure.axes[0]
     finals = one_run.geometry.query(f"task == 'slow' and checkpoint in ['main', 'step{DEMO_STEPS[-1]}']")
     assert [value for line in axes.lines for value in line.get_ydata()] == list(finals["offset"])

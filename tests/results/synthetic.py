@@ -11,17 +11,19 @@ import pyarrow as pa
 
 from probesweep.formats import write_record
 from probesweep.layers import layer_group
-from probesweep.probes.deviations import BUCKETS, REPEATS
-from probesweep.results import samples, schema
+from probesweep.probes.variance import BUCKETS, REPEATS
+from probesweep.results import replicates, schema
 from probesweep.results.folder import LATER_COLUMNS
-from probesweep.results.intervals import with_intervals_across_seeds
+from probesweep.results.replicates import with_intervals_across_seeds
 
 PYTHIA_STEPS = [0, *(2**power for power in range(10)), *range(1000, 143001, 1000)]
 ALL_CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")
 KEYS = [name for name, _ in schema.CELL_KEYS]
 LATER = [("family", schema.TEXT), *((name, schema.REAL) for name in LATER_COLUMNS[1:])]
-SCORES = pa.schema([*schema.SCORES, *(field for field in LATER if field[0] not in schema.SCORES.names)])
-DEVIATIONS = pa.schema([*schema.CELL_KEYS, *((name, pa.list_(pa.float32())) for name in samples.DEVIATIONS)])
+SCORES = pa.schema(
+    [*schema.SCHEMAS["scores"], *(field for field in LATER if field[0] not in schema.SCHEMAS["scores"].names)]
+)
+DEVIATIONS = pa.schema([*schema.CELL_KEYS, *((name, pa.list_(pa.float32())) for name in replicates.DEVIATIONS)])
 TRAIN_ROWS = [0, 4, 8, 16, 32, 64, 128, 250, 500, 1000, 2000, 4000]
 
 
@@ -117,15 +119,15 @@ def make_blocks(scores: pd.DataFrame) -> pd.DataFrame:
     blocks = scores[scores["probe_kind"] != "cv"].merge(cuts.reset_index(names="block"), how="cross")
     learnt = blocks["train_rows"] / (blocks["train_rows"] + 60)
     bits = blocks["rows"] * np.log2(blocks["n_classes"]) * (1 - learnt + learnt / blocks["compression"])
-    return blocks.assign(bits=bits)[schema.BLOCKS.names]
+    return blocks.assign(bits=bits)[schema.SCHEMAS["blocks"].names]
 
 
 def make_folds(scores: pd.DataFrame) -> pd.DataFrame:
     """Three folds at the cell's mean and 0.01 x (seed + 1) either side, which is their standard deviation."""
     folds = scores[scores["probe_kind"] == "cv"].merge(pd.DataFrame({"fold": range(3)}), how="cross")
-    for metric, _ in schema.HELD_OUT:
+    for metric in ("accuracy", "f1_macro", "f1_weighted", "qwk"):
         folds[metric] += 0.01 * (folds["seed"] + 1) * (folds["fold"] - 1)
-    return folds.assign(rows=1333)[schema.FOLDS.names]
+    return folds.assign(rows=1333)[schema.SCHEMAS["folds"].names]
 
 
 def make_deviations(scores: pd.DataFrame, error: float) -> pd.DataFrame:
@@ -168,10 +170,10 @@ def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, error=0.02, spa
     for name, table, columns in [
         ("scores", _with_intervals(scores, deviations, error), SCORES),
         ("deviations", deviations, DEVIATIONS),
-        ("blocks", make_blocks(scores), schema.BLOCKS),
-        ("folds", make_folds(scores), schema.FOLDS),
-        ("labels", pd.DataFrame(labels, columns=schema.LABELS.names), schema.LABELS),
-        ("models", pd.DataFrame(models, columns=schema.MODELS.names), schema.MODELS),
+        ("blocks", make_blocks(scores), schema.SCHEMAS["blocks"]),
+        ("folds", make_folds(scores), schema.SCHEMAS["folds"]),
+        ("labels", pd.DataFrame(labels, columns=schema.SCHEMAS["labels"].names), schema.SCHEMAS["labels"]),
+        ("models", pd.DataFrame(models, columns=schema.SCHEMAS["models"].names), schema.SCHEMAS["models"]),
     ]:
         schema.write_table(folder / f"{name}.parquet", table, columns)
     record = {

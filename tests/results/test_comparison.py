@@ -6,9 +6,9 @@ from markdown_it import MarkdownIt
 
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.file_names import COMPARISON_FILES
-from probesweep.results.markup import TextTable, to_latex, to_markdown
 from probesweep.results.schema import read_table
-from probesweep.study.figures import FigureOptions
+from probesweep.results.text_tables import TextTable, to_latex, to_markdown
+from probesweep.study.figure_options import FigureOptions
 from results.synthetic import Model, Task, make_scores, write_folder
 
 HEADS = {"cv-simple": "cv", "cv-layers": "cv"}

@@ -4,28 +4,14 @@ import pytest
 
 from probesweep.assets import ROOT
 from probesweep.results import schema
-from probesweep.results.comparison import COMPARISON_SCHEMA
 from probesweep.results.file_names import TABLES as WRITTEN
-from probesweep.results.held_out_loss import HELD_OUT_LOSS
-from probesweep.results.layer_groups import LAYER_GROUPS_SCHEMA
-from probesweep.results.onset_columns import FAMILY_ONSETS, ONSETS
-from probesweep.results.summary import SUMMARY_SCHEMA
+from probesweep.results.onsets import FAMILY_ONSETS, ONSETS
+from probesweep.results.summary import COMPARISON_SCHEMA, LAYER_GROUPS_SCHEMA, SUMMARY_SCHEMA
 
-TABLES = {
-    "scores": schema.SCORES,
-    "blocks": schema.BLOCKS,
-    "folds": schema.FOLDS,
-    "labels": schema.LABELS,
-    "models": schema.MODELS,
+TABLES = schema.SCHEMAS | {
     "layer_groups": LAYER_GROUPS_SCHEMA,
     "summary": SUMMARY_SCHEMA,
     "comparison": COMPARISON_SCHEMA,
-    "deviations": schema.DEVIATIONS,
-    "pair_accuracy": schema.PAIR_ACCURACY,
-    "pair_scores": schema.PAIR_SCORES,
-    "geometry": schema.GEOMETRY,
-    "drift": schema.DRIFT,
-    "held_out_loss": HELD_OUT_LOSS,
     "onsets": ONSETS,
     "family_onsets": FAMILY_ONSETS,
 }

@@ -5,7 +5,7 @@ import pytest
 from probesweep import compare_cells, score
 from probesweep.errors import ProbesweepError
 from probesweep.probes.cell import Cell
-from probesweep.probes.deviations import BUCKETS, REPEATS, deviations
+from probesweep.probes.variance import BUCKETS, REPEATS, deviations
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 from support.simulated import Population, coverage
 
@@ -106,7 +106,7 @@ def test_stored_cells_are_compared_by_their_keys(results, second, query):
     ("first", "second", "message"),
     [
         (CELL, CELL | {"task": "other"}, "rows of one task"),
-        (CELL, CELL | {"layer": 9}, "has layer 9. They have: 0, 1, 2, 3, 4"),
+        (CELL, CELL | {"layer": 9}, "has layer 9. Choose from: 0, 1, 2, 3, 4"),
         (CELL, CELL | {"layers": 1}, "Did you mean 'layer'"),
         (CELL, CELL | {"layer": [1, 2]}, "takes one value"),
         (CELL, {"layer": 1}, "Choose a `model` from: small, large"),

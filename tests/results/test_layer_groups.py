@@ -8,7 +8,7 @@ import pytest
 from probesweep.errors import ProbesweepError
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.schema import read_table
-from probesweep.study.figures import FigureOptions
+from probesweep.study.figure_options import FigureOptions
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 
 KEYS = "study model checkpoint step tokens n_layers layer_group pooling dtype task probe probe_kind control"

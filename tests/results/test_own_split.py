@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from probesweep.commands.results import tables
+from probesweep.jobs.write_results import tables
 from probesweep.results.metrics import blind_weighted_f1
 from support import tiny
 from support.project import task

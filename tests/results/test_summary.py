@@ -7,7 +7,7 @@ import pytest
 
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.metrics import blind_weighted_f1
-from probesweep.study.figures import FigureOptions
+from probesweep.study.figure_options import FigureOptions
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 
 ONSET = [f"{unit}_to_{percent}" for unit in ("checkpoint", "step", "tokens") for percent in (50, 90)]

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from probesweep import read_scores
-from probesweep.report import verdicts
+from probesweep.report import conclusions
 from probesweep.report.findings import findings
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.schema import write_table
-from probesweep.study.figures import FigureOptions
+from probesweep.study.figure_options import FigureOptions
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -43,11 +43,13 @@ def said(folder, scores, **options):
 
 
 def text(found, topic):
-    return " ".join(statement.text for statement in found.statements if statement.topic.startswith(topic))
+    return " ".join(statement.full_text for statement in found.statements if statement.topic.startswith(topic))
 
 
 def column(found, heading):
-    return [table.rows[0][table.header.index(heading)] if heading in table.header else "" for table in found.tables]
+    return [
+        table.rows[0][table.header.index(heading)] if heading in table.header else "" for table in found.best_groups
+    ]
 
 
 def at_chance(scores, query):
@@ -90,7 +92,7 @@ def test_layers_that_did_not_beat_the_frequencies_are_named(tmp_path):
         ("ridge", "shuffled_labels", {"compression": 1.2}, "may be leaking"),
         ("cv", "shuffled_labels", {"accuracy": 0.6}, "may be leaking"),
         ("mlp", "shuffled_labels", {"compression": 0.7}, "well below chance"),
-        ("ridge", "untrained", {"compression": 7.0}, "untrained weights near or pass"),
+        ("ridge", "untrained", {"compression": 7.0}, "untrained weights score close to or above"),
         ("mlp", "none", {"compression": 1.94, "accuracy": 0.5}, "up to 1.94 but accuracy at most 0.50"),
         ("mlp", "none", {"compression": 1.01, "accuracy": 1.0}, "up to 1.00 but compression at most 1.01"),
     ],
@@ -119,37 +121,37 @@ def test_word_identity_is_flagged_for_every_model_of_a_real_run(tmp_path):
 @pytest.mark.parametrize(
     ("pairs", "flag", "words"),
     [
-        (0.75, verdicts.SHOWN_NOT_FOUND, "prefers the good sentence in 75% [72%, 78%] of pairs."),
-        (0.51, verdicts.NOT_SHOWN, "not clearly above chance"),
-        (None, verdicts.NOT_FOUND, "does not show that the model lacks it"),
+        (0.75, conclusions.SHOWN_NOT_FOUND, "prefers the good sentence in 75% [72%, 78%] of pairs."),
+        (0.51, conclusions.NOT_SHOWN, "not clearly above chance"),
+        (None, conclusions.NOT_FOUND, "does not show that the model lacks it"),
     ],
 )
 def test_a_probe_at_chance_is_read_beside_pair_accuracy(tmp_path, pairs, flag, words):
     found = report(tmp_path, make_scores(FINAL, [Task(gain=0.01)]), pairs)
     assert column(found, "Caution") == [flag]
     for expected in (f"small on agreement: {flag}", words, "Only linear probes were tried"):
-        assert expected in text(found, verdicts.TOPIC)
+        assert expected in text(found, conclusions.FINAL_TOPIC)
 
 
 def test_a_score_within_its_noise_is_no_find(tmp_path):
     scores = make_scores(FINAL, [Task(gain=0.2)])
     assert column(report(tmp_path, scores, error=0.02), "Caution") == [""]
-    assert column(report(tmp_path, scores, error=0.15), "Caution") == [verdicts.NOT_FOUND]
+    assert column(report(tmp_path, scores, error=0.15), "Caution") == [conclusions.NOT_FOUND]
 
 
 @pytest.mark.parametrize(
     ("blind", "depth", "flags"),
     [
-        ("ridge", 2, [verdicts.ONLY_NONLINEAR, ""]),
-        ("ridge", 0, [verdicts.MISSED, ""]),
-        ("paper", 2, ["", verdicts.MISSED]),
+        ("ridge", 2, [conclusions.ONLY_NONLINEAR, ""]),
+        ("ridge", 0, [conclusions.MISSED, ""]),
+        ("paper", 2, ["", conclusions.MISSED]),
     ],
 )
 def test_one_probe_at_chance_is_read_beside_the_others(tmp_path, blind, depth, flags):
     scores = at_chance(make_scores(FINAL, probes=BOTH), f"probe == '{blind}'")
     found = report(tmp_path, scores, study={"probes": [{"name": "paper", "depth": depth}]})
     assert column(found, "Caution") == flags
-    assert f"Probe {blind} does not find it" in text(found, verdicts.TOPIC)
+    assert f"Probe {blind} does not find it" in text(found, conclusions.FINAL_TOPIC)
 
 
 @pytest.mark.parametrize(
@@ -157,23 +159,23 @@ def test_one_probe_at_chance_is_read_beside_the_others(tmp_path, blind, depth, f
     [
         (BOTH, [1, 2, 3, 4, 20], "paper failed on off-centre vectors at layer 4 (the mean is up to 20.0 times", True),
         ({"centred": "mlp", "paper": "mlp"}, None, "at layer 4: the task is found there by centred", True),
-        (BOTH, [1, 2, 3, 4, 3], "paper misses at layer 4 what is found there by ridge", False),
+        (BOTH, [1, 2, 3, 4, 3], "paper misses the task at layer 4, where it is found by ridge", False),
         ({"paper": "mlp"}, [1, 2, 3, 4, 20], "paper may have failed on off-centre vectors at layer 4", False),
     ],
 )
 def test_off_centre_vectors_are_blamed_only_with_evidence(tmp_path, probes, offsets, words, sure):
     scores = at_chance(make_scores(FINAL, probes=probes), "probe == 'paper' and layer == 4")
     found = report(tmp_path, scores, offsets=offsets, study={"probes": [{"name": "centred", "center": True}]})
-    assert words in text(found, verdicts.TOPIC)
-    assert column(found, "Caution")[-1] == (verdicts.OFF_CENTRE if sure else "")
+    assert words in text(found, conclusions.FINAL_TOPIC)
+    assert column(found, "Caution")[-1] == (conclusions.OFF_CENTRE if sure else "")
 
 
 def test_the_best_layer_is_named_even_if_its_group_has_the_lower_median(tmp_path):
     scores = make_scores([Model(n_layers=6, steps=[None])]).assign(compression=[1, 3, 3, 2, 1.2, 4, 3.95])
     found = report(tmp_path, scores)
     assert column(found, "Group's best layer") == ["5 (4.00)"]
-    assert "best at layer 5: compression 4.00 [3." in text(found, verdicts.TOPIC)
-    assert "Not significantly lower: layer 6." in text(found, verdicts.TOPIC)
+    assert "most decodable at layer 5 (probe ridge): compression 4.00 [3." in text(found, conclusions.FINAL_TOPIC)
+    assert "not significantly lower at layer 6." in text(found, conclusions.FINAL_TOPIC)
 
 
 def test_a_family_gets_the_sentence_and_an_order(tmp_path):
@@ -198,7 +200,7 @@ def test_an_order_within_the_intervals_is_not_claimed(tmp_path):
     [
         ([0.5, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 0.9], 6, "pair accuracy comes first on agreement"),
         ([0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.9], 6, "compression comes first on agreement"),
-        ([0.5, 0.5, 0.5, 0.5, 0.9, 0.9, 0.9, 0.9], 6, "neither surely comes first"),
+        ([0.5, 0.5, 0.5, 0.5, 0.9, 0.9, 0.9, 0.9], 6, "neither clearly comes first"),
         ([0.5, 0.5, 0.5, 0.5, 0.9, 0.9, 0.9, 0.9], 0, "no layer's compression rises"),
         ([0.5, 0.52, 0.48, 0.5, 0.56, 0.5, 0.5, 0.5], 6, "pair accuracy does not rise"),
     ],
@@ -216,6 +218,6 @@ def test_what_lies_beyond_the_word_is_counted_in_bits_and_selectivity(tmp_path):
     scores.loc[scores["control"] == "bag_of_words", "compression"] = 2
     words = text(report(tmp_path, scores, spans=True), "Beyond")
     assert "Layer 2 saves 0.250 [0.2" in words
-    assert "beyond the word alone, which needs 0.500; that is significant" in words
+    assert "over the word alone, which needs 0.500; the gain is significant" in words
     assert "Layer 2 saves 0.150 [0.1" in words
     assert "Selectivity is highest at layer 2, 0.30" in words

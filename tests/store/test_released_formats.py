@@ -6,22 +6,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from probesweep import ProbesweepError, read_scores
 from probesweep.cli import main
 from probesweep.formats import read_record
-from probesweep.planning.pins import Pins
 from probesweep.probes.kinds import versions
-from probesweep.store import gathered
+from probesweep.products.model_product import read_with_digest
+from probesweep.resolve.pins import Pins
+from probesweep.resolve.study_file import load_study
 from probesweep.store.cells import read_cells
 from probesweep.store.embeddings import Embeddings
-from probesweep.store.likelihoods import read_likelihoods
 from probesweep.store.locks import read_lock
-from probesweep.store.study import load_study
-from probesweep.store.tasks import read_rows
+from probesweep.store.task_rows import read_rows
 from support.project import Project, assert_same_scores
 
 STORED = sorted(Path(__file__).parents[1].glob("stored/format-*"))
@@ -40,7 +38,7 @@ def test_every_file_opens(released):
     assert [len(read_cells(path)[0]) for path in store.glob("cells/*/*")] in ([2] * 3, [2] * 5)
     assert len(released.scores()) == 6
     for path in store.glob("likelihoods/*/*"):
-        assert len(read_likelihoods(path).scores["causal"]) == 60
+        assert len(read_with_digest(path, "likelihoods")["scores"]["causal"]) == 60
     assert [len(read_rows(path).texts) for path in store.glob("tasks/*")] == [60]
     (lock,) = map(read_lock, store.glob("locks/*"))
     assert Pins.read(released.results, released.folder / "elsewhere").commits == {("lab/tiny", "step7"): lock.commit}
@@ -63,13 +61,14 @@ def test_stored_work_is_found_again(released):
         assert_same_scores(*same)
 
 
-def test_a_cell_without_a_newer_column_is_read_with_a_null_there(released, monkeypatch):
-    monkeypatch.setattr(gathered, "SCHEMA", gathered.SCHEMA.append(pa.field("newer", pa.float64())))
+def test_cells_without_the_newer_columns_reach_the_tables_with_nulls_there(released):
+    resolved = released.resolved()
+    product = next(product for product in resolved.requested if product.name == "scores").with_layers([1, 3])
     path = next(path for path in released.store.glob("cells/*/*") if "accuracy" in pq.read_schema(path).names)
-    task, measure = path.name.split(".")[:2]
-    scores = gathered.Scores(released.resolved().store, [])
-    rows = scores.find(path.parent.name, task, measure, [1, 3])
-    assert scores.take(list(rows.values()))["accuracy"].to_pylist() == read_cells(path)[0]["accuracy"].to_pylist()
+    stored = read_cells(path)[0]
+    scores = product.make_tables([product.read([path], resolved.store)], "study", resolved.store)["scores"]
+    assert scores["accuracy"].to_pylist() == stored["accuracy"].to_pylist()
+    assert scores["bits_saved"].null_count == 2
 
 
 def test_no_flipped_bit_of_a_cell_file_is_read_as_other_data_or_deletes_it(released):

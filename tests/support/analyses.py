@@ -4,7 +4,7 @@ import pandas as pd
 
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.schema import read_table, write_table
-from probesweep.study.figures import FigureOptions
+from probesweep.study.figure_options import FigureOptions
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder, write_paper_size
 
 POINT = ["study", "model", "family", "checkpoint", "step", "tokens", "task"]

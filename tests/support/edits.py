@@ -1,7 +1,6 @@
 """Edits to a finished study, each with the work that it may cause."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -62,24 +61,13 @@ def move_and_forget(project):
 
 
 def upgrade_raising(**versions):
-    """Runs a copy of the package in which the version, and those of some stages, are higher."""
+    """As if the package had been upgraded to one in which these kinds of probe have higher versions."""
 
     def apply(project):
-        from probesweep import assets
-
-        copy = project.folder / "upgraded"
-        for part in ("workflow", "resources"):
-            shutil.copytree(assets.ROOT / part, copy / part)
-        package = copy / "workflow/probesweep"
-        for kind, version in versions.items():
-            if (module := package / "probes" / kind / "__init__.py").exists():
-                module.write_text(re.sub(r"version = \d+", f"version = {version}", module.read_text()))
-            else:
-                with (package / "fingerprint.py").open("a") as stream:
-                    stream.write(f"STAGE_VERSIONS[{kind!r}] = {version}\n")
-        with (package / "version.py").open("a") as stream:
-            stream.write("__version__ += '.1'\n")
-        project.environment["PYTHONPATH"] = str(package.parent)
+        lines = ["import probesweep.version", "probesweep.version.__version__ += '.1'"]
+        lines.append("from probesweep.probes.kinds import KINDS")
+        lines += [f"KINDS[{kind!r}].version = {version}" for kind, version in versions.items()]
+        project.inject("\n".join(lines))
 
     return apply
 

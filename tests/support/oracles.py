@@ -1,4 +1,4 @@
-"""Plain versions of the numerical code. They share its random draws and nothing else."""
+"""Plain versions of the numerical code. They share only its random numbers."""
 
 import copy
 import math
@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from probesweep.probes.cell import Draw
-from probesweep.probes.network import initial_layers
+from probesweep.probes.cell import RandomStream
+from probesweep.probes.mlp_training import initial_layers
 
 
 def sequential(layers):
@@ -27,15 +27,15 @@ def plain_mlp(cell, probe):
     if probe.standardize:
         x = (x - x.mean(0)) / x.std(0, correction=0)
     n, width = x.shape
-    order = np.argsort(cell.rng(Draw.ORDER).permutation(n))
+    order = np.argsort(cell.rng(RandomStream.ORDER).permutation(n))
     train, dev, test = order[: n * 8 // 10], order[n * 8 // 10 : n * 9 // 10], order[n * 9 // 10 :]
     sizes = [width, *[probe.width or width // 4] * probe.depth, cell.n_classes]
-    initial = initial_layers(sizes, cell.rng(Draw.WEIGHTS))
+    initial = initial_layers(sizes, cell.rng(RandomStream.WEIGHTS))
 
     def fit(rows):
         model = sequential(initial)
         optimiser = torch.optim.Adam(model.parameters(), lr=probe.learning_rate)
-        rng = cell.rng(Draw.TRAINING, len(rows))
+        rng = cell.rng(RandomStream.TRAINING, len(rows))
         best, best_loss, waited = None, math.inf, 0
         for _ in range(probe.epochs):
             for batch in torch.tensor(rng.permutation(rows)).split(probe.batch):

@@ -1,7 +1,6 @@
 """A user's working folder, driven through the real commands."""
 
 import contextlib
-import importlib
 import os
 import re
 import subprocess
@@ -15,11 +14,13 @@ import pandas as pd
 import yaml
 
 from probesweep import ProbesweepError, read_scores, scaffold
-from probesweep.commands.job import Outcome
-from probesweep.planning.launch import Launch
-from probesweep.planning.plan import Plan
-from probesweep.planning.resolve import resolve_file
+from probesweep.formats import read_record
+from probesweep.jobs.commands import run_job
+from probesweep.resolve.resolver import resolve_file
 from probesweep.results.collect import collect
+from probesweep.schedule.launch import Launch
+from probesweep.schedule.plan import Plan
+from probesweep.store.job_files import failure_notes
 from support import tiny
 
 BIN = Path(sys.executable).parent
@@ -97,6 +98,7 @@ class Project:
         self.folder, self.study, self.executor = folder, study or base_study(), executor
         self.environment = {}
         self.comment = ""
+        self.verbose = True  # `Run.jobs` and `Run.work` read what this adds
 
     @classmethod
     def create(cls, folder):
@@ -146,7 +148,8 @@ class Project:
     def start_snakemake(self, *arguments, **options):
         """Without arguments it stops at the tables, since figures take most of a small study's time."""
         arguments = arguments or ("tables",)
-        return self.start("snakemake", *arguments, "--configfile", "study.yaml", *self.executor, **options)
+        flags = ["--configfile", "study.yaml", *self.executor, *(["--printshellcmds"] if self.verbose else [])]
+        return self.start("snakemake", *arguments, *flags, **options)
 
     @staticmethod
     def finish(process, ok=True, seconds=600):
@@ -181,9 +184,9 @@ class Project:
         with contextlib.chdir(self.folder):
             return resolve_file(self.save(), {"store": str(self.store)} | overrides)
 
-    def plan(self, **overrides):
+    def plan(self, forced=(), **overrides):
         with contextlib.chdir(self.folder):
-            return Plan(self.resolved(**overrides))
+            return Plan(self.resolved(**overrides), forced_rules=forced)
 
     def to_do(self, rule, **overrides):
         return [job.name for job in self.plan(**overrides).jobs if job.rule == rule]
@@ -194,15 +197,14 @@ class Project:
 
     def run_plan(self, plan, threads=1):
         with contextlib.chdir(self.folder):
-            Launch(plan).write_jobs()
+            Launch(plan).write_job_files()
             for job in plan.jobs:
-                inputs = [Path(path) for name in ("weights", "vectors") for path in job.inputs.get(name, ())]
-                command, outcome = importlib.import_module(f"probesweep.commands.{job.rule}"), Outcome(inputs)
-                output = Path(plan.graph.output(job))
+                job_file = Path(plan.graph.job_file(job))
                 try:
-                    command.run(plan.store.runs / job.spec, output, outcome, inputs=inputs, threads=threads)
+                    run_job(job.rule, job_file, Path(plan.graph.output(job)), list(map(Path, job.inputs)), threads)
                 except ProbesweepError as error:
-                    raise ProbesweepError("\n".join([*outcome.reasons, str(error)])) from error
+                    reasons = read_record(failure_notes(job_file))["reasons"]
+                    raise ProbesweepError("\n".join([*reasons, str(error)])) from error
             return collect(plan.resolved).tables["scores"].to_pandas()
 
     def assert_equals_a_fresh_run(self, scratch):

@@ -1,14 +1,13 @@
-"""Populations of groups from which a task can be drawn again and again, to see how its score varies."""
+"""Populations of groups from which many tasks can be sampled, to see how its score varies."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from probesweep import score
-from probesweep.probes.interval import compression_bounds
 from probesweep.probes.kinds import PRESETS, probe_class
-from probesweep.results.replicates import Replicates
-from probesweep.results.samples import padded
+from probesweep.probes.variance import compression_bounds
+from probesweep.results.replicates import Replicates, deviation_matrix
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,9 @@ def replicates(scores, independent=False):
     """From what `score` returned, as nested lists with seeds last."""
     scores = np.array(scores)
     values = np.reshape([one["compression"] for one in scores.flat], scores.shape)
-    return Replicates(values, padded(one["deviations"] for one in scores.flat).reshape(*scores.shape, -1), independent)
+    return Replicates(
+        values, deviation_matrix(one["deviations"] for one in scores.flat).reshape(*scores.shape, -1), independent
+    )
 
 
 def coverage(population, probe, seeds, draws):

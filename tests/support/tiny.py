@@ -37,10 +37,14 @@ def save_tokenizer(folder, special_tokens=False, **settings):
 
 def make_model(seed=0, kind="gpt_neox", **sizes):
     """Weights come from NumPy, so that they do not change with how transformers initialises."""
-    import torch
     from transformers import AutoConfig, AutoModel
 
-    model = AutoModel.from_config(AutoConfig.for_model(kind, **SIZES | sizes))
+    return with_fixed_weights(AutoModel.from_config(AutoConfig.for_model(kind, **SIZES | sizes)), seed)
+
+
+def with_fixed_weights(model, seed):
+    import torch
+
     rng = np.random.RandomState(seed)
     for _, parameter in sorted(model.named_parameters()):
         parameter.data = torch.tensor(rng.normal(0, 0.3, parameter.shape), dtype=torch.float32)
@@ -52,6 +56,15 @@ def save_model(folder, seed=0, kind="gpt_neox", tokenizer=True, **sizes):
     if tokenizer:
         save_tokenizer(folder, special_tokens="bert" in kind)
     return folder
+
+
+def save_model_with_head(folder, seed=0, kind="gpt_neox"):
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM
+
+    masked = "bert" in kind
+    model = (AutoModelForMaskedLM if masked else AutoModelForCausalLM).from_config(AutoConfig.for_model(kind, **SIZES))
+    with_fixed_weights(model, seed).save_pretrained(folder)
+    save_tokenizer(folder, special_tokens=masked, bos_token="[CLS]", mask_token="[UNK]")
 
 
 def save_run(folder, steps):
@@ -79,3 +92,8 @@ def save_csv(path, rows):
 
 def save_task(path, seed, count=60):
     save_csv(path, [("text", "label"), *labelled_sentences(seed, count)])
+
+
+def save_pairs(path):
+    sentences = [text for text, _ in labelled_sentences(0)]
+    save_csv(path, [("good", "bad"), *((text, " ".join(reversed(text.split()))) for text in sentences)])

@@ -7,12 +7,12 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from probesweep import ProbesweepError
-from probesweep.planning.tasks import resolve_task
+from probesweep.resolve.task_entries import resolve_task
 from probesweep.store.layout import Store
-from probesweep.study.tasks import CatalogueTask, FileTask
-from probesweep.tasks import sources
-from probesweep.tasks.catalogue import PinnedFile, blimp_recipe, named_recipe
-from probesweep.tasks.sources import find_asap, obtain
+from probesweep.study.task_specs import CatalogueTask, FileTask
+from probesweep.tasks import downloads
+from probesweep.tasks.catalogue import PinnedFile, blimp_entry, catalogue_entry
+from probesweep.tasks.downloads import find_asap, obtain
 
 DIGESTS = {
     "causative": "d9c368ea34501ae322a6718a",
@@ -27,7 +27,7 @@ DIGESTS = {
 def owner(tmp_path, monkeypatch):
     """A file on a server on loopback."""
     monkeypatch.delenv("PROBESWEEP_DATA", raising=False)
-    monkeypatch.setattr(sources, "RETRIES", 0)
+    monkeypatch.setattr(downloads, "RETRIES", 0)
     (tmp_path / "served").write_bytes(b"rows")
     server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=tmp_path))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -69,18 +69,18 @@ def test_the_users_folder_comes_first_and_is_checked(owner, tmp_path, monkeypatc
 
 def test_a_phenomenon_is_its_paradigms_in_any_order():
     paradigms = ["anaphor_number_agreement", "anaphor_gender_agreement"]
-    assert named_recipe("anaphor_agreement").fingerprint() == blimp_recipe(paradigms).fingerprint()
-    assert blimp_recipe(paradigms).rows == 4000
+    assert catalogue_entry("anaphor_agreement").fingerprint(1) == blimp_entry(paradigms).fingerprint(1)
+    assert blimp_entry(paradigms).rows == 4000
 
 
 @pytest.mark.parametrize("name", DIGESTS)
 def test_the_papers_tasks(name, real_data, tmp_path):
-    recipe = named_recipe(name)
+    recipe = catalogue_entry(name)
     rows = recipe.build({file.path: obtain(file, tmp_path) for file in recipe.files})
     half = 1000 if name == "causative" else 2000
     assert (recipe.rows, Counter(rows.labels)) == (2 * half, {0: half, 1: half})
     assert set(Counter(rows.groups).values()) == {1 if name == "humor" else 2}
-    assert rows.digest() == DIGESTS[name], "the rows changed: raise STAGE_VERSIONS['task']"
+    assert rows.digest() == DIGESTS[name], "the rows changed: raise BuiltinTaskRows.version"
 
 
 def slow(*values):
@@ -105,17 +105,17 @@ def slow(*values):
 def test_what_planning_states_of_a_built_in_task_is_true_of_its_files(name, part, digest, real_data, tmp_path):
     store = Store(tmp_path, "user")
     stated = resolve_task(CatalogueTask(name="t", task=name, part=part), store, tmp_path)
-    rows = stated.recipe.build({file.path: obtain(file, tmp_path) for file in stated.recipe.files})
-    assert rows.digest() == digest, "the rows changed: raise STAGE_VERSIONS['task']"
-    found = resolve_task(FileTask(name="t", **stated.recipe.keys), store, real_data)
+    rows = stated.catalogue_entry.build({file.path: obtain(file, tmp_path) for file in stated.catalogue_entry.files})
+    assert rows.digest() == digest, "the rows changed: raise BuiltinTaskRows.version"
+    found = resolve_task(FileTask(name="t", **stated.catalogue_entry.keys), store, real_data)
     facts = {"n_rows", "n_vectors", "n_classes", "vectors_per_row", "has_spans", "minimal_pairs", "sources"}
     assert stated.model_dump(include=facts) == found.model_dump(include=facts)
     assert sum("left out" in text for text in stated.warnings) == sum("left out" in text for text in found.warnings)
 
 
 def test_zorro_puts_the_grammatical_sentence_first(real_data, tmp_path):
-    recipe = named_recipe("zorro_case-subjective_pronoun")
-    assert recipe == named_recipe("zorro_case_subjective_pronoun") == named_recipe("zorro_subjective_pronoun")
+    recipe = catalogue_entry("zorro_case-subjective_pronoun")
+    assert recipe == catalogue_entry("zorro_case_subjective_pronoun") == catalogue_entry("zorro_subjective_pronoun")
     rows = recipe.build({file.path: obtain(file, tmp_path) for file in recipe.files})
     assert (len(rows.texts), rows.labels[:2], rows.groups[:3]) == (recipe.rows, [1, 0], [0, 0, 1])
     subjects = {"i", "you", "he", "she", "it", "we", "they"}

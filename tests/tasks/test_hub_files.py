@@ -5,14 +5,14 @@ import shutil
 import pytest
 from huggingface_hub import constants
 
-from probesweep.commands.results import tables
 from probesweep.errors import ProbesweepError
-from probesweep.planning.datasets import refresh_datasets
-from probesweep.planning.refresh import refresh
-from probesweep.planning.tasks import resolve_task
+from probesweep.jobs.write_results import tables
+from probesweep.resolve.hub_datasets import refresh_datasets
+from probesweep.resolve.refresh import refresh_revisions
+from probesweep.resolve.task_entries import resolve_task
 from probesweep.store.layout import Store
-from probesweep.study.tasks import FileTask
-from probesweep.tasks.files import limits
+from probesweep.study.task_specs import FileTask
+from probesweep.tasks.files.table import LIMITS
 from support.dataset_hub import StandInDatasetHub
 
 ADDRESS = "hf://datasets/org/set/a.csv"
@@ -112,7 +112,7 @@ def test_a_damaged_copy_is_fetched_again_and_other_content_is_refused(hub, publi
     ],
 )
 def test_what_cannot_be_had_is_named_and_not_fetched(hub, publish, store, monkeypatch, address, message):
-    monkeypatch.setitem(limits.MOST, "bytes", 99)
+    monkeypatch.setitem(LIMITS, "bytes", 99)
     publish("first")
     with pytest.raises(ProbesweepError, match=f"task 't': .*{message}"):
         resolve(store, address)
@@ -130,7 +130,7 @@ def test_a_study_is_refreshed_and_pinned_back(publish, project, tmp_path):
     tables(project.resolved(), tmp_path / "earlier")
     publish("second")
     assert run() == "first a.csv 0"
-    assert "org/set at 'main' moved from" in "".join(refresh(project.resolved()))
+    assert "org/set at 'main' moved from" in "".join(refresh_revisions(project.resolved()))
     assert run() == "second a.csv 0"
     project.study.update(pin=str(tmp_path / "earlier"), store="new store")
     assert run() == "first a.csv 0"

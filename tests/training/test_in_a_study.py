@@ -14,11 +14,11 @@ import pytest
 import transformers
 
 from probesweep import ProbesweepError
-from probesweep.commands import results
-from probesweep.planning.refresh import refresh
+from probesweep.jobs import write_results
+from probesweep.products.trained_model import TrainedModel, loss_with_interval
+from probesweep.resolve.refresh import refresh_revisions
 from probesweep.results.collect import collect
-from probesweep.results.held_out_loss import loss_with_interval
-from probesweep.store.cleaning import needs, unneeded
+from probesweep.schedule.cleaning import needs_of, unneeded
 from probesweep.store.locks import folder_hashes
 from probesweep.training import HELD_OUT_FILE, loop
 from support import tiny
@@ -62,8 +62,8 @@ def test_a_study_trains_probes_and_draws_and_then_trains_only_what_changed(train
     scores = trainee.run_here()
 
     monkeypatch.chdir(trainee.folder)
-    results.tables(resolved := trainee.resolved(), trainee.results)
-    results.figures(resolved, trainee.results, only=(figure := trainee.folder / "held_out_loss.csv"))
+    write_results.tables(resolved := trainee.resolved(), trainee.results)
+    write_results.figures(resolved, trainee.results, only=(figure := trainee.folder / "held_out_loss.csv"))
     assert len(pd.read_parquet(trainee.results / "pair_accuracy.parquet")) == 2 * (2 + 2 + 1 + 1)
     losses, drawn = pd.read_parquet(trainee.results / "held_out_loss.parquet"), pd.read_csv(figure)
     assert losses.groupby("model")["predicted"].agg(set).to_dict() == {
@@ -122,7 +122,7 @@ def test_a_hub_teacher_is_downloaded_before_training_and_may_be_probed_too(train
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loop, "train_on_corpus", watched)
         assert set(trainee.run_here()["model"]) == {"big", "student"}
-    assert asked == [hub.weights_sent()]
+    assert asked == [["model.safetensors"]]
     assert transformers.AutoTokenizer.from_pretrained(run_of(trainee, "student")).get_vocab() == tokenizer.get_vocab()
     student["train"]["teacher"] = "big"
     assert to_do(trainee) == []
@@ -130,7 +130,7 @@ def test_a_hub_teacher_is_downloaded_before_training_and_may_be_probed_too(train
     student["train"]["teacher"], trainee.study["models"] = "org/bert", [student]
     publish_teacher(trainee, hub, tokenizer)
     assert to_do(trainee) == []
-    assert list(refresh(trainee.resolved()))
+    assert list(refresh_revisions(trainee.resolved()))
     assert ("train", "student") in to_do(trainee)
 
 
@@ -188,7 +188,7 @@ def test_a_text_that_is_edited_while_jobs_wait_is_not_trained_on(trainee):
 
 def test_two_jobs_never_train_in_one_folder(trainee):
     resolved = trainee.resolved()
-    (folder := resolved.trainings["bert"].unfinished(resolved.store)).mkdir(parents=True)
+    (folder := TrainedModel(resolved.trainings["bert"]).unfinished_folder(resolved.store)).mkdir(parents=True)
     with (folder / "busy").open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         with pytest.raises(ProbesweepError, match="Another job is still training"):
@@ -198,10 +198,12 @@ def test_two_jobs_never_train_in_one_folder(trainee):
 def test_cleaning_keeps_a_corpus_and_an_unfinished_run_while_they_are_needed(trainee):
     trainee.run_here()
     resolved = trainee.resolved()
-    resolved.trainings["bert"].unfinished(resolved.store).mkdir()
+    TrainedModel(resolved.trainings["bert"]).unfinished_folder(resolved.store).mkdir()
 
     def unneeded_runs():
-        return [path for path in unneeded(trainee.store, [needs(trainee.resolved())]) if path.parent.name == "trained"]
+        return [
+            path for path in unneeded(trainee.store, [needs_of(trainee.resolved())]) if path.parent.name == "trained"
+        ]
 
     assert unneeded_runs() == []
     save_text(trainee.folder / "text.txt", paragraphs(seed=1))

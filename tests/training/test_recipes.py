@@ -7,11 +7,11 @@ import pytest
 from probesweep import ProbesweepError
 from probesweep.assets import ROOT
 from probesweep.fingerprint import file_sha256, fingerprint
-from probesweep.planning.pins import Pins
-from probesweep.planning.recipes import resolve_recipes
+from probesweep.resolve.pins import Pins
+from probesweep.resolve.recipes import resolve_recipes
+from probesweep.resolve.study_file import load_study
 from probesweep.store.layout import Store
-from probesweep.store.study import load_study
-from probesweep.study.training import TrainingRecipe
+from probesweep.study.model_specs import TrainingRecipe
 from probesweep.tasks.grammar import GRAMMAR_FILE
 from support import tiny
 from support.texts import entry, paragraphs, save_text
@@ -79,7 +79,7 @@ def test_a_fingerprint_follows_the_recipe_the_text_and_the_teacher_and_no_name(t
         (None, {"text": None}, "`objective: mlm` needs `text`"),
         (None, {"projections": 3}, "`projections` has no effect with `objective: mlm`"),
         (None, {"objective": "distill"}, "needs a `teacher`"),
-        (None, {"objective": "distill", "teacher": "x", "pretrain_steps": 4}, "never meet its teacher"),
+        (None, {"objective": "distill", "teacher": "x", "pretrain_steps": 4}, "would end before distillation starts"),
         (None, {"accumulate": 3}, "multiple of `accumulate`"),
         (None, {"heads": 4}, "multiple of 8 x `heads`"),
         (None, {"context": 4}, "at least 8"),

@@ -96,6 +96,21 @@ def test_adding_an_analysis_reruns_no_probe_and_extracts_no_vectors(analysed):
     assert not [path for path in analysed.stored().keys() - before.keys() if path.parts[0] == "embeddings"]
 
 
+def test_tasks_that_differ_only_in_pooling_share_their_pair_scores(analysed):
+    pairs = analysed.study["tasks"][1]
+    analysed.study["tasks"] = [pairs, pairs | {"name": "last", "pooling": "last"}]
+    assert sum(product.name == "pair_accuracy" for product in analysed.plan().missing.products) == 2
+    accuracy = tables_of(analysed)["pair_accuracy"].pivot(index="step", columns="task", values="accuracy")
+    assert accuracy["last"].tolist() == accuracy["pairs"].tolist()
+
+
+def test_the_order_of_rows_does_not_depend_on_what_was_run_before(analysed, tmp_path):
+    tables_of(analysed, layers=[0, 2])
+    grown, fresh = tables_of(analysed, layers="all"), tables_of(analysed, layers="all", store=str(tmp_path / "fresh"))
+    for name in grown.keys() - {"models"}:
+        pd.testing.assert_frame_equal(grown[name], fresh[name], obj=name)
+
+
 def test_stored_vectors_give_the_studys_own_scores_in_a_notebook(finished):
     with contextlib.chdir(finished.folder):
         found = probesweep.read_vectors("study.yaml", "other", "a")

@@ -11,7 +11,7 @@ import pytest
 
 from probesweep import ProbesweepError, assets, scaffold
 from probesweep.cli import main
-from probesweep.planning.launch import Launch
+from probesweep.schedule.launch import Launch
 from support.project import task
 
 # Reports each heavy import, and refuses to open a connection.
@@ -109,7 +109,7 @@ def test_controls_and_their_rows(project):
 
 
 def test_truncated_texts_are_counted_in_the_results(project):
-    from probesweep.commands.results import tables
+    from probesweep.jobs.write_results import tables
 
     project.study.update(models=[{"name": "m", "source": "other", "max_length": 7}], tasks=[task("a")])
     project.run_here()
@@ -156,7 +156,7 @@ def test_init_copies_the_config_and_overwrites_nothing(tmp_path):
 
 
 def test_the_package_knows_nothing_of_snakemake():
-    code = "import sys, probesweep.planning.launch, probesweep.cli; sys.exit('snakemake' in sys.modules)"
+    code = "import sys, probesweep.schedule.launch, probesweep.cli; sys.exit('snakemake' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

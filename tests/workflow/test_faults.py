@@ -180,7 +180,6 @@ def test_one_bad_checkpoint_does_not_cost_the_others_in_its_job(finished):
     assert list(folder.glob("figures/*.png"))
 
     tiny.save_run(finished.folder / "run", [30])
-    # While the first job's output, which lacks the checkpoint, still serves for the others.
     assert finished.run().work == (2, 4)
     finished.study["seeds"] = [1]
     assert finished.run().work == (0, 16)

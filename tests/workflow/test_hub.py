@@ -1,9 +1,8 @@
 import hashlib
 import json
 import os
+import re
 import shutil
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -11,8 +10,8 @@ import pytest
 import torch
 
 from probesweep import ProbesweepError
-from probesweep.commands.results import tables
-from probesweep.planning.refresh import refresh
+from probesweep.jobs.write_results import tables
+from probesweep.resolve.refresh import refresh_revisions
 from probesweep.results.collect import collect
 from support import tiny
 from support.project import assert_same_scores, task
@@ -98,8 +97,8 @@ def test_a_moved_branch_stays_locked_until_refreshed_and_can_be_pinned_back(proj
     assert {commit for _, commit, _ in hub.sent} == {old}
 
     project.study["tasks"].pop()
-    assert list(refresh(project.resolved())) == [f"lab/tiny at 'step0' moved from {old[:12]} to {new[:12]}."]
-    assert not list(refresh(project.resolved()))
+    assert list(refresh_revisions(project.resolved())) == [f"lab/tiny at 'step0' moved from {old[:12]} to {new[:12]}."]
+    assert not list(refresh_revisions(project.resolved()))
     assert set(project.run_here().fingerprint).isdisjoint(first.fingerprint)
     assert provenance(project)["checkpoints"][0]["commit"] == new
 
@@ -210,7 +209,7 @@ def test_a_refresh_also_redoes_the_untrained_control(project, hub):
     project.study["controls"] = ["untrained"]
     before = project.run_here().query("control == 'untrained'")
     hub.publish(REPO, "step0", tiny.save_model(project.folder / "wider", intermediate_size=64))
-    assert list(refresh(project.resolved()))
+    assert list(refresh_revisions(project.resolved()))
     assert set(project.run_here().codelength).isdisjoint(before.codelength)
 
 
@@ -224,9 +223,18 @@ def test_a_pinned_study_stays_finished_when_another_downloads_its_commit(project
     assert not project.plan(pin="paper.json").jobs
 
 
-def test_the_xet_cache_lies_in_the_store(tmp_path):
-    code = (
-        "import pathlib, sys; import probesweep.commands.weights as job; job.Hub(pathlib.Path(sys.argv[1]));"
-        "from huggingface_hub import constants; print(constants.HF_XET_CACHE)"
+def test_planning_and_jobs_keep_the_xet_cache_in_the_store(project, hub, monkeypatch):
+    hub.publish("lab/tiny", "main", project.folder / "other")
+    project.study["models"] = ["lab/tiny"]
+    monkeypatch.delenv("HF_XET_CACHE", raising=False)
+    # Each process that has used the Hub's library says where that library keeps its cache.
+    project.inject(
+        "import atexit, sys\n"
+        "def tell():\n"
+        "    if constants := sys.modules.get('huggingface_hub.constants'):\n"
+        "        print('xet cache:', constants.HF_XET_CACHE, file=sys.stderr)\n"
+        "atexit.register(tell)\n"
     )
-    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == str(tmp_path / "xet")
+    caches = re.findall(r"xet cache: (.*)", project.run("--until", "extract").output)
+    assert len(caches) >= 3
+    assert set(caches) == {str(project.resolved().store.cache / "xet")}

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 
-from probesweep import assets
-from support.project import assert_same_scores, task
+from support.project import Project, assert_same_scores, task
 
 STAGES = {"extract", "probe", "tables", "figures", "report", "all"}
 
@@ -25,28 +25,30 @@ def rules_in(graph):
     return set(re.findall(r'label = "(\w+)', graph))
 
 
-def test_a_finished_run_has_every_stage_in_its_graph_and_a_true_summary(finished):
+def test_the_graph_has_the_missing_work_and_no_job_of_an_earlier_run(finished):
+    assert rules_in(printed(finished, "--rulegraph")) == STAGES - {"extract", "probe"}
+    assert rules_in(printed(finished, "--forceall", "--rulegraph")) == STAGES
     finished.study["tasks"] = [task("b"), task("c")]
+    assert printed(finished, "--dag").count('label = "probe') == 1
     assert "changed     tasks added: c; tasks removed: a" in finished.run().output
-    assert rules_in(printed(finished, "--rulegraph")) == STAGES
-    assert printed(finished, "--dag").count('label = "probe') == 2
 
     summary = pd.read_csv(io.StringIO(printed(finished, "tables", "--summary")), sep="\t")
-    assert set(summary.rule) == {"extract", "probe", "tables"}
-    assert set(summary.status) == {"ok"}
     assert set(summary.plan) == {"no update"}
     assert all((finished.folder / path).exists() for path in summary.output_file)
 
 
-def test_the_tables_hold_what_the_probe_jobs_wrote(finished):
-    written = pd.concat(map(pd.read_parquet, finished.store.glob("runs/*/*/cells/**/*.parquet")))
-    assert sorted(written.codelength) == sorted(finished.scores().codelength)
-    # With the store's own cells unreadable, the outputs alone must do.
-    for path in finished.store.glob("cells/*/*"):
-        path.write_bytes(b"not Parquet at all, but for its end: PAR1")
+def test_scores_are_stored_once_and_the_tables_read_only_the_listed_files(finished):
     before = finished.scores()
+    assert sum(len(pd.read_parquet(path)) for path in finished.store.rglob("*.parquet")) == len(before)
     assert finished.run("tables", "--forcerun", "tables").jobs == {"tables": 1}
     assert_same_scores(finished.scores(), before)
+
+    (cell_list,) = finished.folder.glob(".snakemake/probesweep/*.cells.json")
+    listed = json.loads(cell_list.read_text())
+    listed["stored"].popitem()
+    cell_list.write_text(json.dumps(listed))
+    command = (finished.results / "logs/tables.log").read_text().splitlines()[0]
+    assert "cells that are missing" in finished.finish(finished.start("sh", "-c", command), ok=False).output
 
 
 @pytest.mark.parametrize(("rule", "work"), [("probe", (0, 8)), ("extract", (4, 8))])
@@ -56,7 +58,6 @@ def test_a_forced_rule_is_computed_again(rule, work, finished):
     redone = {path.parts[0] for path, state in finished.stored().items() if state != before[path]}
     assert redone == ({"cells", "embeddings"} if rule == "extract" else {"cells"})
     assert_same_scores(finished.scores(), scores)
-    assert rules_in(printed(finished, "--rulegraph")) == STAGES
 
 
 def test_a_table_or_a_figure_can_be_the_target(finished):
@@ -89,12 +90,6 @@ def test_a_logged_command_works_after_the_run_and_fails_when_it_should(finished)
     assert_same_scores(finished.scores(), scores)
 
 
-def test_an_extract_job_records_its_share_of_time_in_the_model(finished):
-    timings = [json.loads(path.read_text()) for path in finished.store.glob("runs/*/*/vectors/*/*/timing.json")]
-    assert len(timings) == 1
-    assert all(0 < t["model_seconds"] < t["seconds"] and 0 < t["share"] < 0.9 for t in timings)
-
-
 def test_a_working_folder_of_the_first_release_still_runs(finished):
     shutil.copytree(Path(__file__).parents[1] / "stored/working-folder-0.1", finished.folder, dirs_exist_ok=True)
     finished.study["models"].append("third")
@@ -102,6 +97,16 @@ def test_a_working_folder_of_the_first_release_still_runs(finished):
     assert "Nothing to be done" in finished.run("all").output
 
 
-def test_the_rules_use_nothing_private_of_snakemake():
-    source = "\n".join(path.read_text() for path in (assets.WORKFLOW / "rules").iterdir())
-    assert not re.findall(r"\._[a-z]\w*|scheduler|setattr", source)
+def test_a_working_folder_and_store_of_release_0_2_need_no_work_and_give_the_same_tables(tmp_path):
+    released = Path(__file__).parents[1] / "stored/working-folder-0.2"
+    folder = shutil.copytree(released, tmp_path / "released", symlinks=True)
+    project = Project(folder, yaml.safe_load((folder / "study.yaml").read_text()))
+    before = project.stored()
+    assert project.run().jobs == {"tables": 1}
+    assert project.stored() == before
+    tables = sorted(released.glob("results/released/*.parquet"))
+    assert len(tables) == 15
+    for path in tables:
+        then = pd.read_parquet(path)
+        pd.testing.assert_frame_equal(pd.read_parquet(project.results / path.name)[then.columns], then, obj=path.name)
+    assert "would delete 0" in project.cli("clean", "study.yaml").output

@@ -3,9 +3,8 @@
 Only the names in `__all__` are public. Everything else may change between releases.
 """
 
-from probesweep.api.embedding import embed
-from probesweep.api.figures import draw_figure
-from probesweep.api.results import compare_cells, read_scores
+from probesweep.api.embed import embed
+from probesweep.api.results import compare_cells, draw_figure, read_scores
 from probesweep.api.scoring import score
 from probesweep.api.stored import read_vectors
 from probesweep.errors import ProbesweepError

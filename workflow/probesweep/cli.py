@@ -3,17 +3,28 @@
 import argparse
 import io
 import logging
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from probesweep.atomic import is_disk_full, remove
-from probesweep.commands.rules import add_rule_commands
-from probesweep.errors import ProbesweepError
+from probesweep.errors import UPGRADED, ProbesweepError
+from probesweep.jobs.commands import add_rule_commands
 from probesweep.version import __version__
+
+if TYPE_CHECKING:
+    from probesweep.resolve.resolved import ResolvedStudy
 
 Arguments = argparse.Namespace
 DEFAULT_STUDY = Path("config.yaml")
+
+
+def _resolve(study: Path) -> "ResolvedStudy":
+    from probesweep.resolve.resolver import resolve_file
+
+    return resolve_file(study, in_workflow=True)
 
 
 def init(args: Arguments) -> None:
@@ -22,21 +33,26 @@ def init(args: Arguments) -> None:
 
     for path in scaffold.init(args.folder):
         print(f"Kept your {path}")
-    print(f"Ready. In {args.folder}, edit config.yaml and profiles/slurm/config.yaml, then run `probesweep plan`.")
+    print(
+        "Ready. This first study takes a minute or two on a laptop:\n"
+        f"  cd {shlex.quote(str(args.folder))}\n"
+        "  snakemake --cores all --configfile resources/studies/first.yaml\n"
+        "Copy it for your own model. config.yaml is a study for a cluster: set your site in "
+        "profiles/slurm/config.yaml, and run `probesweep plan`."
+    )
 
 
 def plan(args: Arguments) -> None:
     """Check a study, and estimate its jobs, downloads and disk. Runs nothing."""
-    from probesweep.planning.estimate import describe
-    from probesweep.planning.plan import Plan
-    from probesweep.planning.resolve import resolve_file
+    from probesweep.schedule.estimate import describe
+    from probesweep.schedule.plan import Plan
 
-    print(describe(Plan(resolve_file(args.study), args.cores), args.queue_wait))
+    print(describe(Plan(_resolve(args.study), args.cores), args.queue_wait))
 
 
 def compare(args: Arguments) -> int:
     """Say whether two scores.parquet files agree. Exits with 1 if they do not."""
-    from probesweep.results.compare import compare_scores
+    from probesweep.results.reproduction import compare_scores
 
     verdict = compare_scores(args.a, args.b, args.cross_hardware)
     print(verdict)
@@ -45,31 +61,29 @@ def compare(args: Arguments) -> int:
 
 def partial(args: Arguments) -> None:
     """Make tables, figures and a report from the cells that have finished."""
-    from probesweep.commands import results as stages
-    from probesweep.planning.resolve import resolve_file
+    from probesweep.jobs import write_results
 
-    planned = resolve_file(args.study)
-    folder = planned.results / "partial"
-    stages.tables(planned, folder, partial=True)
-    stages.figures(planned, folder)
-    stages.report(planned, folder)
+    resolved = _resolve(args.study)
+    folder = resolved.results / "partial"
+    write_results.tables(resolved, folder, partial=True)
+    write_results.figures(resolved, folder)
+    write_results.report(resolved, folder)
     print(f"Results so far are in {folder}/; see report.html for what is missing.")
 
 
 def clean(args: Arguments) -> None:
     """List the stored files that no study needs, and with --delete, delete them."""
-    from probesweep.planning import controllers
-    from probesweep.planning.resolve import resolve_file
-    from probesweep.store import cleaning
+    from probesweep.schedule import cleaning, controllers
+    from probesweep.store.layout import size_in_words, size_of
 
-    given = [resolve_file(path) for path in args.studies or [DEFAULT_STUDY]]
+    given = [_resolve(path) for path in args.studies or [DEFAULT_STUDY]]
     root = given[0].store.root
     if any(other.store.root.resolve() != root.resolve() for other in given):
         raise ProbesweepError("These studies use different stores. Clean one store at a time.")
     studies, forgotten = cleaning.studies_of(given, args.forget)
     studies += [run["needs"] for run in controllers.running() if Path(run["store"]) == root.resolve()]
     paths = [*cleaning.unneeded(root, studies), *forgotten]
-    size = cleaning.size_in_words(sum(map(cleaning.size_of, paths)))
+    size = size_in_words(sum(map(size_of, paths)))
     for path in paths:
         print(path)
         if args.delete:
@@ -80,10 +94,9 @@ def clean(args: Arguments) -> None:
 
 def refresh(args: Arguments) -> None:
     """Move locked Hub revisions to their present commits. The next run redoes those that moved."""
-    from probesweep.planning import refresh
-    from probesweep.planning.resolve import resolve_file
+    from probesweep.resolve.refresh import refresh_revisions
 
-    print("\n".join(refresh.refresh(resolve_file(args.study), args.model)) or "No revision has moved.")
+    print("\n".join(refresh_revisions(_resolve(args.study), args.model)) or "No revision has moved.")
 
 
 def check_gpu(args: Arguments) -> int:
@@ -94,8 +107,8 @@ def check_gpu(args: Arguments) -> int:
 
 
 def job(args: Arguments) -> None:
-    """Replaced by a command for each rule."""
-    raise ProbesweepError("probesweep was upgraded after this job was planned. Run Snakemake again.")
+    """(of release 0.1) Tells a job that was queued before an upgrade to run Snakemake again."""
+    raise ProbesweepError(UPGRADED)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+UPGRADED = "probesweep was upgraded after this job was planned. Run Snakemake again."
+
 
 class ProbesweepError(Exception):
     """A fault that the user can cure. It is shown as its message alone, without a traceback."""

@@ -2,11 +2,10 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 
-# Raise a stage's number when its output changes; tests/test_golden.py notices when that is forgotten.
-# Each probe and analysis has its own.
-STAGE_VERSIONS = {"task": 1, "train": 1, "extract": 1, "bag_of_words": 1}
+FINGERPRINT = re.compile(r"[0-9a-f]{24}")
 
 
 def fingerprint(*parts: object) -> str:

@@ -11,7 +11,7 @@ COPIED = ("Snakefile", "config.yaml", "envs/*", "profiles/*/config.yaml", "resou
 
 
 def environment(folder: Path, name: str) -> Path:
-    """The working folder's conda environment, unless it is an older release's and lacks a package."""
+    """The working folder's conda environment file. If that lacks a required package, the packaged one is used."""
     own, bundled = (root / "envs" / f"{name}.yaml" for root in (folder, ROOT))
 
     def packages(path: Path) -> set[str]:

@@ -1,14 +1,13 @@
-# In: Hub revisions. Out: a folder with a link to each checkpoint's files in the store.
+# In: Hub revisions. Stores: their files, until the `extract` job has used them.
 
 
 rule download:
     """Download a batch of checkpoints on the submit host, since compute nodes may lack internet access."""
     input:
-        tasks=needs("download", "tasks"),
-        # The outputs of an earlier batch, which must have left the disk before this one comes.
-        room=needs("download", "room"),
+        # The tasks' rows, and an earlier batch that must leave the disk first.
+        after=waits_for("download"),
     output:
-        temp(directory(RUN / "weights/{model}/{checkpoints}")),
+        DONE / "download/{model}/{checkpoints}.json",
     log:
         RESULTS / "logs/download/{model}/{checkpoints}.{run}.log",
     benchmark:
@@ -16,12 +15,13 @@ rule download:
     priority: 2
     localrule: True
     conda:
-        ENVS["cpu"]
+        conda_environment("cpu")
     resources:
         on_failure=on_failure,
     params:
-        probesweep=PROBESWEEP,
-        spec=spec("download"),
+        probesweep=probesweep_command(),
+        job_file=job_file("download"),
+        quiet=quiet,
     shell:
-        "{params.probesweep} download {params.spec:q} --out {output:q}"
-        " --on-failure {resources.on_failure} --log {log:q}"
+        "{params.probesweep} download {params.job_file:q} --out {output:q}"
+        " --on-failure {resources.on_failure} --log {log:q} {params.quiet}"

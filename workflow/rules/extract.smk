@@ -1,29 +1,29 @@
-# In: the weights of a batch of checkpoints. Out: a folder with a link to each one's vectors and pair scores.
+# In: the weights of a batch of checkpoints. Stores: their vectors, and the analyses that need a loaded model.
 
 
 rule extract:
-    """Load each checkpoint once and embed the tasks that it lacks, on a GPU if there is one."""
+    """Load each checkpoint once and compute all that needs its weights, on a GPU if there is one."""
     input:
-        weights=needs("extract", "weights"),
-        tasks=needs("extract", "tasks"),
-        room=needs("extract", "room"),
+        weights=inputs_of("extract"),
+        after=waits_for("extract"),
     output:
-        vectors_folder(RUN / "vectors/{model}/{checkpoints}"),
+        DONE / "extract/{model}/{checkpoints}.json",
     log:
         RESULTS / "logs/extract/{model}/{checkpoints}.{run}.log",
     benchmark:
         RESULTS / "benchmarks/extract/{model}/{checkpoints}.{run}.tsv"
     priority: 1
     conda:
-        ENVS["gpu"]
+        conda_environment("gpu")
     threads: cores("extract")
     resources:
         mem_mb=memory("extract"),
         runtime=minutes("extract"),
         on_failure=on_failure,
     params:
-        probesweep=PROBESWEEP,
-        spec=spec("extract"),
+        probesweep=probesweep_command(),
+        job_file=job_file("extract"),
+        quiet=quiet,
     shell:
-        "{params.probesweep} extract {params.spec:q} --weights {input.weights:q} --out {output:q}"
-        " --threads {threads} --on-failure {resources.on_failure} --log {log:q}"
+        "{params.probesweep} extract {params.job_file:q} --weights {input.weights:q} --out {output:q}"
+        " --threads {threads} --on-failure {resources.on_failure} --log {log:q} {params.quiet}"

@@ -1,27 +1,28 @@
-# In: the vectors of some checkpoints. Out: a Parquet file with a row for each cell that the job scored.
+# In: the vectors of some checkpoints. Stores: a cell for each probe or analysis, task and layer.
 
 
 rule probe:
     """Run every probe, seed, control and analysis that these layers lack, on a CPU node."""
     input:
-        vectors=needs("probe", "vectors"),
-        tasks=needs("probe", "tasks"),
+        vectors=inputs_of("probe"),
+        after=waits_for("probe"),
     output:
-        RUN / "cells/{model}/{checkpoints}/{tasks}/{layers}.parquet",
+        DONE / "probe/{model}/{checkpoints}/{tasks}/{layers}.json",
     log:
         RESULTS / "logs/probe/{model}/{checkpoints}/{tasks}/{layers}.{run}.log",
     benchmark:
         RESULTS / "benchmarks/probe/{model}/{checkpoints}/{tasks}/{layers}.{run}.tsv"
     conda:
-        ENVS["cpu"]
+        conda_environment("cpu")
     threads: cores("probe")
     resources:
         mem_mb=memory("probe"),
         runtime=minutes("probe"),
         on_failure=on_failure,
     params:
-        probesweep=PROBESWEEP,
-        spec=spec("probe"),
+        probesweep=probesweep_command(),
+        job_file=job_file("probe"),
+        quiet=quiet,
     shell:
-        "{params.probesweep} probe {params.spec:q} --vectors {input.vectors:q} --out {output:q}"
-        " --threads {threads} --on-failure {resources.on_failure} --log {log:q}"
+        "{params.probesweep} probe {params.job_file:q} --vectors {input.vectors:q} --out {output:q}"
+        " --threads {threads} --on-failure {resources.on_failure} --log {log:q} {params.quiet}"

@@ -1,20 +1,18 @@
-# In: the probe jobs' Parquet files. Out: the tables, figures and report in results/<name>/.
+# In: the study's results in the store. Out: the tables, figures and report in results/<name>/.
 
 
 report: "../report/workflow.rst"
 
 
 rule tables:
-    """Gather the study's cells, and summarise them."""
+    """Gather the study's stored results into tables, and summarise them."""
     input:
-        unpack(table_inputs),
+        study=GRAPH.study,
+        job_outputs=lambda wildcards: graph().table_inputs,
+        # It lists those outputs, and the files of the results that were stored before this run.
+        cell_list=ancient(GRAPH.cell_list),
     output:
-        [
-            report(str(RESULTS / f"{table}.parquet"), caption="../report/tables.rst", category="Tables")
-            for table in TABLES
-        ],
-        [RESULTS / name for name in COMPARISON_FILES if GRAPH.compares],
-        report(str(RESULTS / "provenance.json"), caption="../report/tables.rst", category="Tables"),
+        [report(str(RESULTS / name), caption="../report/tables.rst", category="Tables") for name in GRAPH.table_files],
     log:
         RESULTS / "logs/tables.log",
     benchmark:
@@ -22,13 +20,12 @@ rule tables:
     retries: 0
     localrule: True
     conda:
-        ENVS["cpu"]
+        conda_environment("cpu")
     params:
-        probesweep=PROBESWEEP,
-        cells=GRAPH.runs,
+        probesweep=probesweep_command(),
         results=results_folder,
     shell:
-        "{params.probesweep} tables {input.study:q} --cells {params.cells:q} --out {params.results:q} --log {log:q}"
+        "{params.probesweep} tables {input.study:q} --cells {input.cell_list:q} --out {params.results:q} --log {log:q}"
 
 
 rule figures:
@@ -50,9 +47,9 @@ rule figures:
     retries: 0
     localrule: True
     conda:
-        ENVS["cpu"]
+        conda_environment("cpu")
     params:
-        probesweep=PROBESWEEP,
+        probesweep=probesweep_command(),
         study=GRAPH.study,
         results=results_folder,
     shell:
@@ -70,9 +67,9 @@ rule figure:
     retries: 0
     localrule: True
     conda:
-        ENVS["cpu"]
+        conda_environment("cpu")
     params:
-        probesweep=PROBESWEEP,
+        probesweep=probesweep_command(),
         study=GRAPH.study,
         results=results_folder,
     shell:
@@ -93,9 +90,9 @@ rule report:
     retries: 0
     localrule: True
     conda:
-        ENVS["cpu"]
+        conda_environment("cpu")
     params:
-        probesweep=PROBESWEEP,
+        probesweep=probesweep_command(),
         study=GRAPH.study,
         results=results_folder,
     shell:

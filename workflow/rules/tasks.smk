@@ -1,10 +1,10 @@
-# In: pinned files from their owners or from PROBESWEEP_DATA. Out: the rows of the built-in tasks.
+# In: pinned files from their owners or from PROBESWEEP_DATA. Stores: the rows of the built-in tasks.
 
 
 rule task:
     """Get the tasks' files, check them, and store their rows."""
     output:
-        directory(RUN / "tasks"),
+        DONE / "task/tasks.json",
     log:
         RESULTS / "logs/task/{run}.log",
     benchmark:
@@ -12,9 +12,10 @@ rule task:
     retries: 0
     localrule: True
     conda:
-        ENVS["cpu"]
+        conda_environment("cpu")
     params:
-        probesweep=PROBESWEEP,
-        spec=spec("task"),
+        probesweep=probesweep_command(),
+        job_file=job_file("task"),
+        quiet=quiet,
     shell:
-        "{params.probesweep} task {params.spec:q} --out {output:q} --log {log:q}"
+        "{params.probesweep} task {params.job_file:q} --out {output:q} --log {log:q} {params.quiet}"

@@ -1,1 +1,1 @@
-"""The workflow's steps as functions, for notebooks. Imports wait for a call: the Snakefile loads this too."""
+"""The public functions. The Snakefile imports this package too, so heavy libraries are imported on first call."""

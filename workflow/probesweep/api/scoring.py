@@ -1,6 +1,8 @@
-"""From vectors and labels to a score."""
+"""`probesweep.score`: from vectors and labels to a probe's score."""
 
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from probesweep.errors import ProbesweepError
@@ -11,27 +13,28 @@ if TYPE_CHECKING:
     from probesweep.probes.probe import Probe
 
 
-def _probe(probe: object) -> "Probe":
+def _parse_probe(probe: object) -> "Probe":
     from pydantic import TypeAdapter, ValidationError
 
     from probesweep.probes.kinds import ProbeSpec
-    from probesweep.probes.user import UserProbe
+    from probesweep.probes.user_probe import UserProbe
 
     if hasattr(probe, "fit"):
         return UserProbe.of(probe)
     if not isinstance(probe, str | Mapping):
-        raise ProbesweepError(f"`probe` is a name, a dictionary of options or a classifier, not {probe!r:.60}.")
+        raise ProbesweepError(f"`probe` must be a name, a dictionary of options or a classifier, not {probe!r:.60}.")
+    entry = probe if isinstance(probe, str) else {"name": "probe", **probe}
     try:
-        spec: Probe = TypeAdapter(ProbeSpec).validate_python(
-            probe if isinstance(probe, str) else {"name": "probe", **probe}
-        )
+        spec: Probe = TypeAdapter(ProbeSpec).validate_python(entry)
     except ValidationError as error:
         first = error.errors()[0]
         key = first["ctx"]["key"] if first["type"] == "unknown_key" else ".".join(map(str, first["loc"]))
-        raise ProbesweepError(f"probe{key and f'.{key}'}: {first['msg'].removeprefix('Value error, ')}") from error
+        where = f"probe.{key}" if key else "probe"
+        raise ProbesweepError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from error
     if spec.given:
         raise ProbesweepError(
-            "`given` needs a study. Here, score layer 0 alone, and then joined to the layer by `hstack`."
+            "`given` needs a study. Without one, score layer 0 alone, and compare that with the score of "
+            "`np.hstack([vectors[0], vectors[layer]])`."
         )
     return spec
 
@@ -45,22 +48,21 @@ def score(
     ordered: bool | Sequence[Hashable] | None = False,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Probe one layer (texts x width); the keys are result columns.
+    """Probe one layer's vectors (texts x width). The result's keys are columns of scores.parquet.
 
-    `probe` is written as in a study, or is a classifier with scikit-learn's interface, which is left unfitted.
+    `probe` is written as in a study file, or is a classifier with scikit-learn's interface. Only copies are fitted.
     """
-    import warnings
-    from dataclasses import asdict
-
     import numpy as np
     from threadpoolctl import threadpool_limits
 
-    from probesweep.probes.arrays import cell_from_arrays
+    from probesweep.api.score_arguments import cell_from_arrays
 
-    cell, spec = cell_from_arrays(vectors, labels, groups, ordered, seed), _probe(probe)
+    cell = cell_from_arrays(vectors, labels, groups, ordered, seed)
+    spec = _parse_probe(probe)
     if groups is not None and spec.splits_groups:
         warnings.warn('This probe ignores `groups`. Use {"kind": "mlp", "keep_groups": True}.', stacklevel=2)
     for warning in spec.check_labels(np.bincount(cell.labels).tolist()):
         warnings.warn(warning[0].upper() + warning[1:], stacklevel=2)
+    # The workflow's jobs use one thread for each cell. More threads would round differently.
     with threadpool_limits(1):
         return asdict(spec.score(cell))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from probesweep.api.embedding import Layer, layer_numbers
+from probesweep.api.embed import Layer, layer_numbers
 from probesweep.errors import ProbesweepError, suggestion
 
 T = TypeVar("T")
@@ -31,11 +31,11 @@ def read_vectors(
     """
     import numpy as np
 
-    from probesweep.planning.missing import find_vectors
-    from probesweep.planning.resolve import resolve_file
-    from probesweep.probes.source import Source
+    from probesweep.probes.layer_inputs import LayerInputs
+    from probesweep.resolve.resolver import resolve_file
     from probesweep.store.embeddings import Embeddings
-    from probesweep.store.tasks import read_rows
+    from probesweep.store.layout import StoreListing
+    from probesweep.store.task_rows import read_rows
 
     resolved = resolve_file(Path(study))
     chosen = _named("task", task, {own.name: own for own in resolved.tasks})
@@ -46,22 +46,23 @@ def read_vectors(
     else:
         by_step = {str(c.step): c for c in run if c.step is not None}
         found = _named(f"checkpoint of {model} called", str(checkpoint), by_step | {c.name: c for c in run})
-    encoder = found.encoder.with_pooling(chosen.pooling)
-    if not (path := find_vectors(resolved, encoder.fingerprint, chosen)):
+    vectors = resolved.vectors(found)[resolved.tasks.index(chosen)]
+    files = vectors.find(StoreListing(resolved.store))
+    if not files:
         raise ProbesweepError(
             f"{resolved.store.root} has no vectors of {found} for '{task}'. Run the study with `keep_embeddings: true`"
             ", and with `--forcerun extract` if its cells are there already."
         )
-    every = range(encoder.shape.n_layers + 1)
+    every = range(found.encoder.shape.n_layers + 1)
     numbers = [every[number] for number in layer_numbers(layers, every[-1]) or every]
     rows = chosen.rows or read_rows(resolved.store.task(chosen.fingerprint))
-    source = Source(rows, Embeddings(path).layer)
+    inputs = LayerInputs(rows, Embeddings(files[0]).layer)
     # Of an arc, the dependent.
-    examples = [rows.picks[row][-1] if rows.picks else row for row in source.kept]
+    examples = [rows.picks[row][-1] if rows.picks else row for row in inputs.kept]
     return {
-        "vectors": np.stack([source.vectors(number) for number in numbers]),
+        "vectors": np.stack([inputs.vectors(number) for number in numbers]),
         "layers": numbers,
-        "labels": np.array(rows.classes)[np.array(rows.labels)[source.kept]],
-        "groups": np.array(rows.groups)[source.kept],
-        "texts": list(map(rows.examples.spelling if rows.spans else rows.texts.__getitem__, examples)),
+        "labels": inputs.label_names,
+        "groups": np.array(rows.groups)[inputs.kept],
+        "texts": list(map(rows.examples.span_text if rows.spans else rows.texts.__getitem__, examples)),
     }

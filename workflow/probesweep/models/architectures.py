@@ -1,11 +1,15 @@
-"""What is known of particular architectures. The tests check each entry; any other model takes the careful path."""
+"""What is known about particular architectures, by their `model_type`.
+
+The tests check each entry. An architecture that is not listed is run without padding or shared prefixes.
+"""
 
 from typing import Any
 
-# Causal, and they obey a custom attention mask and positions, so texts can share a prefix.
+# Causal models that obey a custom attention mask and custom position ids, so that texts can share a prefix.
 TREE_ARCHITECTURES = frozenset({"gpt_neox", "gpt2", "llama", "olmo", "olmo2"})
 
-# The mask hides padding from these. It does not from all: ConvBERT and MobileBERT mix in neighbours, FNet has no mask.
+# Models in which masked padding does not change the other tokens' states. That is not true of all models: ConvBERT and
+# MobileBERT mix in neighbouring tokens, and FNet has no attention mask.
 PADDED_ARCHITECTURES = frozenset(
     {
         *("bert", "roberta", "xlm-roberta", "distilbert", "albert", "electra", "mpnet", "modernbert", "t5", "bart"),
@@ -13,16 +17,32 @@ PADDED_ARCHITECTURES = frozenset(
     }
 )
 
-# Some versions of transformers leave out their embedding layer, and give the last block before and after its norm.
+# For these models, some versions of transformers omit the embedding layer from the hidden states, and return the last
+# block's output both before and after the final norm.
 RECURRENT_ARCHITECTURES = frozenset({"mamba", "mamba2", "falcon_mamba", "rwkv"})
 
+# Lets planning refuse `pooling: cls` before any job starts. Extraction finds out by running the model.
+CAUSAL_ARCHITECTURES = frozenset(
+    {"gpt2", "gpt_neox", "gpt_neo", "gptj", "llama", "olmo", "olmo2", "bloom", "opt", "mistral", "qwen2"}
+)
 
-def position_switches(config: Any) -> list[int]:
-    """The lengths beyond which LongRoPE turns every position of a batch at other frequencies.
+# These have a class for the encoder alone, which also loads checkpoints that were saved without a decoder.
+T5_ARCHITECTURES = frozenset({"t5", "mt5", "umt5"})
 
-    Dynamic RoPE does so only beyond `max_position_embeddings`, at which texts are cut.
+# These switch permanently to full attention at their first short batch, which would make a vector depend on the order
+# of the batches. They are therefore given full attention from the start.
+SPARSE_ATTENTION_ARCHITECTURES = frozenset({"big_bird", "bigbird_pegasus"})
+
+
+def longrope_thresholds(config: Any) -> list[int]:
+    """The sequence lengths above which LongRoPE uses other rotary frequencies, for every position of the batch.
+
+    Dynamic RoPE changes its frequencies only above `max_position_embeddings`, where texts are truncated anyway.
     """
     rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
-    # Each kind of layer may have its own.
-    kinds = [kind for kind in (rope, *rope.values()) if isinstance(kind, dict)]
-    return sorted(kind["original_max_position_embeddings"] for kind in kinds if kind.get("rope_type") == "longrope")
+    thresholds = []
+    # Each type of layer may have parameters of its own, one level down.
+    for parameters in (rope, *rope.values()):
+        if isinstance(parameters, dict) and parameters.get("rope_type") == "longrope":
+            thresholds.append(parameters["original_max_position_embeddings"])
+    return sorted(thresholds)

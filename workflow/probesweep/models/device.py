@@ -1,23 +1,29 @@
-"""Where a model runs, and how exactly."""
+"""Choosing the device that a model runs on, and torch's settings for it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
 
+from probesweep.environment import processor
 from probesweep.errors import MachineError, ProbesweepError
 
 DEVICE_VARIABLE = "PROBESWEEP_DEVICE"
+# In a smaller linear layer, converting the input and output for oneDNN costs more than it saves.
+ONEDNN_MIN_WEIGHTS = 2**16
 
 
 def _slurm_gave_a_gpu() -> bool:
-    # The first two list the GPUs' numbers, and the last counts them.
+    # The first two variables list the GPUs' indices, and the third counts them.
     listed = os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS")
     return bool(listed) or os.environ.get("SLURM_GPUS_ON_NODE", "0") not in ("", "0")
 
 
 def working_gpu() -> torch.device:
-    """A build of torch may see a GPU that it has no kernels for, so one is run."""
+    """Check the GPU by running a kernel, because a build of torch can detect a GPU that it has no kernels for."""
     try:
         torch.ones(1, device="cuda").add(1).item()
     except (RuntimeError, AssertionError) as error:
@@ -32,10 +38,10 @@ def working_gpu() -> torch.device:
 
 
 def choose_device() -> torch.device:
-    asked = os.environ.get(DEVICE_VARIABLE, "")
-    if asked not in ("", "cpu", "cuda"):
-        raise MachineError(f"{DEVICE_VARIABLE} is cpu or cuda, not '{asked}'.")
-    wants_gpu = asked == "cuda" if asked else _slurm_gave_a_gpu() or torch.cuda.is_available()
+    requested = os.environ.get(DEVICE_VARIABLE, "")
+    if requested not in ("", "cpu", "cuda"):
+        raise MachineError(f"{DEVICE_VARIABLE} must be cpu or cuda, not '{requested}'.")
+    wants_gpu = requested == "cuda" if requested else _slurm_gave_a_gpu() or torch.cuda.is_available()
     return working_gpu() if wants_gpu else torch.device("cpu")
 
 
@@ -47,7 +53,7 @@ def set_precision(tf32: bool) -> bool:
     return tf32
 
 
-def move(model: Any, device: torch.device) -> None:
+def move_model(model: Any, device: torch.device) -> None:
     try:
         model.to(device)
     except torch.OutOfMemoryError as error:
@@ -56,3 +62,41 @@ def move(model: Any, device: torch.device) -> None:
             f"The model's {size:.1f} GB of weights do not fit on the GPU. Use a larger GPU, `dtype: bfloat16`, or "
             f"{DEVICE_VARIABLE}=cpu."
         ) from error
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Set torch's number of threads, and restore the caller's afterwards."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+class _OnednnLinear(torch.nn.Linear):
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if input.is_cpu and input.dtype == torch.float32 and input.numel() and torch.is_inference_mode_enabled():
+            return super().forward(input.to_mkldnn()).to_dense()
+        return super().forward(input)
+
+
+@cache
+def _onednn_is_faster() -> bool:
+    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return has_avx512 and torch.backends.mkldnn.is_available() and "AMD" in processor()
+
+
+def use_onednn(model: torch.nn.Module) -> None:
+    """On AMD processors, run linear layers with oneDNN, which is much faster there than torch's default, MKL.
+
+    The weights are neither copied nor changed.
+    """
+    if not _onednn_is_faster():
+        return
+    for module in model.modules():
+        # A subclass of Linear or of Parameter may be quantised.
+        is_plain = type(module) is torch.nn.Linear and type(module.weight) is torch.nn.Parameter
+        if is_plain and module.get_parameter("weight").numel() >= ONEDNN_MIN_WEIGHTS:
+            module.__class__ = _OnednnLinear

@@ -1,8 +1,8 @@
-"""Running texts through a model, and pooling every layer's states into a vector for each text or span."""
+"""Running texts through a model, and pooling every layer's hidden states into a vector for each text or span."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,89 +10,142 @@ import torch
 from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
-from probesweep.models.batching import Strand, Tokens
-from probesweep.models.forward import Inputs, run_batches
+from probesweep.models.forward import BatchRow, Inputs, Tokens, run_batches
 from probesweep.models.loading import LoadedModel
-from probesweep.models.pooling import classification_token, pooled_places, pooling_weights
-from probesweep.models.tokens import tokenize
-from probesweep.tasks.examples import Examples
+from probesweep.models.tokens import TokenizedInput, tokenize
+from probesweep.tasks.rows import Examples
 
-# The most examples whose vectors are held at once. Another size gives other batches, and so other rounding.
+# The number of examples whose vectors are held in memory at once. Changing it changes the batches, and so the rounding.
 WINDOW = 8192
+# Which of a text's or span's tokens each pooling averages.
+POOLED_TOKENS = {"mean": slice(None), "first": slice(1), "cls": slice(1), "last": slice(-1, None)}
 
 
 @dataclass(frozen=True)
-class Embedded:
+class EmbeddingResult:
     vectors: NDArray[np.float32]  # layers x examples x width
-    truncated: int  # texts
+    truncated: int  # the number of texts
     batch_tokens: int
     model_seconds: float
-    lost: list[int]  # spans without a token, or cut even in part, by their index among all examples; NaN vectors
+    lost: list[int]  # the examples whose span has no token or was truncated, even in part; their vectors are NaN
 
 
 @dataclass
-class _Reading:
-    """What the model reads for a window, by the row of each text that has something to pool."""
+class TokenizedWindow:
+    """The model's inputs for a window of examples. The dictionaries' keys are the rows of the texts."""
 
     sequences: dict[int, Tokens] = field(default_factory=dict)
-    types: dict[int, Tokens] = field(default_factory=dict)
-    pools: dict[int, dict[int, Sequence[int]]] = field(default_factory=dict)
+    type_ids: dict[int, Tokens] = field(default_factory=dict)
+    # For each text and each of its examples, the positions that are averaged into the example's vector.
+    pooled: dict[int, dict[int, list[int]]] = field(default_factory=dict)
     truncated: int = 0
     lost: list[int] = field(default_factory=list)
 
 
-def _read(loaded: LoadedModel, examples: Examples, window: range, pooling: str) -> _Reading:
-    spans, pairs, reading = examples.spans, examples.text_pairs, _Reading()
-    members = defaultdict[int, list[int]](list)
+def _span_positions(text: TokenizedInput, examples: Examples, example: int, kept: Container[int]) -> list[int]:
+    """The positions of a span's tokens. There are none if it lies outside its text or any of them was truncated."""
+    assert examples.spans
+    row, start, end = examples.spans[example]
+    if not 0 <= start < end <= len(examples.texts[row]):
+        return []
+    positions: set[int] = set()
+    for piece in examples.character_ranges(example):
+        positions.update(text.span_positions(*piece))
+    return sorted(positions) if all(position in kept for position in positions) else []
+
+
+def _cls_position(text: TokenizedInput) -> list[int]:
+    """The position of the CLS token that the tokenizer added, as a list of one or none."""
+    cls_id = text.tokenizer.cls_token_id
+    # XLM calls its separator the CLS token, but classifies from its first token.
+    if cls_id == text.tokenizer.sep_token_id:
+        return []
+    in_text = set(text.text_positions)
+    for position, token in enumerate(text.ids):
+        if token == cls_id and position not in in_text:
+            return [position]
+    return []
+
+
+def _tokenize_window(loaded: LoadedModel, examples: Examples, window: range, pooling: str) -> TokenizedWindow:
+    spans = examples.spans
+    examples_by_row = defaultdict(list)
     for example in window:
-        members[spans[example][0] if spans else example].append(example)
-    begun_earlier = spans[window.start - 1][0] if spans and window.start else None
-    inputs = tokenize(loaded, [examples.texts[row] for row in members], pairs and [pairs[row] for row in members])
-    for row, text in zip(members, inputs, strict=True):
-        kept = {place: index for index, place in enumerate(text.kept(loaded.context))}
-        reading.truncated += len(kept) < len(text.ids) and row != begun_earlier
-        for example in members[row]:
+        row = spans[example][0] if spans else example
+        examples_by_row[row].append(example)
+    texts = [examples.texts[row] for row in examples_by_row]
+    pairs = [examples.text_pairs[row] for row in examples_by_row] if examples.text_pairs else None
+    # A text whose spans cross the start of the window has been counted with the previous window.
+    already_counted = spans[window.start - 1][0] if spans and window.start else None
+
+    result = TokenizedWindow()
+    for row, text in zip(examples_by_row, tokenize(loaded, texts, pairs), strict=True):
+        # From each position that survives truncation to its position afterwards.
+        kept = {position: index for index, position in enumerate(text.kept_positions(loaded.context))}
+        if len(kept) < len(text.ids) and row != already_counted:
+            result.truncated += 1
+        for example in examples_by_row[row]:
             if spans:
-                _, start, end = spans[example]
-                pieces = examples.stretches(example) if 0 <= start < end <= len(examples.texts[row]) else []
-                covered = sorted({place for piece in pieces for place in text.span(*piece)})
-                if not covered or not all(place in kept for place in covered):
-                    reading.lost.append(example)
+                positions = _span_positions(text, examples, example, kept)
+                if not positions:
+                    result.lost.append(example)
                     continue
             else:
-                covered = [place for place in text.own if place in kept] if loaded.chat_template else list(kept)
-                if not covered:
-                    raise ProbesweepError(f"The tokenizer gives no tokens for row {row + 1} of the task.")
+                # Special tokens are pooled with the text, but a chat template is not.
+                positions = [p for p in text.text_positions if p in kept] if loaded.chat_template else list(kept)
+                if not positions:
+                    raise ProbesweepError(
+                        f"The tokenizer gives no tokens for row {row + 1} of the task. Remove that row, or check the "
+                        "model's `tokenizer`."
+                    )
                 if pooling == "cls":
-                    covered = classification_token(text) or covered
-            reading.pools.setdefault(row, {})[example] = [kept[place] for place in pooled_places(covered, pooling)]
-        if row in reading.pools:
-            reading.sequences[row] = [text.ids[place] for place in kept]
-            if text.types:
-                reading.types[row] = [text.types[place] for place in kept]
-    return reading
+                    positions = _cls_position(text) or positions
+            result.pooled.setdefault(row, {})[example] = [kept[p] for p in positions[POOLED_TOKENS[pooling]]]
+        if row in result.pooled:
+            result.sequences[row] = [text.ids[position] for position in kept]
+            if text.type_ids:
+                result.type_ids[row] = [text.type_ids[position] for position in kept]
+    return result
+
+
+def _pooling_weights(batch: list[BatchRow], tokenized: TokenizedWindow) -> tuple[torch.Tensor, NDArray[np.int64]]:
+    """The weights that pool a batch's states (batch rows x slots x positions), and each slot's example or -1."""
+    slots = max(sum(len(tokenized.pooled[row]) for row in batch_row.positions) for batch_row in batch)
+    weights = np.zeros((len(batch), slots, len(batch[0].tokens)), np.float32)
+    slot_examples = np.full((len(batch), slots), -1)
+    for index, batch_row in enumerate(batch):
+        slot = 0
+        for row, in_batch_row in batch_row.positions.items():
+            for example, positions in tokenized.pooled[row].items():
+                weights[index, slot, [in_batch_row[position] for position in positions]] = 1 / len(positions)
+                slot_examples[index, slot] = example
+                slot += 1
+    return torch.from_numpy(weights), slot_examples
 
 
 def _embed_window(
     loaded: LoadedModel,
-    reading: _Reading,
+    tokenized: TokenizedWindow,
     window: range,
     threads: int,
     batch_tokens: int | None,
     layers: Sequence[int],
-) -> Embedded:
+) -> EmbeddingResult:
     vectors = np.full((len(layers), len(window), loaded.shape.width), np.nan, np.float32)
 
-    def pool(batch: list[Strand], inputs: Inputs) -> None:
-        weights, slots = pooling_weights(batch, reading.pools)
-        weights, states, real = weights.to(loaded.model.device), loaded.hidden_states(inputs), slots >= 0
-        pooled = torch.stack([weights @ states[layer].float() for layer in layers]).cpu().numpy()[:, real]
+    def pool(batch: list[BatchRow], inputs: Inputs) -> None:
+        weights, slot_examples = _pooling_weights(batch, tokenized)
+        weights = weights.to(loaded.model.device)
+        states = loaded.hidden_states(inputs)
+        used = slot_examples >= 0
+        pooled = torch.stack([weights @ states[layer].float() for layer in layers]).cpu().numpy()[:, used]
         loaded.require_finite(pooled)
-        vectors[:, slots[real] - window.start] = pooled
+        vectors[:, slot_examples[used] - window.start] = pooled
 
     started = time.perf_counter()
-    budget = run_batches(loaded, reading.sequences, pool, threads, batch_tokens, reading.types)
-    return Embedded(vectors, reading.truncated, budget, time.perf_counter() - started, sorted(reading.lost))
+    batch_tokens = run_batches(loaded, tokenized.sequences, pool, threads, batch_tokens, tokenized.type_ids)
+    seconds = time.perf_counter() - started
+    return EmbeddingResult(vectors, tokenized.truncated, batch_tokens, seconds, sorted(tokenized.lost))
 
 
 def embed_windows(
@@ -102,27 +155,29 @@ def embed_windows(
     threads: int = 1,
     batch_tokens: int | None = None,
     layers: Sequence[int] | None = None,
-    readings: dict[int, _Reading] | None = None,
-) -> Iterator[Embedded]:
-    """Consecutive windows of the examples, in order, so that memory does not grow with the task.
+    token_cache: dict[int, TokenizedWindow] | None = None,
+) -> Iterator[EmbeddingResult]:
+    """Embed the examples in order, a window at a time, so that memory does not grow with the task.
 
-    `readings` keeps their tokens for a later call that differs only in the model's weights.
+    `token_cache` is filled with the tokenized windows, for a later call that differs only in the model's weights.
     """
     if pooling in ("cls", "first") and examples.spans is None and loaded.causal:
         raise ProbesweepError(
             f"`pooling: {pooling}` makes no sense for a causal model: its first token sees nothing of the text. "
             "Use `last` or `mean`."
         )
-    layers = range(loaded.shape.n_layers + 1) if layers is None else layers
+    if layers is None:
+        layers = range(loaded.shape.n_layers + 1)
     for start in range(0, len(examples), WINDOW):
         window = range(start, min(start + WINDOW, len(examples)))
-        known = {} if readings is None else readings
-        if start not in known:
-            known[start] = _read(loaded, examples, window, pooling)
-        embedded = _embed_window(loaded, known[start], window, threads, batch_tokens, layers)
-        batch_tokens = embedded.batch_tokens
-        yield embedded
-        del embedded
+        cache = {} if token_cache is None else token_cache
+        if start not in cache:
+            cache[start] = _tokenize_window(loaded, examples, window, pooling)
+        result = _embed_window(loaded, cache[start], window, threads, batch_tokens, layers)
+        batch_tokens = result.batch_tokens
+        yield result
+        # Free this window's vectors before the next window's are allocated.
+        del result
 
 
 def embed(
@@ -132,18 +187,19 @@ def embed(
     threads: int = 1,
     batch_tokens: int | None = None,
     layers: Sequence[int] | None = None,
-) -> Embedded:
-    """All the windows as one."""
-    examples = examples if isinstance(examples, Examples) else Examples(list(examples))
-    depth = loaded.shape.n_layers + 1 if layers is None else len(layers)
-    whole = Embedded(np.empty((depth, len(examples), loaded.shape.width), np.float32), 0, 0, 0, [])
-    for number, part in enumerate(embed_windows(loaded, examples, pooling, threads, batch_tokens, layers)):
-        whole.vectors[:, number * WINDOW : (number + 1) * WINDOW] = part.vectors
-        whole = Embedded(
-            whole.vectors,
-            whole.truncated + part.truncated,
-            part.batch_tokens,
-            whole.model_seconds + part.model_seconds,
-            whole.lost + part.lost,
-        )
-    return whole
+) -> EmbeddingResult:
+    """Embed all the examples into one array."""
+    if not isinstance(examples, Examples):
+        examples = Examples(list(examples))
+    n_layers = loaded.shape.n_layers + 1 if layers is None else len(layers)
+    vectors = np.empty((n_layers, len(examples), loaded.shape.width), np.float32)
+    truncated = final_batch_tokens = 0
+    seconds = 0.0
+    lost = []
+    for number, window in enumerate(embed_windows(loaded, examples, pooling, threads, batch_tokens, layers)):
+        vectors[:, number * WINDOW : (number + 1) * WINDOW] = window.vectors
+        truncated += window.truncated
+        final_batch_tokens = window.batch_tokens
+        seconds += window.model_seconds
+        lost += window.lost
+    return EmbeddingResult(vectors, truncated, final_batch_tokens, seconds, lost)

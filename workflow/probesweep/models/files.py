@@ -12,6 +12,7 @@ from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import file_sha256, fingerprint
 from probesweep.formats import read_record, write_record
 
+# Which of a checkpoint's files are meant. A chat tokenizer includes the chat template, and code is remote code.
 Part = Literal["model", "adapter", "tokenizer", "chat_tokenizer", "code"]
 
 CONFIG = "config.json"
@@ -43,19 +44,27 @@ TOKENIZER = (
     "bpe.codes",
     "dict.txt",
 )
-# These split text into bytes or characters.
+# These tokenizers split text into bytes or characters.
 WITHOUT_VOCABULARY = ("ByT5Tokenizer", "CanineTokenizer", "DiaTokenizer", "PerceiverTokenizer")
-# What FSDP and DeepSpeed leave when each process saves its own share.
-SHARES = ("*.distcp", "pytorch_model_fsdp*", "*zero_pp_rank*", "*mp_rank_*", "zero_to_fp32.py", "model_world_size_*")
-GATHER = (
-    "FSDP and DeepSpeed ZeRO-3 save a model in shares. Gather them first, with `accelerate merge-weights` or the "
-    "run's zero_to_fp32.py."
+# The files that FSDP and DeepSpeed write when each process saves its own shard of the model.
+PER_PROCESS_FILES = (
+    "*.distcp",
+    "pytorch_model_fsdp*",
+    "*zero_pp_rank*",
+    "*mp_rank_*",
+    "zero_to_fp32.py",
+    "model_world_size_*",
 )
-# File times tick coarsely: a file that changed this recently could change again and look the same.
+CONSOLIDATE_HINT = (
+    "FSDP and DeepSpeed ZeRO-3 save one shard for each process. Gather them first, with `accelerate merge-weights` or "
+    "the run's zero_to_fp32.py."
+)
+# File timestamps are coarse. A file that changed this recently could change again and keep its timestamp.
 SETTLED_NS = 2 * 10**9
 
 
 def matching(names: Collection[str], patterns: Collection[str]) -> list[str]:
+    """The names that match any of the glob patterns, sorted. Files in subfolders never match."""
     return sorted(name for name in names if "/" not in name and any(fnmatchcase(name, p) for p in patterns))
 
 
@@ -71,7 +80,7 @@ def has_tokenizer(folder: Path) -> bool:
 
 
 def require_vocabulary(folder: Path) -> None:
-    """Refuses a tokenizer of which only the settings are left."""
+    """Raise if the folder has a tokenizer's config but not its vocabulary."""
     files = matching(file_names(folder), [*VOCABULARIES, "*vocab*", "*.tokenizer", "tekken.json", "byte_maps.json"])
     if files == [TOKENIZER_CONFIG]:
         config = read_json(folder / TOKENIZER_CONFIG)
@@ -80,8 +89,7 @@ def require_vocabulary(folder: Path) -> None:
 
 
 def require_chat_template(folder: Path) -> None:
-    config = read_json(folder / TOKENIZER_CONFIG) if (folder / TOKENIZER_CONFIG).exists() else {}
-    if not config.get("chat_template") and not (folder / CHAT_TEMPLATE).exists():
+    if not read_tokenizer_config(folder).get("chat_template") and not (folder / CHAT_TEMPLATE).exists():
         raise ProbesweepError(f"The tokenizer in {folder} has no chat template. Drop `chat_template`.")
 
 
@@ -95,13 +103,21 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def read_tokenizer_config(folder: Path) -> dict[str, Any]:
+    return read_json(folder / TOKENIZER_CONFIG) if (folder / TOKENIZER_CONFIG).exists() else {}
+
+
 def read_architecture(folder: Path) -> dict[str, Any]:
-    """The config, without what differs between two saves of one model."""
-    return {k: v for k, v in read_json(folder / CONFIG).items() if k not in ("_name_or_path", "transformers_version")}
+    """The config, without the keys that differ between two saves of the same model."""
+    config = read_json(folder / CONFIG)
+    return {key: value for key, value in config.items() if key not in ("_name_or_path", "transformers_version")}
 
 
 def weight_files(names: Collection[str], fetch: Callable[[str], Path], origin: str, part: Part = "model") -> list[str]:
-    """The weights in one format, with the index if they are sharded."""
+    """The files of the weights in the preferred format, with their index if they are sharded.
+
+    `fetch` gives a local path for one of `names`, and `origin` names the checkpoint in error messages.
+    """
     formats = ADAPTER_WEIGHTS if part == "adapter" else WEIGHTS
     for name in formats:
         if name not in names:
@@ -112,14 +128,17 @@ def weight_files(names: Collection[str], fetch: Callable[[str], Path], origin: s
         if missing := [shard for shard in shards if shard not in names or "/" in shard]:
             raise ProbesweepError(f"{origin} lacks the shard {missing[0]}, which {name} lists.")
         return [name, *shards]
-    cure = f" {GATHER}" if matching(names, SHARES) else ""
+    hint = f" {CONSOLIDATE_HINT}" if matching(names, PER_PROCESS_FILES) else ""
     what = "adapter for `base`" if part == "adapter" else "weights"
-    raise ProbesweepError(f"{origin} has no {what}: none of {', '.join(formats)}.{cure}")
+    raise ProbesweepError(f"{origin} has no {what}: none of {', '.join(formats)}.{hint}")
 
 
 def tokenizer_files(names: Collection[str], part: Part) -> list[str]:
-    # transformers chooses the tokenizer's class by a config beside it.
-    return matching(names, [CONFIG, *TOKENIZER, *([CHAT_TEMPLATE] if part == "chat_tokenizer" else [])])
+    # transformers chooses the tokenizer's class from the model's config.
+    patterns = [CONFIG, *TOKENIZER]
+    if part == "chat_tokenizer":
+        patterns.append(CHAT_TEMPLATE)
+    return matching(names, patterns)
 
 
 def weight_hashes(hashes: Mapping[str, str]) -> dict[str, str]:
@@ -131,32 +150,42 @@ def weights_sha256(hashes: Mapping[str, str]) -> str | None:
     return "+".join(weight_hashes(hashes).values()) or None
 
 
-def local_hashes(folder: Path, part: Part, code: bool, cache: Path) -> dict[str, str]:
-    """The SHA-256 of each file that matters, cached by its size, times and inode."""
+def _part_files(folder: Path, part: Part, code: bool) -> list[str]:
     names = file_names(folder)
     if part == "model":
-        wanted = [CONFIG, *weight_files(names, folder.joinpath, str(folder)), *matching(names, ["adapter_*"])]
+        files = [CONFIG, *weight_files(names, folder.joinpath, str(folder)), *matching(names, ["adapter_*"])]
     elif part == "adapter":
-        wanted = [ADAPTER_CONFIG, *weight_files(names, folder.joinpath, str(folder), part)]
+        files = [ADAPTER_CONFIG, *weight_files(names, folder.joinpath, str(folder), part)]
     else:
-        wanted = tokenizer_files(names, part)
-    wanted += matching(names, ["*.py"]) if code else []
+        files = tokenizer_files(names, part)
+    if code:
+        files += matching(names, ["*.py"])
+    return files
 
-    record = cache / f"{fingerprint(str(folder.resolve()), part)}.json"
-    known = (read_record(record) or {}).get("files", {})
-    hashes, settled = {}, {}
-    for name in wanted:
+
+def local_hashes(folder: Path, part: Part, code: bool, cache: Path) -> dict[str, str]:
+    """The SHA-256 of each file of a part, and of the .py files if `code` is set.
+
+    A hash is cached in the folder `cache` for as long as its file keeps its size, timestamps and inode.
+    """
+    names = _part_files(folder, part, code)
+    cache_file = cache / f"{fingerprint(str(folder.resolve()), part)}.json"
+    cached = (read_record(cache_file) or {}).get("files", {})
+    hashes = {}
+    to_cache = {}
+    for name in names:
         try:
             stat = (folder / name).stat()
             signature = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
             is_settled = time.time_ns() - stat.st_ctime_ns > SETTLED_NS
-            unchanged = name in known and known[name][:-1] == signature
-            hashes[name] = known[name][-1] if unchanged else file_sha256(folder / name)
+            is_unchanged = name in cached and cached[name][:-1] == signature
+            hashes[name] = cached[name][-1] if is_unchanged else file_sha256(folder / name)
         except OSError as error:
             raise ProbesweepError(f"Cannot read {folder / name}: {error.strerror}.") from error
         if is_settled:
-            settled[name] = [*signature, hashes[name]]
-    if settled != known:
+            to_cache[name] = [*signature, hashes[name]]
+    if to_cache != cached:
+        # The store may be read-only.
         with suppress(OSError, ProbesweepError):
-            write_record(record, {"files": settled})
+            write_record(cache_file, {"files": to_cache})
     return hashes

@@ -1,58 +1,80 @@
-"""A model's depth and width, read from its config, as a rule without importing transformers."""
+"""A model's depth and width, from its config or from the list of well-known models."""
 
+import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+import yaml
+
+from probesweep.assets import RESOURCES
 from probesweep.errors import ProbesweepError
+from probesweep.models.architectures import CAUSAL_ARCHITECTURES
 
 DEPTH_KEYS = ("encoder_layers", "num_hidden_layers", "n_layer", "n_layers", "num_layers")
 WIDTH_KEYS = ("hidden_size", "n_embd", "n_embed", "d_model", "dim", "emb_dim")
-# For refusing `cls` before any job starts. Extraction tests every model by running it.
-CAUSAL_TYPES = frozenset(
-    {"gpt2", "gpt_neox", "gpt_neo", "gptj", "llama", "olmo", "olmo2", "bloom", "opt", "mistral", "qwen2"}
-)
-
-
-def _defaults(model_type: Any) -> dict[str, Any]:
-    """Some configs leave out the sizes that are their architecture's usual ones."""
-    from transformers import CONFIG_MAPPING
-
-    return CONFIG_MAPPING[model_type]().get_text_config().to_dict() if model_type in CONFIG_MAPPING else {}
+PYTHIA = re.compile(r"EleutherAI/pythia-([\d.]+[mb])(-deduped|-seed\d+|-data-seed\d+|-weight-seed\d+)?", re.I)
+PYTHIA_TOKENS_PER_STEP = 2_097_152
 
 
 @dataclass(frozen=True)
 class Shape:
     n_layers: int
     width: int
-    vocabulary: int
+    vocabulary: int  # its size, or 0 if that is unknown
     causal: bool
 
     @classmethod
     def from_config(cls, config: dict[str, Any], origin: str) -> "Shape":
-        # A pair of models, or one that also takes images, keeps its language model's sizes one level down.
+        """`origin` names the model in error messages."""
+        # Encoder-decoder pairs and multimodal models keep their language model's sizes one level down.
         for key in ("text_config", "encoder"):
             if isinstance(config.get(key), dict):
                 config = config | config[key]
+        # Some configs omit the sizes that are their architecture's defaults. Only those need transformers imported.
         if not (config.keys() & DEPTH_KEYS and config.keys() & WIDTH_KEYS):
-            config = _defaults(config.get("model_type")) | config
+            config = _default_config(config.get("model_type")) | config
 
-        def first(keys: tuple[str, ...]) -> int:
-            for key in keys:
-                if isinstance(config.get(key), int):
-                    return int(config[key])
-            raise ProbesweepError(f"The config of {origin} has none of {', '.join(keys)}. Is it a text model?")
-
-        causal = config.get("model_type") in CAUSAL_TYPES or any(
-            name.endswith("ForCausalLM") for name in config.get("architectures") or ()
+        has_causal_head = any(name.endswith("ForCausalLM") for name in config.get("architectures") or ())
+        return cls(
+            n_layers=_first_size(config, DEPTH_KEYS, origin),
+            width=_first_size(config, WIDTH_KEYS, origin),
+            vocabulary=config.get("vocab_size") or 0,
+            causal=config.get("model_type") in CAUSAL_ARCHITECTURES or has_causal_head,
         )
-        return cls(first(DEPTH_KEYS), first(WIDTH_KEYS), config.get("vocab_size") or 0, causal)
 
     @property
     def body_parameters(self) -> int:
-        """An estimate, for a standard transformer block."""
+        """An estimate of the parameters in the blocks, assuming standard transformer blocks."""
         return 12 * self.n_layers * self.width**2
 
     @property
     def parameters(self) -> int:
-        """An estimate, with the embeddings and an untied head."""
+        """An estimate of all parameters, including the embeddings and a causal model's untied head."""
         return self.body_parameters + (2 if self.causal else 1) * self.vocabulary * self.width
+
+
+def _default_config(model_type: Any) -> dict[str, Any]:
+    from transformers import CONFIG_MAPPING
+
+    return CONFIG_MAPPING[model_type]().get_text_config().to_dict() if model_type in CONFIG_MAPPING else {}
+
+
+def _first_size(config: dict[str, Any], keys: tuple[str, ...], origin: str) -> int:
+    for key in keys:
+        if isinstance(config.get(key), int):
+            return int(config[key])
+    raise ProbesweepError(f"The config of {origin} has none of {', '.join(keys)}. Is it a text model?")
+
+
+@cache
+def _known_sizes() -> dict[str, Any]:
+    content: dict[str, Any] = yaml.safe_load((RESOURCES / "models.yaml").read_bytes())
+    return content
+
+
+def known_shape(repo: str) -> Shape | None:
+    """The shape of a model in resources/models.yaml, which lets a study be planned without asking the Hub."""
+    pythia = PYTHIA.fullmatch(repo)
+    sizes = _known_sizes()["pythia"].get(pythia[1]) if pythia else _known_sizes()["encoders"].get(repo)
+    return Shape(sizes[0], sizes[1], sizes[2], causal=bool(pythia)) if sizes else None

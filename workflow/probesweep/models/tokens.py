@@ -1,76 +1,116 @@
-"""From texts, sentence pairs and chat turns to the tokens that a model reads."""
+"""Tokenizing texts, sentence pairs and chat turns, and finding the tokens of a span of characters.
+
+A position is an index into an input's token ids.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
-from probesweep.models.alignment import Locate, by_offsets, by_prefixes, without_white_space
+from probesweep.models.loading import LoadedModel
 
-if TYPE_CHECKING:
-    from probesweep.models.loading import LoadedModel
-
-# Some chat templates state today's date, which would give other vectors every day.
+# Some chat templates include today's date, which would give different vectors every day. This Jinja macro fixes it.
 FIXED_DATE = (
     "{% macro strftime_now(format) %}{{ format | replace('%Y', '2025') | replace('%m', '01') | replace('%d', '01')"
     " | replace('%b', 'Jan') | replace('%B', 'January') }}{% endmacro %}\n"
 )
+# A private-use character, which shows where a chat template puts the user's text.
 PLACEHOLDER = "\ue000"
 
 
 @dataclass(frozen=True)
-class Tokenized:
-    """One input of the model, at its full length. A place is an index of `ids`."""
+class TokenizedInput:
+    """One input of the model, before truncation. It holds one sentence or two."""
 
     tokenizer: Any
-    string: str  # what was tokenised; the first of the two where the tokenizer made a pair
+    string: str  # what was tokenized; the first sentence only, if the tokenizer itself encoded a pair
     ids: list[int]
-    added: list[int]  # 1 for each special token that the tokenizer added
-    encoding: Any = None  # with offsets and words, from a fast tokenizer
-    types: list[int] | None = None
-    # Where texts were set within `string`: each one's characters, and how many the first lost at its start.
-    stretches: tuple[tuple[int, int], ...] = ()
-    trimmed: int = 0
+    special_mask: list[int]  # 1 for each special token that the tokenizer added
+    encoding: Any = None  # a fast tokenizer's offsets and word ids
+    type_ids: list[int] | None = None
+    # If the sentences were joined or wrapped in a chat template: the (start, end) characters of each within `string`,
+    # and the number of leading characters that the template stripped from the first.
+    sentence_ranges: tuple[tuple[int, int], ...] = ()
+    stripped: int = 0
+    _prefix_counts: dict[int, int | None] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
-    def _runs(self) -> list[list[int]]:
-        runs = groupby(range(len(self.ids)), self.added.__getitem__)
-        return [list(places) for added, places in runs if not added] or [[]]
+    def _between_special_tokens(self) -> list[list[int]]:
+        """The positions of each run of tokens that the tokenizer did not add."""
+        runs = groupby(range(len(self.ids)), key=self.special_mask.__getitem__)
+        return [list(positions) for is_special, positions in runs if not is_special] or [[]]
 
     @cached_property
-    def _locate(self) -> Locate:
+    def _offsets(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+        """The position, start character and end character of each token of `string`."""
+        of_string = [position for position, sequence in enumerate(self.encoding.sequence_ids) if sequence == 0]
+        positions = np.array(of_string, np.int64)
+        starts, ends = np.array(self.encoding.offsets, np.int64).reshape(-1, 2)[positions].T
+        return positions, starts, ends
+
+    def _tokens_before(self, characters: range, default: int) -> int:
+        """The number of tokens before the first of `characters` that is a token boundary, for slow tokenizers.
+
+        They give no offsets. A character is a boundary if the text before it is tokenized as in the whole string.
+        """
+        for character in characters:
+            if character not in self._prefix_counts:
+                prefix = self.tokenizer.encode(self.string[:character], add_special_tokens=False, verbose=False)
+                in_whole = [self.ids[position] for position in self._between_special_tokens[0][: len(prefix)]]
+                self._prefix_counts[character] = len(prefix) if prefix == in_whole else None
+            if (count := self._prefix_counts[character]) is not None:
+                return count
+        return default
+
+    def positions(self, start: int, end: int) -> list[int]:
+        """The positions of the tokens that overlap `string[start:end]`."""
+        # White space at either end is ignored, because it may be part of a neighbouring word's token.
+        characters = self.string[start:end]
+        start += len(characters) - len(characters.lstrip())
+        end = start + len(characters.strip())
+        if start >= end:
+            return []
         if self.encoding:
-            first = [place for place, sequence in enumerate(self.encoding.sequence_ids) if sequence == 0]
-            return by_offsets(self.encoding.offsets, first)
-        return by_prefixes(self.tokenizer, self.string, self.ids, self._runs[0])
+            positions, starts, ends = self._offsets
+            return list(positions[(starts < end) & (ends > start)].tolist())
+        # Each end of the span moves outward to the nearest token boundary.
+        candidates = self._between_special_tokens[0]
+        first = self._tokens_before(range(start, 0, -1), default=0)
+        last = self._tokens_before(range(end, len(self.string)), default=len(candidates))
+        return candidates[first:last]
 
-    def places(self, start: int, end: int) -> list[int]:
-        """Of the tokens of some characters of `string`."""
-        start, end = without_white_space(self.string, start, end)
-        return self._locate(start, end) if start < end else []
-
-    def span(self, start: int, end: int) -> list[int]:
-        """The places of the tokens of some characters of the first text."""
-        first, last = self.stretches[0] if self.stretches else (0, len(self.string))
-        shift = first - self.trimmed
-        return self.places(max(first, start + shift), max(first, min(last, end + shift)))
+    def span_positions(self, start: int, end: int) -> list[int]:
+        """As `positions`, for characters that count from the start of the first sentence as the user gave it."""
+        first, last = self.sentence_ranges[0] if self.sentence_ranges else (0, len(self.string))
+        shift = first - self.stripped
+        return self.positions(max(first, start + shift), max(first, min(last, end + shift)))
 
     @cached_property
-    def sentences(self) -> list[list[int]]:
-        """The places of each sentence's own tokens."""
-        return [self.places(start, end) for start, end in self.stretches] or self._runs
+    def _sentence_positions(self) -> list[list[int]]:
+        if self.sentence_ranges:
+            return [self.positions(start, end) for start, end in self.sentence_ranges]
+        return self._between_special_tokens
 
     @property
-    def own(self) -> list[int]:
-        return sorted({place for sentence in self.sentences for place in sentence})
+    def text_positions(self) -> list[int]:
+        """The positions of the sentences' own tokens, without special tokens or the chat template."""
+        return sorted({position for sentence in self._sentence_positions for position in sentence})
 
-    def kept(self, context: int | None) -> Sequence[int]:
-        """The places that fit. The longer sentence loses its end, and the special tokens and the template stay."""
+    def kept_positions(self, context: int | None) -> Sequence[int]:
+        """The positions left after truncation to `context` tokens.
+
+        Tokens are dropped from the end of the longer sentence. Special tokens and the chat template are kept.
+        """
         if not context or len(self.ids) <= context:
             return range(len(self.ids))
-        sentences, dropped = sorted(map(list, self.sentences), key=len), set[int]()
+        sentences = sorted((list(sentence) for sentence in self._sentence_positions), key=len)
+        dropped: set[int] = set()
         while len(self.ids) - len(dropped) > context:
             longer = max(sentences, key=len)
             if len(longer) <= 1:
@@ -79,73 +119,91 @@ class Tokenized:
                     "Raise `max_length`."
                 )
             dropped.add(longer.pop())
-        return [place for place in range(len(self.ids)) if place not in dropped]
+        return [position for position in range(len(self.ids)) if position not in dropped]
 
 
-def tokenize_plainly(
-    loaded: "LoadedModel", texts: Sequence[str], pairs: Sequence[str] | None = None, special_tokens: bool = True
-) -> list[Tokenized]:
-    """As the tokenizer itself encodes texts or pairs."""
-    tokenizer, config = loaded.tokenizer, loaded.model.config
-    # GPT-2 and others accept token types too, but were never trained with them.
-    typed = pairs is not None and ((getattr(config, "type_vocab_size", 0) or 0) > 1 or config.model_type == "xlnet")
-    batch = tokenizer(
+def tokenize_without_template(
+    loaded: LoadedModel, texts: Sequence[str], pairs: Sequence[str] | None = None, special_tokens: bool = True
+) -> list[TokenizedInput]:
+    """Encode texts, or pairs of texts, exactly as the tokenizer does."""
+    config = loaded.model.config
+    # GPT-2 and others accept token type ids too, but were never trained with them.
+    has_token_types = (getattr(config, "type_vocab_size", 0) or 0) > 1 or config.model_type == "xlnet"
+    batch = loaded.tokenizer(
         list(texts),
         None if pairs is None else list(pairs),
         add_special_tokens=special_tokens,
         return_special_tokens_mask=True,
-        return_token_type_ids=typed,
+        return_token_type_ids=pairs is not None and has_token_types,
         return_attention_mask=False,
         verbose=False,
     )
-    if max(max(ids, default=0) for ids in batch["input_ids"]) >= loaded.model.get_input_embeddings().weight.shape[0]:
+    highest_id = max(max(ids, default=0) for ids in batch["input_ids"])
+    if highest_id >= loaded.model.get_input_embeddings().weight.shape[0]:
         raise ProbesweepError("The tokenizer has tokens that the model lacks. Check the model's `tokenizer`.")
     absent = [None] * len(texts)
-    columns = batch["input_ids"], batch["special_tokens_mask"], batch.encodings or absent
-    return [
-        Tokenized(tokenizer, *row) for row in zip(texts, *columns, batch.get("token_type_ids", absent), strict=True)
-    ]
+    encodings = batch.encodings or absent
+    type_ids = batch.get("token_type_ids", absent)
+    rows = zip(texts, batch["input_ids"], batch["special_tokens_mask"], encodings, type_ids, strict=True)
+    return [TokenizedInput(loaded.tokenizer, *row) for row in rows]
 
 
-def _has_pair_form(tokenizer: Any) -> bool:
-    added = tokenizer(["a"], ["a"], return_special_tokens_mask=True)["special_tokens_mask"][0]
-    return [special for special, _ in groupby(added)].count(0) == 2
+def _separates_pairs(tokenizer: Any) -> bool:
+    """Whether the tokenizer puts a special token between the two sentences of a pair."""
+    special_mask = tokenizer(["a"], ["a"], return_special_tokens_mask=True)["special_tokens_mask"][0]
+    return [is_special for is_special, _ in groupby(special_mask)].count(0) == 2
 
 
-def _separator(tokenizer: Any) -> str:
-    """A line break, unless the tokenizer reads that as a space and has a token for the end of a text."""
-    keeps_lines = tokenizer.encode("a\na") != tokenizer.encode("a a")
-    return "\n" if keeps_lines else str(tokenizer.sep_token or tokenizer.eos_token or "\n")
+def _pair_separator(tokenizer: Any) -> str:
+    """A line break, unless the tokenizer reads that as a space and has a separator or end-of-text token."""
+    keeps_line_breaks = tokenizer.encode("a\na") != tokenizer.encode("a a")
+    return "\n" if keeps_line_breaks else str(tokenizer.sep_token or tokenizer.eos_token or "\n")
 
 
-def _user_turn(tokenizer: Any, text: str) -> str:
+def _as_user_turn(tokenizer: Any, text: str) -> str:
     turn = [{"role": "user", "content": text}]
     try:
         template = FIXED_DATE + tokenizer.get_chat_template()
         return str(tokenizer.apply_chat_template(turn, chat_template=template, tokenize=False))
     except Exception as error:
-        raise ProbesweepError(f"The chat template cannot wrap a user's turn: {error}") from error
+        raise ProbesweepError(
+            f"The chat template cannot format a text as a single user turn: {error}. Drop `chat_template`."
+        ) from error
 
 
-def tokenize(loaded: "LoadedModel", texts: Sequence[str], pairs: Sequence[str] | None = None) -> list[Tokenized]:
-    """A pair is joined into one text for a chat template, or where the tokenizer would let the two run together."""
+def tokenize(loaded: LoadedModel, texts: Sequence[str], pairs: Sequence[str] | None = None) -> list[TokenizedInput]:
+    """Encode texts or pairs, inside the chat template if the model was loaded with `chat_template`.
+
+    A pair is joined into one string for a chat template, or if the tokenizer would put nothing between the two.
+    """
     tokenizer = loaded.tokenizer
-    if not loaded.chat_template and (pairs is None or _has_pair_form(tokenizer)):
-        return tokenize_plainly(loaded, texts, pairs)
-    separator = "" if pairs is None else _separator(tokenizer)
-    joined = texts if pairs is None else [text + separator + pair for text, pair in zip(texts, pairs, strict=True)]
-    strings, before, after = joined, "", ""
+    if not loaded.chat_template and (pairs is None or _separates_pairs(tokenizer)):
+        return tokenize_without_template(loaded, texts, pairs)
+
+    separator = ""
+    contents = texts
+    if pairs is not None:
+        separator = _pair_separator(tokenizer)
+        contents = [text + separator + pair for text, pair in zip(texts, pairs, strict=True)]
+    before = after = ""
+    strings = contents
     if loaded.chat_template:
-        before, _, after = _user_turn(tokenizer, PLACEHOLDER).partition(PLACEHOLDER)
-        strings = [_user_turn(tokenizer, text) for text in joined]
+        before, _, after = _as_user_turn(tokenizer, PLACEHOLDER).partition(PLACEHOLDER)
+        strings = [_as_user_turn(tokenizer, content) for content in contents]
     # A chat template writes its own special tokens.
-    inputs = tokenize_plainly(loaded, strings, special_tokens=not loaded.chat_template)
-    for row, (text, whole, string) in enumerate(zip(texts, joined, strings, strict=True)):
-        start, end = len(before), len(string) - len(after)
-        if not string.startswith(before) or not string.endswith(after) or string[start:end].strip() != whole.strip():
-            raise ProbesweepError(f"The chat template rewrites the text {whole[:60]!r}, so its tokens cannot be found.")
-        trimmed = whole.index(string[start:end])
-        middle = start - trimmed + len(text)
-        stretches = ((start, end),) if pairs is None else ((start, middle), (middle + len(separator), end))
-        inputs[row] = replace(inputs[row], stretches=stretches, trimmed=trimmed)
+    inputs = tokenize_without_template(loaded, strings, special_tokens=not loaded.chat_template)
+
+    for row, (text, content, string) in enumerate(zip(texts, contents, strings, strict=True)):
+        start = len(before)
+        end = len(string) - len(after)
+        is_wrapped = string.startswith(before) and string.endswith(after)
+        if not is_wrapped or string[start:end].strip() != content.strip():
+            raise ProbesweepError(
+                f"The chat template rewrites the text {content[:60]!r}, so the text's own tokens cannot be found. "
+                "Drop `chat_template`."
+            )
+        stripped = content.index(string[start:end])
+        first_end = start - stripped + len(text)
+        ranges = ((start, end),) if pairs is None else ((start, first_end), (first_end + len(separator), end))
+        inputs[row] = replace(inputs[row], sentence_ranges=ranges, stripped=stripped)
     return inputs

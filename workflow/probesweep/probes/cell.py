@@ -1,4 +1,4 @@
-"""What goes into a probe."""
+"""A probe's input: one layer's vectors for one task, with the labels and a seed."""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.int64]
-OWN_STREAMS = int.from_bytes(b"prob")
+# Part of every seed. Without it, a user who shuffled the rows with `default_rng(seed)` could get the same random
+# numbers here, which would undo the shuffle.
+SEED_NAMESPACE = int.from_bytes(b"prob")
 
 
-class Draw(IntEnum):
-    """Each use of chance has its own stream, so that changing one never moves another."""
+class RandomStream(IntEnum):
+    """Each use of randomness has a generator of its own, so that changing one use does not affect another."""
 
     ORDER = 0
     WEIGHTS = 1
@@ -25,30 +27,34 @@ class Draw(IntEnum):
 
 @dataclass(frozen=True)
 class Cell:
-    x: Floats
+    x: Floats  # rows x width
     labels: Indices
     n_classes: int
-    groups: Indices
+    groups: Indices  # rows with the same number, such as a minimal pair, are kept on one side of every split
     seed: int = 0
-    splits: NDArray[np.str_] | None = None
-    ordered: bool = False
-    prescaled: bool = False  # standardising would blow up the rare columns of a bag of words
-    of_spans: bool = False  # the words of a sentence share its context, so no probe may part a group
+    splits: NDArray[np.str_] | None = None  # "train", "dev" or "test" for each row, if the task has its own split
+    ordered: bool = False  # the classes are grades
+    prescaled: bool = False  # never standardise, which would inflate the rare columns of a bag of words
+    of_spans: bool = False  # the rows are words that share their sentence's context, so no probe may split a group
 
-    def rng(self, draw: Draw, *keys: int) -> np.random.Generator:
-        # A user who shuffled the rows with `default_rng(seed)` must not meet the same draws here, which would undo it.
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(OWN_STREAMS, draw, *keys)))
+    def rng(self, stream: RandomStream, *keys: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(SEED_NAMESPACE, stream, *keys)))
 
     def with_shuffled_labels(self) -> "Cell":
-        """Within each of the task's own splits, so that chance stays where it was."""
-        rng, labels = self.rng(Draw.SHUFFLED_LABELS), self.labels.copy()
-        for rows in [slice(None)] if self.splits is None else [self.splits == name for name in np.unique(self.splits)]:
-            labels[rows] = rng.permutation(labels[rows])
+        """Labels are shuffled within each of the task's own splits, so that the chance level does not change."""
+        rng = self.rng(RandomStream.SHUFFLED_LABELS)
+        if self.splits is None:
+            return replace(self, labels=rng.permutation(self.labels))
+        labels = self.labels.copy()
+        for name in np.unique(self.splits):
+            in_split = self.splits == name
+            labels[in_split] = rng.permutation(labels[in_split])
         return replace(self, labels=labels)
 
     def with_labels_by_type(self, types: Indices) -> "Cell":
-        """Hewitt and Liang's control task: each word type gets one label, drawn by the labels' frequencies."""
-        return replace(self, labels=self.rng(Draw.CONTROL_TASK).choice(self.labels, types.max() + 1)[types])
+        """Hewitt and Liang's control task: each word type gets one random label, drawn with the labels' frequencies."""
+        label_of_type = self.rng(RandomStream.CONTROL_TASK).choice(self.labels, types.max() + 1)
+        return replace(self, labels=label_of_type[types])
 
     @cached_property
     def _mean(self) -> Floats:
@@ -56,34 +62,37 @@ class Cell:
         return mean
 
     @cached_property
-    def _spread(self) -> Floats:
-        centred = (self.x[part] - self._mean for part in chunks(*self.x.shape))
-        spread = np.sqrt(sum(np.einsum("ij,ij->j", part, part) for part in centred) / len(self.x))
-        # What varies by float32 rounding alone is constant.
-        return np.where(spread > 1e-6 * np.abs(self._mean), spread, np.inf)
+    def _std(self) -> Floats:
+        """Each column's standard deviation. It is infinite for a constant column, which then standardises to 0."""
+        squares = np.zeros(self.x.shape[1])
+        for chunk in chunks(*self.x.shape):
+            centered = self.x[chunk] - self._mean
+            squares += np.einsum("ij,ij->j", centered, centered)
+        std = np.sqrt(squares / len(self.x))
+        # A column that varies only by float32 rounding counts as constant.
+        return np.where(std > 1e-6 * np.abs(self._mean), std, np.inf)
 
     def standardized(self, rows: Indices | slice = slice(None), dtype: type[np.floating[Any]] = np.float64) -> Floats:
-        """By the mean and spread of all rows: both ends of the code know the inputs, and only labels are sent."""
-        if self.prescaled:
-            return self.x[rows].astype(dtype)
+        """Uses the mean and deviation of all rows. That leaks nothing: the code's receiver has all the vectors."""
         x: Floats = self.x[rows].astype(dtype)
-        x -= self._mean.astype(dtype)
-        x *= (1 / self._spread).astype(dtype)
+        if not self.prescaled:
+            x -= self._mean.astype(dtype)
+            x *= (1 / self._std).astype(dtype)
         return x
 
     def centered(self) -> Floats:
         return self.x - self._mean.astype(np.float32)
 
     def varying_columns(self) -> int:
-        return int(np.isfinite(self._spread).sum())
+        return int(np.isfinite(self._std).sum())
 
     def mean_squared_length(self) -> float:
-        """Of a standardised row."""
+        """The mean squared length of a standardised row, to which penalties are scaled."""
         return float(self.x.shape[1] if self.prescaled else self.varying_columns()) or 1.0
 
 
 def chunks(rows: int, width: int, entries: int = 2**20) -> list[slice]:
-    """Stretches of rows, so that a step's temporary arrays stay small."""
+    """Slices of the rows with about `entries` values each, to keep temporary arrays small."""
     step = max(entries // width, 1)
     return [slice(start, start + step) for start in range(0, rows, step)]
 

@@ -1,4 +1,8 @@
-"""The online code of Voita and Titov (2020): each block of labels is sent with a probe fitted to those before."""
+"""The online code of Voita and Titov (2020).
+
+A sender transmits the labels in blocks to a receiver who has the vectors. The first block uses the uniform code, and
+each later block uses a probe that is fitted to the labels already sent. The blocks end at the `cuts`.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,13 +11,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from probesweep.probes.cell import Cell, Draw, Floats, Indices
-from probesweep.probes.deviations import deviations
-from probesweep.probes.interval import compression_interval
-from probesweep.probes.metrics import commonest_share, held_out_metrics
-from probesweep.probes.score import Block, HeldOut, Score
+from probesweep.probes.cell import Cell, Floats, Indices, RandomStream
+from probesweep.probes.held_out_metrics import held_out_metrics, majority_accuracy
+from probesweep.probes.score import Block, HeldOutMetrics, Score
+from probesweep.probes.variance import compression_interval, deviations
 
-# From the rows already sent and the next block, to that block's natural log-probabilities.
+# Takes the rows already sent and the rows of the next block. Returns that block's natural log-probabilities.
 Predictor = Callable[[Indices, Indices], Floats]
 FALLBACK_WEIGHT = 1 / 8
 
@@ -25,103 +28,122 @@ def shuffled_by_group(groups: Indices, rng: np.random.Generator) -> Indices:
 
 
 def cut_points(ordered_groups: Indices, portions: Sequence[float]) -> list[int]:
-    """Where each block ends: the portion, floored and at least 1, then moved to the end of its group."""
+    """Where each block ends: at its percentage of the rows, rounded down, and then moved to the end of a group."""
     n = len(ordered_groups)
-    boundaries = np.flatnonzero(np.diff(ordered_groups)) + 1
-    if not len(boundaries):
+    group_ends = np.flatnonzero(np.diff(ordered_groups)) + 1
+    if not len(group_ends):
         return [n]
-    # Fractions, since 0.1% of 4,000 rows must be 4 and not 3.999.
-    wanted = [math.floor(Fraction(str(portion)) * n / 100) for portion in portions[:-1]]
-    chosen = np.minimum(np.searchsorted(boundaries, wanted), len(boundaries) - 1)
-    return [*np.unique(boundaries[chosen]).tolist(), n]
+    # Exact fractions, because 0.1% of 4,000 rows must be 4 and not 3.999.
+    targets = [math.floor(Fraction(str(portion)) * n / 100) for portion in portions[:-1]]
+    chosen = np.minimum(np.searchsorted(group_ends, targets), len(group_ends) - 1)
+    return [*np.unique(group_ends[chosen]).tolist(), n]
 
 
 def smoothed(probabilities: Floats, sent: int) -> Floats:
-    """Log-probabilities, mixed with the uniform code by one part in `sent + 1`, so that no label is impossible."""
+    """Log-probabilities, mixed with the uniform distribution by one part in `sent + 1` so that none is infinite."""
     log_p: Floats = np.log((sent * probabilities + 1 / probabilities.shape[1]) / (sent + 1), dtype=np.float64)
     return log_p
 
 
-def _by_running_frequencies(labels: Indices, classes: int) -> Floats:
-    """Each label's log-probability from the counts of those before it (the Krichevsky-Trofimov code)."""
+def _running_frequency_log_p(labels: Indices, classes: int) -> Floats:
+    """Each label's log-probability from the counts of the labels before it (the Krichevsky-Trofimov code)."""
     by_class = np.argsort(labels, kind="stable")
-    places = np.arange(len(labels))
-    earlier = np.empty(len(labels))
-    earlier[by_class] = places - np.searchsorted(labels[by_class], labels[by_class])
-    return np.log((earlier + 0.5) / (places + classes / 2))
+    positions = np.arange(len(labels))
+    earlier_in_class = np.empty(len(labels))
+    earlier_in_class[by_class] = positions - np.searchsorted(labels[by_class], labels[by_class])
+    return np.log((earlier_in_class + 0.5) / (positions + classes / 2))
 
 
-class Coder:
-    """With `fallback`, a block's code mixes the probe's with that of the label frequencies.
+class OnlineCoder:
+    """Computes the cost of each label under the online code.
 
-    The receiver can follow both, so an overconfident probe costs at most three bits a block more than the frequencies.
+    With `fallback`, each block is coded with a mixture of the probe and the running label frequencies. The receiver
+    can compute both, so an overconfident probe costs at most three bits a block more than the frequencies.
     """
 
     def __init__(self, cell: Cell, predict: Predictor, fallback: bool) -> None:
-        self.cell, self.predict, self.fallback = cell, predict, fallback
-        self.last_guesses = np.empty(0, np.int64)  # the probe's likeliest labels in the latest block
+        self.cell = cell
+        self.predict = predict
+        self.fallback = fallback
+        self.last_predictions = np.empty(0, np.int64)  # the probe's most likely labels in the latest block
 
     def __call__(self, order: Indices, cuts: Sequence[int]) -> Floats:
         """The bits of each row of `order`, up to the last cut."""
-        labels, classes = self.cell.labels[order[: cuts[-1]]], self.cell.n_classes
-        log_p = np.full(len(labels), -math.log(classes))
-        by_frequencies = _by_running_frequencies(labels, classes)
+        labels = self.cell.labels[order[: cuts[-1]]]
+        log_p = np.full(len(labels), -math.log(self.cell.n_classes))
+        frequency_log_p = _running_frequency_log_p(labels, self.cell.n_classes)
         for start, end in pairwise(cuts):
             predicted = self.predict(order[:start], order[start:end])
-            self.last_guesses = predicted.argmax(axis=1)
+            self.last_predictions = predicted.argmax(axis=1)
             log_p[start:end] = predicted[np.arange(end - start), labels[start:end]]
             if self.fallback:
-                so_far = np.logaddexp(
+                # The mixture is over the whole block, so a row costs the change in the block's cumulative cost.
+                cumulative = np.logaddexp(
                     math.log(1 - FALLBACK_WEIGHT) + log_p[start:end].cumsum(),
-                    math.log(FALLBACK_WEIGHT) + by_frequencies[start:end].cumsum(),
+                    math.log(FALLBACK_WEIGHT) + frequency_log_p[start:end].cumsum(),
                 )
-                log_p[start:end] = np.diff(so_far, prepend=0)
+                log_p[start:end] = np.diff(cumulative, prepend=0)
         return np.asarray(-log_p / math.log(2))
 
 
 def decodable_score(cell: Cell, portions: Sequence[float], predict: Predictor, repeats: bool = True) -> Score:
-    """Codes all rows, with groups kept whole. Held-out metrics are the last block's, or the task's own test rows'.
+    """Code all rows, keeping groups whole. Held-out metrics are from the task's test rows, or else the last block.
 
-    With `repeats` the opening blocks are sent again on other rows, which gives one seed an interval.
+    With `repeats`, the first blocks are coded again with other rows, which gives a single seed a confidence interval.
     """
-    order = shuffled_by_group(cell.groups, cell.rng(Draw.ORDER))
-    cuts, coder = cut_points(cell.groups[order], portions), Coder(cell, predict, fallback=True)
+    order = shuffled_by_group(cell.groups, cell.rng(RandomStream.ORDER))
+    cuts = cut_points(cell.groups[order], portions)
+    coder = OnlineCoder(cell, predict, fallback=True)
     bits = coder(order, cuts)
     if cell.splits is None:
-        held_out, guesses = order[cuts[-2] :], coder.last_guesses
+        test = order[cuts[-2] :]
+        predicted = coder.last_predictions
     else:
-        tested = cell.splits[order] == "test"
-        held_out, guesses = order[tested], predict(order[~tested], order[tested]).argmax(axis=1)
-    return coded_score(cell, order, cuts, bits, held_out_metrics(cell, held_out, guesses), coder if repeats else None)
+        is_test = cell.splits[order] == "test"
+        test = order[is_test]
+        predicted = predict(order[~is_test], test).argmax(axis=1)
+    metrics = held_out_metrics(cell, test, predicted)
+    return score_from_bits(cell, order, cuts, bits, metrics, coder if repeats else None)
 
 
-def coded_score(
-    cell: Cell, sent: Indices, cuts: Sequence[int], bits: Floats, held_out: HeldOut, again: Coder | None = None
+def score_from_bits(
+    cell: Cell,
+    order: Indices,
+    cuts: Sequence[int],
+    bits: Floats,
+    metrics: HeldOutMetrics,
+    repeat_with: OnlineCoder | None = None,
 ) -> Score:
+    """The score of a code in which the rows of `order` cost `bits`. `repeat_with` codes the first blocks again."""
     blocks = [
         Block(block=index, train_rows=start, rows=end - start, bits=float(bits[start:end].sum()))
         for index, (start, end) in enumerate(pairwise([0, *cuts]))
     ]
-    uniform = len(sent) * math.log2(cell.n_classes)
-    first, later = blocks[0]["bits"], sum(block["bits"] for block in blocks[1:])
-    counts = np.unique(cell.labels[sent], return_counts=True)[1]
-    # Labels of one class would cost nothing, but no code is shorter than its first block.
-    by_frequency = float(-(counts * np.log2(counts / len(sent))).sum()) or first
-    own, prior = deviations(cell, sent, cuts, bits, again)
-    low, high = compression_interval(uniform / (first + later), own, by_frequency)
+    first_bits = blocks[0]["bits"]
+    later_bits = sum(block["bits"] for block in blocks[1:])
+    codelength = first_bits + later_bits
+    uniform_bits = len(order) * math.log2(cell.n_classes)
+    compression = uniform_bits / codelength
+
+    _, counts = np.unique(cell.labels[order], return_counts=True)
+    # Labels of a single class would cost nothing, but no online code is shorter than its first block.
+    prior_bits = float(-(counts * np.log2(counts / len(order))).sum()) or first_bits
+    probe_deviations, prior_deviations = deviations(cell, order, cuts, bits, repeat_with)
+    low, high = compression_interval(compression, probe_deviations, prior_bits)
+    test_labels = cell.labels if cell.splits is None else cell.labels[cell.splits == "test"]
     return Score(
-        n=len(sent),
+        n=len(order),
         n_classes=cell.n_classes,
-        codelength=first + later,
-        compression=uniform / (first + later),
+        codelength=codelength,
+        compression=compression,
         compression_low=low,
         compression_high=high,
-        deviations=own,
-        prior_deviations=prior,
-        compression_prior=uniform / by_frequency,
-        beat_prior=first + later < by_frequency * (1 - 1e-9),
-        compression_nats=uniform / (first + later * math.log(2)),
-        accuracy_prior=commonest_share(cell.labels if cell.splits is None else cell.labels[cell.splits == "test"]),
+        deviations=probe_deviations,
+        prior_deviations=prior_deviations,
+        compression_prior=uniform_bits / prior_bits,
+        beat_prior=codelength < prior_bits * (1 - 1e-9),
+        compression_nats=uniform_bits / (first_bits + later_bits * math.log(2)),
+        accuracy_prior=majority_accuracy(test_labels),
         blocks=blocks,
-        **held_out,
+        **metrics,
     )

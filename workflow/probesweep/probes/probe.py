@@ -1,4 +1,4 @@
-"""What every kind of probe declares. Planning imports these, so a kind imports NumPy only when it scores."""
+"""The base class of all probes. Planning imports this module, so it must not import NumPy."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -18,98 +18,105 @@ if TYPE_CHECKING:
 
 
 def _rising_percentages(portions: tuple[float, ...]) -> tuple[float, ...]:
-    if len(portions) < 2 or portions[-1] != 100 or any(a >= b for a, b in pairwise((0, *portions))):
-        raise ValueError("portions are two or more rising percentages that end with 100, as in [1, 10, 100].")
+    is_rising = all(earlier < later for earlier, later in pairwise((0, *portions)))
+    if len(portions) < 2 or portions[-1] != 100 or not is_rising:
+        raise ValueError("portions must be two or more rising percentages that end with 100, as in [1, 10, 100].")
     return portions
 
 
+# The percentages of the rows at which the online code's blocks end.
 Portions = Annotated[tuple[float, ...], AfterValidator(_rising_percentages)]
 PAPER_PORTIONS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25.0, 50.0, 100.0)
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """How far other hardware may move a score: three times the largest change that `make noise` measures."""
+    """How far a score may differ on other hardware: three times the largest change that `make noise` measures."""
 
-    code: float  # of the log of a ratio of codelengths
-    metric: float  # of a difference in accuracy, F1 or kappa
-    shift: float  # a shift that cells share is rounding below this
-    # Where the noise has a long tail, this share of the cells may pass `code`, by up to these limits.
+    code: float  # the largest log ratio of two codelengths
+    metric: float  # the largest difference in accuracy, F1 or kappa
+    shift: float  # a mean shift over all cells that is below this counts as rounding
+    # If the noise has a long tail, this share of the cells may exceed `code`, up to the two limits that follow.
     stray_share: float = 0
     stray_code: float = 0
     stray_code_near_chance: float = 0
 
 
 @dataclass(frozen=True)
-class Size:
-    """Of the matrix and the labels that a probe is given."""
+class ProblemSize:
+    """The size of a probe's input, from which its time and memory are estimated."""
 
     rows: int
     width: int
     classes: int
 
     @classmethod
-    def of(cls, task: Task, width: int) -> "Size":
-        """`width` is that of one vector; a row may join several."""
+    def of(cls, task: Task, width: int) -> "ProblemSize":
+        """`width` is the width of one vector. A row may concatenate several."""
         return cls(task.n_rows, width * task.vectors_per_row, task.n_classes)
 
 
 def input_bytes(task: Task, width: int) -> int:
-    """Of a layer as it is read, and of its rows where they are joined from it."""
-    return 4 * width * (task.n_vectors + task.has_spans * task.n_rows * task.vectors_per_row)
+    """The memory for one layer's stored vectors, and for the copy from which a span task's rows are built."""
+    copied_vectors = task.n_rows * task.vectors_per_row if task.has_spans else 0
+    return 4 * width * (task.n_vectors + copied_vectors)
 
 
 class Probe(Section):
+    """A subclass is a kind of probe, and its fields are the options that a study can set."""
+
     # Raise it when the kind's output changes; tests/test_golden.py notices when that is forgotten.
     version: ClassVar[int]
     tolerance: ClassVar[Tolerance]
     presets: ClassVar[dict[str, dict[str, object]]] = {}  # the names that need no `kind`, and their options
-    makes_code: ClassVar[bool] = True  # otherwise it has held-out metrics only, from folds of all rows
-    linear: ClassVar[bool] = False  # whatever its options
-    random_weights: ClassVar[bool] = False  # so its seeds differ by more than the order of the rows
+    makes_code: ClassVar[bool] = True  # False: it has no codelength, only cross-validated metrics
+    linear: ClassVar[bool] = False  # True: it is linear whatever its options are
+    random_weights: ClassVar[bool] = False  # True: a seed sets its initial weights as well as the order of the rows
 
     name: Name
     kind: str
-    given: Literal["embedding"] | None = None  # the probe sees layer 0 too, and is set beside layer 0 alone
+    given: Literal["embedding"] | None = None  # the probe also sees layer 0, and is compared with layer 0 alone
 
     def full_version(self) -> int | str:
         return self.version
 
     def fingerprint(self) -> str:
-        """Leaves out the name, and options at their default: a new option must not orphan stored cells."""
+        """Options at their default are left out, so that adding an option does not invalidate stored cells."""
         options = self.model_dump(mode="json", exclude={"name", "kind"}, exclude_defaults=True)
         return fingerprint(self.kind, self.full_version(), options)
 
     @property
     def splits_groups(self) -> bool:
-        """Whether the rows of a pair or a `group` may be parted. A sentence's spans never are."""
+        """Whether the probe may separate the rows of a pair or a `group`. A sentence's spans are never separated."""
         return False
 
     def check(self, task: Task) -> list[str]:
-        """What the user may not have meant. It raises if the probe cannot score the task."""
+        """Warnings about using this probe on the task. Raises if the probe cannot score the task."""
         return self.check_labels(list((task.label_counts or {}).values()))
 
     def check_labels(self, counts: Sequence[int]) -> list[str]:
-        """The same, from the rows of each label alone."""
+        """The warnings that need only the number of rows with each label."""
         return []
 
     @abstractmethod
-    def seconds(self, size: Size) -> float:
-        """Of one core, for one cell."""
+    def seconds(self, size: ProblemSize) -> float:
+        """The estimated time to score one cell on one core."""
 
     @abstractmethod
-    def memory_bytes(self, size: Size) -> int:
-        """Beyond the float32 matrix that it is given."""
+    def memory_bytes(self, size: ProblemSize) -> int:
+        """The estimated memory to score one cell, in addition to its float32 vectors."""
 
     @abstractmethod
     def score(self, cell: "Cell") -> Score: ...
 
 
 class RawProbe(Probe):
-    """A probe that takes the vectors as they are, unless it is told otherwise."""
+    """A probe that takes the raw vectors, unless `standardize` or `center` is set."""
 
     standardize: bool = False
     center: bool = False  # subtract the mean vector of all rows
 
     def inputs(self, cell: "Cell") -> "Floats":
-        return cell.standardized() if self.standardize else cell.centered() if self.center else cell.x
+        if self.standardize:
+            return cell.standardized()
+        return cell.centered() if self.center else cell.x

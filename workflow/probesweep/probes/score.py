@@ -1,31 +1,35 @@
-"""What comes out of a probe. These declarations are the result columns: the tables' schemas follow from them."""
+"""A probe's output. These fields are the result columns, from which the tables' schemas are derived."""
 
 from dataclasses import dataclass, field
 from typing import TypedDict
 
 
 class Block(TypedDict):
+    """One block of the online code."""
+
     block: int
     train_rows: int
     rows: int
     bits: float
 
 
-class HeldOut(TypedDict):
+class HeldOutMetrics(TypedDict):
     accuracy: float
     f1_macro: float
     f1_weighted: float
-    qwk: float | None
+    qwk: float | None  # the quadratic weighted kappa, for ordered labels
 
 
-class Fold(HeldOut):
+class Fold(HeldOutMetrics):
+    """One fold of cross-validation."""
+
     fold: int
     rows: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
-    """A list of records becomes a table of its own, named after the field."""
+    """A field that is a list of records, such as `blocks`, becomes a table of its own with the field's name."""
 
     n: int
     n_classes: int
@@ -38,12 +42,12 @@ class Score:
     f1_weighted: float
     qwk: float | None
     accuracy_prior: float
-    beat_prior: bool | None = None  # whether compression passes compression_prior by more than rounding
-    compression_given: float | None = None  # with `given`: of layer 0 alone
-    bits_saved: float | None = None  # with `given`: a label, beyond layer 0
+    beat_prior: bool | None = None  # whether compression exceeds compression_prior by more than rounding
+    compression_given: float | None = None  # with `given`: the compression with layer 0 alone
+    bits_saved: float | None = None  # with `given`: the bits per label that are saved over layer 0 alone
     compression_low: float | None = None
     compression_high: float | None = None
-    # What intervals and paired comparisons are made from: see deviations.py.
+    # Confidence intervals and paired comparisons are computed from these; see variance.py.
     deviations: list[float] = field(default_factory=list)
     prior_deviations: list[float] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)

@@ -1,7 +1,10 @@
-"""Sixteen floats as one value, for Numba.
+"""A SIMD vector of sixteen floats, as a Numba type.
 
-LLVM maps them to the registers that the processor has. Its own vectoriser does not keep a tile of a
-matrix product in registers, which is what makes the MLP's kernel fast.
+LLVM maps it to whichever vector registers the processor has. LLVM's own vectoriser does not keep a tile of a matrix
+product in registers, and doing so is what makes the MLP's kernel fast.
+
+Each intrinsic returns its Numba signature, and a function of (context, builder, signature, args) that generates its
+code. The lambdas below shorten those four names to their initials.
 """
 
 import operator
@@ -14,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
-_IR = ir.VectorType(ir.FloatType(), LANES)
+_LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -25,7 +28,7 @@ class _Lanes(types.Type):  # type: ignore[misc]
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _IR)
+        super().__init__(manager, numba_type, _LLVM_VECTOR)
 
 
 _LANES = _Lanes()
@@ -37,17 +40,17 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _vector_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.bitcast(_address(context, builder, signature, args), _IR.as_pointer())
+    return builder.bitcast(_address(context, builder, signature, args), _LLVM_VECTOR.as_pointer())
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_IR(None), value, ir.IntType(32)(0))
+def _fill_lanes(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_LLVM_VECTOR(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _call(builder: Any, name: str, result: Any, args: Any, **flags: Any) -> Any:
-    kind = ir.FunctionType(result, [arg.type for arg in args])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+def _call_llvm(builder: Any, name: str, result: Any, args: Any, **flags: Any) -> Any:
+    function_type = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, function_type, f"llvm.{name}.v{LANES}f32")
     return builder.call(function, args, **flags)
 
 
@@ -66,44 +69,46 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, array: Any, index: Any) -> Any:
+def broadcast(_: Any, array: Any, index: Any) -> Any:
     """array[index] in every lane."""
-    return _LANES(array, types.intp), lambda c, b, s, a: _repeat(b, b.load(_address(c, b, s, a)))
+    return _LANES(array, types.intp), lambda c, b, s, a: _fill_lanes(b, b.load(_address(c, b, s, a)))
 
 
 @intrinsic
 def constant(_: Any, value: Any) -> Any:
-    return _LANES(types.float32), lambda c, b, s, a: _repeat(b, a[0])
+    """`value` in every lane."""
+    return _LANES(types.float32), lambda c, b, s, a: _fill_lanes(b, a[0])
 
 
 @intrinsic
 def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
-    return _LANES(_LANES, _LANES, _LANES), lambda c, b, s, a: _call(b, "fmuladd", _IR, a)
+    """x * y + z."""
+    return _LANES(_LANES, _LANES, _LANES), lambda c, b, s, a: _call_llvm(b, "fmuladd", _LLVM_VECTOR, a)
 
 
 @intrinsic
-def root(_: Any, x: Any) -> Any:
-    return _LANES(_LANES), lambda c, b, s, a: _call(b, "sqrt", _IR, a)
+def sqrt(_: Any, x: Any) -> Any:
+    return _LANES(_LANES), lambda c, b, s, a: _call_llvm(b, "sqrt", _LLVM_VECTOR, a)
 
 
 @intrinsic
 def relu(_: Any, x: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", args[0], _IR(None)), _IR(None), args[0])
+        return builder.select(builder.fcmp_ordered("<", args[0], _LLVM_VECTOR(None)), _LLVM_VECTOR(None), args[0])
 
     return _LANES(_LANES), generate
 
 
 @intrinsic
-def total(_: Any, x: Any) -> Any:
+def sum_lanes(_: Any, x: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start = ir.FloatType()(-0.0)
-        return _call(builder, "vector.reduce.fadd", ir.FloatType(), [start, args[0]], fastmath=("reassoc",))
+        return _call_llvm(builder, "vector.reduce.fadd", ir.FloatType(), [start, args[0]], fastmath=("reassoc",))
 
     return types.float32(_LANES), generate
 
 
-def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
+def _overload_operator(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, x: Any, y: Any) -> Any:
         return _LANES(_LANES, _LANES), lambda c, b, s, a: getattr(b, instruction)(*a)
@@ -116,7 +121,7 @@ def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> Non
         return implementation if x == y == _LANES else None
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+_overload_operator(operator.add, "fadd")
+_overload_operator(operator.sub, "fsub")
+_overload_operator(operator.mul, "fmul")
+_overload_operator(operator.truediv, "fdiv")

@@ -1,1 +1,1 @@
-"""The figures and the page."""
+"""The figures, report.html and findings.txt."""

@@ -1,21 +1,23 @@
-"""What a reader must know before trusting the scores, in words."""
+"""The report's warnings: what a reader must know before trusting the scores."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pandas as pd
 
-from probesweep.report.readings import SOLVING_SHARE, Reading
-from probesweep.report.word_identity import word_control
+from probesweep.report.evidence import SOLVING_SHARE, ProbeEvidence
 from probesweep.report.wording import layer_list
 from probesweep.results.curves import ProbeCurves
-from probesweep.results.metrics import METRIC_NAMES, is_above
 
 MATCHING_SHARE = 0.9  # of the best layer's lead over chance
 SOLVING_COMPRESSION = 1.5  # times chance
-LEAK_BITS, LEAK_RATIO, LEAK_STANDARD_ERRORS = 20, 1.02, 4
-OVERCONFIDENT_RATIO = 0.9
+# Shuffled labels suggest a leak if they beat chance by these bits and this ratio, or by these standard errors.
+LEAK_BITS = 20
+LEAK_RATIO = 1.02
+LEAK_STANDARD_ERRORS = 4
+OVERCONFIDENT_RATIO = 0.9  # of the compression with shuffled labels to chance
 
 WORD_IDENTITY = "Word identity"
 SUSPECT_CONTROL = "A control looks wrong"
@@ -23,7 +25,6 @@ NO_SCORE = "Cells without a score"
 NOT_LEARNT = "Cells no better than the label frequencies"
 DISAGREEMENT = "Accuracy and compression disagree"
 UNTRAINED = "No gain from training"
-TOPICS = (SUSPECT_CONTROL, NO_SCORE, DISAGREEMENT, WORD_IDENTITY, UNTRAINED, NOT_LEARNT)
 
 
 @dataclass(frozen=True)
@@ -32,96 +33,101 @@ class Caution:
     task: str
     probe: str
     text: str
-    flag: str  # for the findings table
+    flag: str  # for the Caution column of the findings table
     flagged_models: list[str]
 
 
-def cautions(readings: Iterable[Reading]) -> list[Caution]:
-    together: dict[tuple[ProbeCurves, str], list[Reading]] = {}
-    for reading in readings:
-        together.setdefault((reading.curves, reading.task), []).append(reading)
-    found = [
-        caution
-        for (curves, task), models in together.items()
-        for check in (_shuffled_labels, _no_score, _disagreement, _word_identity, _untrained, _not_learnt)
-        for caution in check(curves, task, models)
-    ]
-    return sorted(found, key=lambda caution: TOPICS.index(caution.topic))
+def cautions(all_evidence: Iterable[ProbeEvidence]) -> list[Caution]:
+    """Run each check on each probe and task, with the evidence from all models."""
+    by_probe_and_task = defaultdict(list)
+    for evidence in all_evidence:
+        by_probe_and_task[evidence.curves, evidence.task].append(evidence)
+    found: list[Caution] = []
+    for check in (_shuffled_labels, _no_score, _disagreement, _word_identity, _untrained, _not_learnt):
+        for (curves, task), models in by_probe_and_task.items():
+            found += check(curves, task, models)
+    return found
 
 
 def _cells(curves: ProbeCurves, task: str, control: str) -> pd.DataFrame:
     return pd.concat([curves.rows(model, task, control) for model in curves.models])
 
 
-def _matches(control: pd.DataFrame, reading: Reading) -> bool:
-    """Whether the best layer is little above a control's cell, or not significantly."""
-    ratio = reading.best_over(control)
-    near = control["value"].mean() - reading.chance >= MATCHING_SHARE * (reading.value - reading.chance)
-    return bool(near or (ratio.tested and not ratio.exceeds_one(len(reading.layers))))
+def _matches(control: pd.DataFrame, evidence: ProbeEvidence) -> bool:
+    """Whether a control scores nearly as well as the best layer, or not significantly worse."""
+    ratio = evidence.best_layer_ratio(control)
+    near = control["value"].mean() - evidence.chance >= MATCHING_SHARE * (evidence.best_score - evidence.chance)
+    return bool(near or (ratio.tested and not ratio.significantly_above_one(len(evidence.layers))))
 
 
-def _word_identity(curves: ProbeCurves, task: str, readings: list[Reading]) -> Iterator[Caution]:
-    words, chance = curves.bag_of_words.get(task, math.nan), curves.chance[task]
-    if not is_above(curves.metric, words, chance):
+def _word_identity(curves: ProbeCurves, task: str, models: list[ProbeEvidence]) -> Iterator[Caution]:
+    words = curves.bag_of_words.get(task, math.nan)
+    chance = curves.chance[task]
+    if not curves.metric.clearly_better(words, chance):
         return
-    solving = SOLVING_COMPRESSION * chance if curves.makes_code else chance + SOLVING_SHARE * (1 - chance)
-    matched = {one.model: one.value for one in readings if _matches(one.cells("bag_of_words"), one)}
-    evidence = (
-        f"the {METRIC_NAMES[curves.metric]} of {word_control(readings[0])} is {words:.2f}, where chance is {chance:.2f}"
-    )
+    solves = words >= (SOLVING_COMPRESSION * chance if curves.makes_code else chance + SOLVING_SHARE * (1 - chance))
+    score = f"the {curves.metric.label} of {models[0].word_control} is {words:.2f}, where chance is {chance:.2f}"
+    matched = {}
+    for evidence in models:
+        if _matches(evidence.cells("bag_of_words"), evidence):
+            matched[evidence.model] = f"{evidence.model} ({evidence.best_score:.2f})"
     if matched:
-        verdict = "solved by word identity" if words >= solving else "no better than word identity"
-        rivals = ", ".join(f"{model} ({value:.2f})" for model, value in matched.items())
+        flag = "solved by word identity" if solves else "no better than word identity"
         text = (
-            f"{'The task is' if words >= solving else 'The scores are'} {verdict}: {evidence}. "
-            f"That nears or passes the best layer of {rivals}."
+            f"{'The task is' if solves else 'The scores are'} {flag}: {score}. "
+            f"That is close to or above the best layer of {', '.join(matched.values())}."
         )
-        yield Caution(WORD_IDENTITY, task, curves.probe, text, verdict, list(matched))
-    if words >= solving and (ahead := [one.model for one in readings if one.model not in matched]):
-        text = f"Word identity goes part of the way: {evidence}. Read the scores of {', '.join(ahead)} against that."
+        yield Caution(WORD_IDENTITY, task, curves.probe, text, flag, list(matched))
+    ahead = [evidence.model for evidence in models if evidence.model not in matched]
+    if solves and ahead:
+        text = f"Word identity partly solves the task: {score}. Compare the scores of {', '.join(ahead)} with that."
         yield Caution(WORD_IDENTITY, task, curves.probe, text, "partly word identity", ahead)
 
 
-def _untrained(curves: ProbeCurves, task: str, readings: list[Reading]) -> Iterator[Caution]:
+def _untrained(curves: ProbeCurves, task: str, models: list[ProbeEvidence]) -> Iterator[Caution]:
     matched = {}
-    for reading in readings:
-        cells = reading.cells("untrained")
+    for evidence in models:
+        cells = evidence.cells("untrained")
         means = cells.groupby("layer")["value"].mean()
-        if is_above(curves.metric, means.max(), reading.chance) and _matches(
-            cells[cells["layer"] == means.idxmax()], reading
-        ):
-            matched[reading.model] = f"{reading.model} ({means.max():.2f} against {reading.value:.2f})"
+        above_chance = curves.metric.clearly_better(means.max(), evidence.chance)
+        if above_chance and _matches(cells[cells["layer"] == means.idxmax()], evidence):
+            matched[evidence.model] = f"{evidence.model} ({means.max():.2f} against {evidence.best_score:.2f})"
     if matched:
-        text = (
-            f"At the best layer, untrained weights near or pass the final checkpoint of {', '.join(matched.values())}."
-        )
+        names = ", ".join(matched.values())
+        text = f"At the best layer, untrained weights score close to or above the final checkpoint of {names}."
         yield Caution(UNTRAINED, task, curves.probe, text, "no better than untrained", list(matched))
 
 
-def _disagreement(curves: ProbeCurves, task: str, readings: list[Reading]) -> Iterator[Caution]:
-    """The two come from separate fits, or separate rows, and either can fail alone."""
-    for reading in readings if curves.makes_code else ():
-        accuracy, prior = reading.held_out["accuracy"], reading.held_out["accuracy_prior"]
-        values, texts = reading.layers["value"], []
-        # With few rows of a label, a good probe may still name the commonest one always: the room above it counts.
-        blind = accuracy.index[accuracy - prior < (1 - MATCHING_SHARE) * (1 - prior)]
-        if coded := [layer for layer in blind if values[layer] >= SOLVING_COMPRESSION * reading.chance]:
+def _disagreement(curves: ProbeCurves, task: str, models: list[ProbeEvidence]) -> Iterator[Caution]:
+    """Accuracy and compression come from separate fits or separate rows, so either can fail alone."""
+    if not curves.makes_code:
+        return
+    for evidence in models:
+        accuracy = evidence.held_out["accuracy"]
+        prior = evidence.held_out["accuracy_prior"]
+        values = evidence.layers["value"]
+        texts = []
+        # With imbalanced labels, accuracy is judged by its share of the distance from chance to 1.
+        near_chance = accuracy.index[accuracy - prior < (1 - MATCHING_SHARE) * (1 - prior)]
+        compressed = [layer for layer in near_chance if values[layer] >= SOLVING_COMPRESSION * evidence.chance]
+        if compressed:
             texts.append(
-                f"At {layer_list(coded)}, compression is up to {values[coded].max():.2f} but accuracy at most "
-                f"{accuracy[coded].max():.2f}, where chance is {prior.mean():.2f}. The fit for the accuracy may have "
-                "failed, or the test rows differ from the others."
+                f"At {layer_list(compressed)}, compression is up to {values[compressed].max():.2f} but accuracy "
+                f"at most {accuracy[compressed].max():.2f}, where chance is {prior.mean():.2f}. The fit for the "
+                "accuracy may have failed, or the test rows differ from the others."
             )
-        if late := sorted(reading.accurate - reading.above_chance):
+        accurate = sorted(evidence.accurate_layers - evidence.layers_above_chance)
+        if accurate:
             texts.append(
-                f"At {layer_list(late)}, accuracy is up to {accuracy[late].max():.2f} but compression at most "
-                f"{values[late].max():.2f}. The probe learns only from nearly all the rows, or is overconfident."
+                f"At {layer_list(accurate)}, accuracy is up to {accuracy[accurate].max():.2f} but compression at most "
+                f"{values[accurate].max():.2f}. The probe needs nearly all the rows to learn, or is overconfident."
             )
         if texts:
-            text = f"In {reading.model}: {' '.join(texts)}"
-            yield Caution(DISAGREEMENT, task, curves.probe, text, DISAGREEMENT.lower(), [reading.model])
+            text = f"In {evidence.model}: {' '.join(texts)}"
+            yield Caution(DISAGREEMENT, task, curves.probe, text, DISAGREEMENT.lower(), [evidence.model])
 
 
-def _shuffled_labels(curves: ProbeCurves, task: str, readings: list[Reading]) -> Iterator[Caution]:
+def _shuffled_labels(curves: ProbeCurves, task: str, models: list[ProbeEvidence]) -> Iterator[Caution]:
     cells = _cells(curves, task, "shuffled_labels")
     if cells.empty:
         return
@@ -142,13 +148,13 @@ def _shuffled_labels(curves: ProbeCurves, task: str, readings: list[Reading]) ->
     elif curves.makes_code and ratio.median() < OVERCONFIDENT_RATIO:
         text = (
             f"Shuffled labels score well below chance (a median of {cells['value'].median():.2f}, where "
-            f"chance is {curves.chance[task]:.2f}). The probe pays for overconfidence or for too few rows, "
+            f"chance is {curves.chance[task]:.2f}). The probe is overconfident or has too few rows, "
             "so its real scores may be too low."
         )
         yield Caution(SUSPECT_CONTROL, task, curves.probe, text, "control looks wrong", curves.models)
 
 
-def _no_score(curves: ProbeCurves, task: str, readings: list[Reading]) -> Iterator[Caution]:
+def _no_score(curves: ProbeCurves, task: str, models: list[ProbeEvidence]) -> Iterator[Caution]:
     cells = _cells(curves, task, "none")
     lost = cells[cells["value"].isna()]
     if len(lost):
@@ -156,12 +162,16 @@ def _no_score(curves: ProbeCurves, task: str, readings: list[Reading]) -> Iterat
         yield Caution(NO_SCORE, task, curves.probe, text, "cells without a score", list(lost["model"].unique()))
 
 
-def _not_learnt(curves: ProbeCurves, task: str, readings: list[Reading]) -> Iterator[Caution]:
+def _not_learnt(curves: ProbeCurves, task: str, models: list[ProbeEvidence]) -> Iterator[Caution]:
     cells = _cells(curves, task, "none")
-    if failures := int(cells["failed"].sum()):
-        failed = {one.model: one.layers.index[one.layers["failed"]] for one in readings}
-        places = [f"{model} at {layer_list(layers)}" for model, layers in failed.items() if len(layers)]
-        text = f"The probe did no better than the label frequencies in {failures:,} of {len(cells):,} cells. " + (
-            f"At the final checkpoint: {'; '.join(places)}." if places else "None is at a final checkpoint."
-        )
-        yield Caution(NOT_LEARNT, task, curves.probe, text, "", [])
+    failures = int(cells["failed"].sum())
+    if not failures:
+        return
+    places = []
+    for evidence in models:
+        layers = evidence.layers.index[evidence.layers["failed"]]
+        if len(layers):
+            places.append(f"{evidence.model} at {layer_list(layers)}")
+    text = f"The probe did no better than the label frequencies in {failures:,} of {len(cells):,} cells. "
+    text += f"At the final checkpoint: {'; '.join(places)}." if places else "None is at a final checkpoint."
+    yield Caution(NOT_LEARNT, task, curves.probe, text, "", [])

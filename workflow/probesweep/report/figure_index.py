@@ -1,4 +1,4 @@
-"""figures/captions.json: what the figures are, for the report."""
+"""figures/captions.json: the list of figures and their captions. Planning reads it, so it imports nothing heavy."""
 
 import base64
 from dataclasses import asdict, dataclass
@@ -17,7 +17,7 @@ class FigureEntry:
     title: str
     caption: str
     files: list[str]
-    secondary: bool  # another view of the figure before it
+    secondary: bool  # a variant of the figure before it, which the report folds away
     preview: str | None  # a base64 PNG, where the study asked for no PNG files
 
     def png(self, figures: Path) -> bytes:
@@ -37,4 +37,7 @@ def read_index(figures: Path) -> list[FigureEntry]:
 
 def figures_are_whole(figures: Path) -> bool:
     record = read_record(figures / INDEX_NAME)
-    return record is not None and all((figures / f).exists() for entry in record["figures"] for f in entry["files"])
+    if record is None:
+        return False
+    files = [name for entry in record["figures"] for name in entry["files"]]
+    return all((figures / name).exists() for name in files)

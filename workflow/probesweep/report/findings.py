@@ -1,26 +1,23 @@
-"""All that the report says: its sentences, the summary as tables, and the cautions."""
+"""The report's findings: its statements, the summary as tables, and the cautions."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from probesweep.report.cautions import Caution, cautions
-from probesweep.report.learning import learning
-from probesweep.report.readings import readings
-from probesweep.report.verdicts import verdict
-from probesweep.report.word_identity import beyond_words
-from probesweep.report.wording import Statement
-from probesweep.results.curves import probe_curves
+from probesweep.report.conclusions import FINAL_TOPIC, beyond_word_identity, conclusion
+from probesweep.report.evidence import gather_evidence
+from probesweep.report.learning import ONSET_TOPIC, ORDER_TOPIC, PAIRS_TOPIC, learning_statements
+from probesweep.report.wording import Statement, short_count
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.markup import TextTable
-from probesweep.results.metrics import JUDGED_METRIC, METRIC_NAMES
+from probesweep.results.metrics import METRICS
 from probesweep.results.schema import read_table
-from probesweep.results.timeline import short_count
+from probesweep.results.text_tables import TextTable
 
-Row = dict[Any, Any]
-Flags = dict[tuple[str, str, str], list[str]]  # by model, task and probe
+Flags = dict[tuple[str, str, str], list[str]]  # short cautions, by model, task and probe
+MAIN_TOPICS = (ONSET_TOPIC, FINAL_TOPIC, ORDER_TOPIC, PAIRS_TOPIC)  # the most important first
 CONTROL_HEADINGS = {
     "margin_shuffled_labels": "Over shuffled labels",
     "margin_bag_of_words": "Over bag of words",
@@ -31,58 +28,82 @@ CONTROL_HEADINGS = {
 @dataclass(frozen=True)
 class Findings:
     statements: list[Statement]  # topic by topic
-    tables: list[TextTable]
+    best_groups: list[TextTable]
     every_group: list[TextTable]
     cautions: list[Caution]
 
 
 def findings(results: ResultsFolder) -> Findings:
-    by_subject = readings(results, probe_curves(results, JUDGED_METRIC))
-    every_reading = [reading for together in by_subject.values() for reading in together]
-    verdicts, found = {key: verdict(together) for key, together in by_subject.items()}, cautions(every_reading)
+    statements = learning_statements(results)
     flags: Flags = defaultdict(list)
-    for (model, task), one in verdicts.items():
-        for probe, flag in one.flags.items():
+    all_evidence = []
+    for (model, task), probes in gather_evidence(results).items():
+        all_evidence += probes
+        concluded = conclusion(probes)
+        statements.append(concluded.statement)
+        for probe, flag in concluded.flags.items():
             flags[model, task, probe].append(flag)
-    for caution in found:
+    for evidence in all_evidence:
+        statements += beyond_word_identity(evidence)
+    warnings = cautions(all_evidence)
+    for caution in warnings:
         for model in caution.flagged_models:
             flags[model, caution.task, caution.probe].append(caution.flag)
-    statements = [
-        *learning(results),
-        *(one.statement for one in verdicts.values()),
-        *(statement for reading in every_reading for statement in beyond_words(reading)),
-    ]
     summary = read_table(results.path / "summary.parquet")
-    return Findings(
-        statements, _tables(summary, flags, every_group=False), _tables(summary, flags, every_group=True), found
-    )
+    best_groups = _tables(summary, flags, every_group=False)
+    return Findings(statements, best_groups, _tables(summary, flags, every_group=True), warnings)
+
+
+def main_findings(found: Findings, results: ResultsFolder) -> list[str]:
+    """The lines of findings.txt. A line is read without the rest of the report, so it ends with its own cautions."""
+    lines = []
+    for statement in _most_important_first(found.statements):
+        models = {statement.model, *results.families.get(statement.model, [])}
+        notes = ["partial results"] if results.partial else []
+        for caution in found.cautions:
+            applies = caution.task in statement.tasks and caution.probe == statement.probe
+            if applies and models.intersection(caution.flagged_models):
+                notes.append(caution.flag if len(statement.tasks) == 1 else f"{caution.flag} ({caution.task})")
+        line = f"{statement.text} Caution: {'; '.join(notes)}." if notes else statement.text
+        lines.append(" ".join(line.splitlines()))
+    return lines
+
+
+def _most_important_first(statements: list[Statement]) -> list[Statement]:
+    """What was found comes before what was not, and otherwise the topic decides.
+
+    Every task gets its turn before a topic is repeated for another model or probe.
+    """
+    ranked = []
+    seen: Counter[tuple[str, bool, frozenset[str]]] = Counter()
+    for statement in statements:
+        if statement.topic in MAIN_TOPICS:
+            key = (statement.topic, statement.positive, frozenset(statement.tasks))
+            rank = (not statement.positive, seen[key], MAIN_TOPICS.index(statement.topic))
+            ranked.append((rank, statement))
+            seen[key] += 1
+    return [statement for _, statement in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _tables(summary: pd.DataFrame, flags: Flags, every_group: bool) -> list[TextTable]:
-    """One table per probe, with a row per layer group or only for the group of the layer that ends highest."""
+    """One table per probe, with a row for every layer group, or only for the group that holds the best layer."""
     tables = []
     for probe, rows in summary.groupby("probe", sort=False):
         if not every_group:
             rows = rows.loc[rows.groupby(["model", "task"], sort=False)["best_layer_value"].idxmax()]
         cells = [_cells(row, flags) for row in rows.to_dict("records")]
         header = [heading for heading in cells[0] if any(row[heading] for row in cells)]
-        caption = f"Probe {probe}: {METRIC_NAMES[rows['metric'].iloc[0]]}"
+        caption = f"Probe {probe}: {METRICS[rows['metric'].iloc[0]].label}"
         if rows["final_checkpoint"].nunique() == 1:
             header.remove("Final checkpoint")
             caption += f", with {rows['final_checkpoint'].iloc[0]} as the final checkpoint"
-        tables.append(
-            TextTable(
-                caption,
-                header,
-                [[row[heading] for heading in header] for row in cells],
-                text_columns=header.index("Final"),
-            )
-        )
+        body = [[row[heading] for heading in header] for row in cells]
+        tables.append(TextTable(caption, header, body, text_columns=header.index("Final")))
     return tables
 
 
-def _cells(row: Row, flags: Flags) -> dict[str, str]:
-    digits = 2 if row["metric"].startswith("compression") else 3
+def _cells(row: dict[Any, Any], flags: Flags) -> dict[str, str]:
+    digits = 2 if METRICS[row["metric"]].from_code else 3
 
     def value(column: str, sign: str = "") -> str:
         return "" if pd.isna(row[column]) else f"{row[column]:{sign}z.{digits}f}"
@@ -97,16 +118,17 @@ def _cells(row: Row, flags: Flags) -> dict[str, str]:
         "Final": value("final"),
         "Chance": value("chance"),
         "Group's best layer": f"{row['best_layer']} ({value('best_layer_value')})",
-        "Half the gain by": _when(row, "{}_to_50"),
-        "90% of the gain by": _when(row, "{}_to_90"),
+        "Half the gain by": _time(row, "{}_to_50"),
+        "90% of the gain by": _time(row, "{}_to_90"),
         "Peak": "" if pd.isna(row["peak_checkpoint"]) else value("peak"),
-        "Peak at": _when(row, "peak_{}"),
+        "Peak at": _time(row, "peak_{}"),
         "Fall from peak": value("fall_from_peak"),
         **{heading: value(column, "+") for column, heading in CONTROL_HEADINGS.items()},
     }
 
 
-def _when(row: Row, pattern: str) -> str:
+def _time(row: dict[Any, Any], pattern: str) -> str:
+    """A time in tokens, steps or checkpoints, whichever is known. `pattern` makes each unit a column's name."""
     tokens, step, checkpoint = (row[pattern.format(unit)] for unit in ("tokens", "step", "checkpoint"))
     if not pd.isna(tokens):
         return f"{short_count(tokens)} tokens"

@@ -1,32 +1,51 @@
-"""report.html: findings, an explorer, figures, warnings and provenance in one file that opens offline."""
+"""Writing report.html, one page that opens offline, and findings.txt, its main findings as plain text."""
 
+import base64
+import io
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 from probesweep.atomic import write_text
 from probesweep.report.explorer import explorer
 from probesweep.report.figure_index import read_index
-from probesweep.report.figures.labels import unknown_labels
-from probesweep.report.figures.view import View
-from probesweep.report.findings import findings
-from probesweep.report.previews import preview
-from probesweep.results.comparison import comparison_table
-from probesweep.results.exports import comparison_texts, models_text
+from probesweep.report.figures.drawing import unknown_labels
+from probesweep.report.figures.plot_data import PlotData
+from probesweep.report.findings import findings, main_findings
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.markup import TextTable
-from probesweep.study.figures import FigureOptions
+from probesweep.results.metrics import METRICS
+from probesweep.results.summary import comparison_table
+from probesweep.results.text_tables import TextTable, comparison_texts, models_text
+from probesweep.study.figure_options import FigureOptions
 
 CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")
-SHOWN_APART = {"name", "partial", "missing", "warnings", "created"}
+# The keys of provenance.json that the page shows outside its section on provenance.
+SHOWN_ELSEWHERE = {"name", "partial", "missing", "warnings", "created"}
+MOST_PIXELS_ACROSS = 1800
+SHOWN_DPI = 120
+NEARLY_WHITE = 250
+
+
+@dataclass(frozen=True)
+class Preview:
+    """A small copy of a figure, to embed in the page."""
+
+    png: str  # base64
+    width: int  # as shown, so that text has the same size whatever the figure's resolution
+    height: int
 
 
 def write_report(folder: Path, options: FigureOptions) -> None:
     results = ResultsFolder(folder)
-    scores, provenance = results.scores, results.provenance
-    found, view, figures = findings(results), View(results, options), read_index(folder / "figures")
+    scores = results.scores
+    provenance = results.provenance
+    found = findings(results)
+    data = PlotData(results, options)
+    figures = read_index(folder / "figures")
     environment = Environment(
         loader=PackageLoader("probesweep.report"),
         autoescape=True,
@@ -39,27 +58,28 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         created=provenance.get("created"),
         partial=results.partial,
         missing=provenance.get("missing") or [],
-        warnings=[*(provenance.get("warnings") or []), *unknown_labels(view)],
+        warnings=[*(provenance.get("warnings") or []), *unknown_labels(data)],
         counts={
             "cell": len(scores),
             **{key: scores[key].nunique() for key in ("model", "task", "probe", "seed")},
         },
         absent_controls=[control for control in CONTROLS if not (scores["control"] == control).any()],
         statements=found.statements,
-        findings=found.tables,
+        best_groups=found.best_groups,
         every_group=found.every_group,
-        comparisons=comparison_texts(comparison_table(scores, results.folds), options.metric, results.partial),
+        comparisons=comparison_texts(comparison_table(scores, results.folds), METRICS[options.metric], results.partial),
         cautions=found.cautions,
-        explorer=explorer(view),
+        explorer=explorer(data),
         figures=figures,
-        previews={figure.name: preview(figure.png(folder / "figures")) for figure in figures},
+        previews={figure.name: _preview(figure.png(folder / "figures")) for figure in figures},
         models=models_text(results.models, results.partial),
         provenance={
             key.replace("_", " ").capitalize(): _provenance_part(value)
             for key, value in provenance.items()
-            if key not in SHOWN_APART and value
+            if key not in SHOWN_ELSEWHERE and value
         },
     )
+    write_text(folder / "findings.txt", "".join(f"{line}\n" for line in main_findings(found, results)))
     write_text(folder / "report.html", page)
 
 
@@ -77,3 +97,17 @@ def _plain(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_plain, value))
     return "" if value is None else str(value)
+
+
+def _preview(png: bytes) -> Preview:
+    with Image.open(io.BytesIO(png)) as image:
+        width, height = (round(pixels * SHOWN_DPI / image.info["dpi"][0]) for pixels in image.size)
+        small = image.convert("RGB")
+    small.thumbnail((MOST_PIXELS_ACROSS, small.height))
+    # A palette makes the file about a third of the size.
+    small = small.quantize(256, Image.Quantize.FASTOCTREE)
+    # Quantizing averages the background with the palest greys, so make it white again.
+    small.putpalette([255 if level >= NEARLY_WHITE else level for level in small.getpalette() or ()])
+    buffer = io.BytesIO()
+    small.save(buffer, format="png")
+    return Preview(base64.b64encode(buffer.getvalue()).decode(), width, height)

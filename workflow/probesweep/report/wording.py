@@ -1,20 +1,28 @@
-"""The pieces that the report's sentences are made of."""
+"""The report's statements, and the phrases that they are built from."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
-from typing import Any
 
 import pandas as pd
+
+COUNT_SUFFIXES = ((10**12, "T"), (10**9, "B"), (10**6, "M"), (10**3, "k"))
 
 
 @dataclass(frozen=True)
 class Statement:
+    """One finding. Its text names the model and the tasks, so that it can be quoted alone."""
+
     topic: str
-    model: str | None  # or a family
-    task: str | None
-    probe: str | None
+    model: str  # or a family
+    tasks: list[str]
+    probe: str
     text: str
+    positive: bool  # whether it reports that something was found
+    details: str = ""  # further sentences, which the report shows and findings.txt leaves out
+
+    @property
+    def full_text(self) -> str:
+        return f"{self.text} {self.details}".rstrip()
 
 
 def listed(names: Iterable[str]) -> str:
@@ -26,20 +34,21 @@ def listed(names: Iterable[str]) -> str:
 def layer_list(layers: Iterable[int]) -> str:
     """'layer 3', or 'layers 0-2, 12'."""
     numbers = sorted(layers)
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
-    spans = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-    return f"layer{'s' if len(numbers) > 1 else ''} {spans}"
+    firsts = [layer for layer in numbers if layer - 1 not in numbers]
+    lasts = [layer for layer in numbers if layer + 1 not in numbers]
+    spans = [str(first) if first == last else f"{first}-{last}" for first, last in zip(firsts, lasts, strict=True)]
+    return f"layer{'s' if len(numbers) > 1 else ''} {', '.join(spans)}"
 
 
 def with_interval(value: float, low: float, high: float, pattern: str = "z.2f") -> str:
-    """'2.31 [2.10, 2.54]', or the value alone where it has no interval."""
+    """'2.31 [2.10, 2.54]', or the value alone if it has no interval."""
     return f"{value:{pattern}}" if pd.isna(low) else f"{value:{pattern}} [{low:{pattern}}, {high:{pattern}}]"
 
 
-def onset_time(onset: Mapping[Any, Any], end: str = "") -> str:
-    step = onset[f"onset_step{end}"]
-    return str(onset[f"onset_checkpoint{end}"]) if pd.isna(step) else f"step {int(step):,}"
-
-
-def onset_words(onset: Mapping[Any, Any]) -> str:
-    return f"by {onset_time(onset)} (95% interval: {onset_time(onset, '_low')} to {onset_time(onset, '_high')})"
+def short_count(count: float) -> str:
+    """A count to three significant digits: 2097152 becomes '2.1M'."""
+    rounded = float(f"{count:.3g}")
+    for size, suffix in COUNT_SUFFIXES:
+        if rounded >= size:
+            return f"{rounded / size:g}{suffix}"
+    return f"{rounded:zg}"

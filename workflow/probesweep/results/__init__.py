@@ -1,1 +1,1 @@
-"""From stored cells to tables, figures and the report."""
+"""The tables of a results folder, and the statistics computed from them."""

@@ -1,42 +1,72 @@
-"""One probe's scores on one metric, arranged as the summary, the figures and the report read them."""
+"""Scores arranged over training: the order of each model's checkpoints, and each probe's curves."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import pandas as pd
 
 from probesweep.layers import LAYER_GROUPS
 from probesweep.probes.kinds import probe_class
-from probesweep.results.folder import ResultsFolder
-from probesweep.results.layer_groups import quartiles_over_layers
-from probesweep.results.metrics import HELD_OUT_METRICS, chance, metric_for
-from probesweep.results.timeline import Timeline
+from probesweep.results.metrics import Metric, held_out_metric
 
 GROUP_KEYS = ["model", "task", "control", "layer_group", "checkpoint"]
+Unit = Literal["tokens", "step", "position"]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """A model's checkpoints, and how far it had been trained at each."""
+
+    unit: Unit
+    times: dict[str, int]  # by checkpoint, earliest first
+
+    @property
+    def final(self) -> str:
+        return next(reversed(self.times))
+
+
+def timelines(scores: pd.DataFrame) -> dict[str, Timeline]:
+    """Each model's timeline, in the order of the study."""
+    trained = scores[scores["control"].isin(["none", "shuffled_labels"])]
+    checkpoints = trained.drop_duplicates(["model", "checkpoint"])
+    return {str(model): _timeline(rows) for model, rows in checkpoints.groupby("model", sort=False)}
+
+
+def _timeline(checkpoints: pd.DataFrame) -> Timeline:
+    unit: Unit
+    for unit in ("tokens", "step"):
+        if checkpoints[unit].notna().all():
+            ordered = checkpoints.sort_values(unit, kind="stable")
+            return Timeline(unit, dict(zip(ordered["checkpoint"], map(int, ordered[unit]), strict=True)))
+    return Timeline("position", {name: index + 1 for index, name in enumerate(checkpoints["checkpoint"])})
 
 
 class ProbeCurves:
+    """One probe's scores on one metric, by model, task and control."""
+
     def __init__(
-        self, scores: pd.DataFrame, wanted_metric: str, labels: pd.DataFrame, timelines: dict[str, Timeline]
+        self, scores: pd.DataFrame, wanted_metric: Metric, labels: pd.DataFrame, timelines: dict[str, Timeline]
     ) -> None:
-        self.study, self.probe, self.kind = (str(scores[k].iloc[0]) for k in ("study", "probe", "probe_kind"))
-        self.metric = metric_for(self.kind, wanted_metric)
-        self.timelines = timelines
+        self.study = str(scores["study"].iloc[0])
+        self.probe = str(scores["probe"].iloc[0])
+        self.kind = str(scores["probe_kind"].iloc[0])
         self.makes_code = probe_class(self.kind).makes_code
-        # The paper's scale is a multiple of the compression, but for the first block.
-        scale = math.nan if self.metric in HELD_OUT_METRICS else scores[self.metric] / scores["compression"]
+        self.metric = wanted_metric if self.makes_code else held_out_metric(wanted_metric)
+        self.timelines = timelines
+        # Only compression has an interval. The paper's scale is nearly a multiple of it, so it can be rescaled.
+        scale = scores[self.metric.name] / scores["compression"] if self.metric.from_code else math.nan
         self.cells = scores.assign(
-            value=scores[self.metric],
+            value=scores[self.metric.name],
             low=scores["mean_low"] * scale,
             high=scores["mean_high"] * scale,
-            chance=chance(scores, self.metric, labels),
+            chance=self.metric.chance(scores, labels),
             failed=_failed(scores),
         )
         real = self.cells[self.cells["control"] == "none"]
         bag_of_words = self.cells[self.cells["control"] == "bag_of_words"]
         self.models = [model for model in timelines if (real["model"] == model).any()]
         self.tasks: list[str] = list(real["task"].unique())
-        self.seeds: int = real["seed"].nunique()
         self.chance = _mean_by_task(real, "chance")
         self.bag_of_words = _mean_by_task(bag_of_words, "value")
 
@@ -49,25 +79,26 @@ class ProbeCurves:
         self._layers = _split(layers.sort_values("layer", kind="stable"), ["model", "task", "control"])
         self._groups = _split(groups.sort_values("time", kind="stable"), GROUP_KEYS[:-1])
         self._cells = _split(self.cells, [self.cells["model"].fillna(""), "task", "control"])
-        self._no_layers, self._no_groups = layers.iloc[:0], groups.iloc[:0]
+        self._no_layers = layers.iloc[:0]
+        self._no_groups = groups.iloc[:0]
 
     def rows(self, model: str, task: str, control: str = "none") -> pd.DataFrame:
         """The cells of every seed, indexed as in the scores. The bag of words is the same for every model."""
         return self._cells.get(("" if control == "bag_of_words" else model, task, control), self.cells.iloc[:0])
 
     def layers(self, model: str, task: str, control: str = "none") -> pd.DataFrame:
-        """By checkpoint and layer: `value` (the mean over seeds), its interval `low` to `high`, the seeds' range."""
+        """A row per checkpoint and layer: the mean `value` over seeds, its `low` and `high`, and the seeds' range."""
         return self._layers.get((model, task, control), self._no_layers)
 
     def curve(self, model: str, task: str, group: str, control: str = "none") -> pd.DataFrame:
-        """A row per checkpoint, earliest first: quartiles over layers, and the median's spread over seeds."""
+        """A row per checkpoint, earliest first: quartiles over layers, and the median's range over seeds."""
         return self._groups.get((model, task, control, group), self._no_groups)
 
     def layer_groups(self, model: str) -> list[str]:
-        return [g for g in LAYER_GROUPS if any(len(self.curve(model, task, g)) for task in self.tasks)]
+        return [group for group in LAYER_GROUPS if any(len(self.curve(model, task, group)) for task in self.tasks)]
 
     def final_checkpoint(self, model: str, task: str) -> str | None:
-        """The latest that has a score: earlier than the model's last only in a partial result."""
+        """The latest checkpoint that has a score. Only in partial results is it not the model's last."""
         scored = set(self.layers(model, task)["checkpoint"].unique())
         return next((name for name in reversed(self.timelines[model].times) if name in scored), None)
 
@@ -78,12 +109,23 @@ class ProbeCurves:
         return layers
 
 
-def probe_curves(results: ResultsFolder, wanted_metric: str) -> list[ProbeCurves]:
+def probe_curves(scores: pd.DataFrame, metric: Metric, labels: pd.DataFrame) -> list[ProbeCurves]:
+    """The curves of each probe that has a score other than a control's."""
+    by_model = timelines(scores)
     return [
-        ProbeCurves(rows, wanted_metric, results.labels, results.timelines)
-        for _, rows in results.scores.groupby("probe", sort=False)
+        ProbeCurves(rows, metric, labels, by_model)
+        for _, rows in scores.groupby("probe", sort=False)
         if (rows["control"] == "none").any()
     ]
+
+
+def quartiles_over_layers(layers: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:
+    """`layers` has one row per layer. The bag of words has no layer, so its count is 0."""
+    grouped = layers.dropna(subset=column).groupby(keys, dropna=False, sort=False)
+    table = grouped["layer"].count().rename("layers_counted").reset_index()
+    for name, share in (("median", 0.5), ("q1", 0.25), ("q3", 0.75)):
+        table[name] = grouped[column].quantile(share).to_numpy()
+    return table
 
 
 def _failed(scores: pd.DataFrame) -> "pd.Series[bool]":
@@ -108,9 +150,9 @@ def _average_seeds(cells: pd.DataFrame) -> pd.DataFrame:
 def _complete_groups(cells: pd.DataFrame, layers: pd.DataFrame) -> pd.DataFrame:
     groups = quartiles_over_layers(layers, GROUP_KEYS, "value")
     medians = cells.groupby([*GROUP_KEYS, "seed"], sort=False)["value"].median()
-    spread = medians.groupby(GROUP_KEYS, sort=False).agg(seed_low="min", seed_high="max")
-    groups = groups.join(spread, on=GROUP_KEYS)
-    # A median over some of a group's layers would show as a jump in its curve.
+    seed_range = medians.groupby(GROUP_KEYS, sort=False).agg(seed_low="min", seed_high="max")
+    groups = groups.join(seed_range, on=GROUP_KEYS)
+    # Keep only points that have all of the group's layers: a median over fewer would look like a jump.
     probed = layers.groupby(["model", "layer_group"])["layer"].nunique().rename("layers_probed")
     groups = groups.join(probed, on=["model", "layer_group"])
     groups = groups[groups["layers_counted"] == groups["layers_probed"]]

@@ -3,37 +3,40 @@
 from pathlib import Path
 
 from probesweep.atomic import remove, write_text
-from probesweep.results.comparison import COMPARISON_SCHEMA, comparison_table
-from probesweep.results.curves import probe_curves
-from probesweep.results.exports import comparison_texts, models_text
 from probesweep.results.file_names import COMPARISON_FILES
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.layer_groups import LAYER_GROUPS_SCHEMA, layer_group_table
-from probesweep.results.markup import to_latex, to_markdown
-from probesweep.results.metrics import JUDGED_METRIC
+from probesweep.results.metrics import METRICS, TESTED_METRIC, Metric
 from probesweep.results.onsets import family_onset_table, onset_table
 from probesweep.results.schema import write_table
-from probesweep.results.summary import summary_table
-from probesweep.study.figures import FigureOptions
+from probesweep.results.summary import (
+    COMPARISON_SCHEMA,
+    LAYER_GROUPS_SCHEMA,
+    comparison_table,
+    layer_group_table,
+    summary_table,
+)
+from probesweep.results.text_tables import comparison_texts, models_text, to_latex, to_markdown
+from probesweep.study.figure_options import FigureOptions
 
 
 def write_derived_tables(folder: Path, options: FigureOptions) -> None:
     results = ResultsFolder(folder)
     layer_groups = layer_group_table(results.scores)
     write_table(folder / "layer_groups.parquet", layer_groups, LAYER_GROUPS_SCHEMA, results.partial)
-    judged = probe_curves(results, JUDGED_METRIC)
-    shown = judged if options.metric == JUDGED_METRIC else probe_curves(results, options.metric)
+    metric = METRICS[options.metric]
+    tested = results.curves(TESTED_METRIC)
+    shown = tested if metric == TESTED_METRIC else results.curves(metric)
     tables = {
-        "summary": summary_table(shown, results.samples),
-        "onsets": onset_table(judged, results.samples),
-        "family_onsets": family_onset_table(judged, results.samples, results.families),
+        "summary": summary_table(shown, results.arrays),
+        "onsets": onset_table(tested, results.arrays),
+        "family_onsets": family_onset_table(tested, results.arrays, results.families),
     }
     for name, table in tables.items():
         write_table(folder / f"{name}.parquet", table, partial=results.partial)
-    _write_comparison(results, options.metric)
+    _write_comparison(results, metric)
 
 
-def _write_comparison(results: ResultsFolder, metric: str) -> None:
+def _write_comparison(results: ResultsFolder, metric: Metric) -> None:
     comparison = comparison_table(results.scores, results.folds)
     if comparison.empty:
         for name in COMPARISON_FILES:

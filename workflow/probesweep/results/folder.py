@@ -1,4 +1,4 @@
-"""Reading a results folder: the tables that everything else is derived from."""
+"""Reading the tables of a results folder, each at most once."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -12,14 +12,13 @@ import pyarrow.parquet as pq
 
 from probesweep.errors import ProbesweepError
 from probesweep.formats import read_record
-from probesweep.results.intervals import seed_mean_bounds
-from probesweep.results.onset_columns import FAMILY_ONSETS, ONSETS
-from probesweep.results.replicates import FEWEST_REPLICATES
-from probesweep.results.samples import CELL, DEVIATIONS, Samples
-from probesweep.results.schema import BLOCKS, CHECKPOINT_KEYS, DRIFT, GEOMETRY, PAIR_ACCURACY, read_table
-from probesweep.results.timeline import Timeline, timelines
+from probesweep.results.curves import ProbeCurves, Timeline, probe_curves, timelines
+from probesweep.results.metrics import Metric
+from probesweep.results.replicates import CELL, DEVIATIONS, FEWEST_REPLICATES, ScoreArrays
+from probesweep.results.schema import CHECKPOINT_KEYS, SCHEMAS, read_table
 
-LATER_COLUMNS = ["family", "compression_low", "compression_high", "compression_given", "bits_saved"]  # than format 1
+# The columns of the scores that results in format 1 lack.
+LATER_COLUMNS = ["family", "compression_low", "compression_high", "compression_given", "bits_saved"]
 
 
 class ResultsFolder:
@@ -44,12 +43,12 @@ class ResultsFolder:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """With `mean_low` and `mean_high`, the interval of the mean compression over the cell's seeds."""
-        return self._stored_scores.assign(**seed_mean_bounds(self._stored_scores, self.samples))
+        """The scores, with `mean_low` and `mean_high`: the interval of the cell's mean compression over seeds."""
+        return self._stored_scores.assign(**self.arrays.seed_mean_intervals())
 
     @cached_property
-    def samples(self) -> Samples:
-        return Samples(self._stored_scores, self._optional("deviations", [*CELL, *DEVIATIONS]))
+    def arrays(self) -> ScoreArrays:
+        return ScoreArrays(self._stored_scores, self.optional_table("deviations", [*CELL, *DEVIATIONS]))
 
     @cached_property
     def timelines(self) -> dict[str, Timeline]:
@@ -57,37 +56,36 @@ class ResultsFolder:
 
     @cached_property
     def families(self) -> dict[str, list[str]]:
-        """The runs of each family that has enough of them to show their spread."""
+        """The runs of each family that has enough runs to estimate the variance between them."""
         runs = self.scores.drop_duplicates("model").groupby("family", sort=False)["model"].agg(list)
         return {str(family): models for family, models in runs.items() if len(models) >= FEWEST_REPLICATES}
 
     @cached_property
     def pair_accuracy(self) -> pd.DataFrame:
-        return self._optional("pair_accuracy", PAIR_ACCURACY.names)
+        return self.optional_table("pair_accuracy", SCHEMAS["pair_accuracy"].names)
 
     @cached_property
     def geometry(self) -> pd.DataFrame:
-        return self._optional("geometry", GEOMETRY.names)
+        return self.optional_table("geometry", SCHEMAS["geometry"].names)
 
     @cached_property
     def drift(self) -> pd.DataFrame:
-        return self._optional("drift", DRIFT.names)
+        return self.optional_table("drift", SCHEMAS["drift"].names)
 
     @cached_property
     def held_out_loss(self) -> pd.DataFrame:
         keys = [name for name, _ in CHECKPOINT_KEYS if name != "task"]
-        return self._optional("held_out_loss", [*keys, "predicted", "loss", "loss_low", "loss_high"])
+        return self.optional_table("held_out_loss", [*keys, "predicted", "loss", "loss_low", "loss_high"])
 
-    @cached_property
-    def onsets(self) -> pd.DataFrame:
-        return self._optional("onsets", ONSETS.names)
+    def curves(self, metric: Metric) -> list[ProbeCurves]:
+        return probe_curves(self.scores, metric, self.labels)
 
-    @cached_property
-    def family_onsets(self) -> pd.DataFrame:
-        return self._optional("family_onsets", FAMILY_ONSETS.names)
+    def task_details(self, task: str) -> dict[str, Any]:
+        """What provenance.json records of a task."""
+        return next((record for record in self.provenance["tasks"] if record["name"] == task), {})
 
-    def _optional(self, name: str, columns: list[str]) -> pd.DataFrame:
-        """A table that results in format 1 lack."""
+    def optional_table(self, name: str, columns: list[str]) -> pd.DataFrame:
+        """Read a table that older results lack. If it is absent, return an empty one with these columns."""
         path = self.path / f"{name}.parquet"
         return read_table(path) if path.exists() else pd.DataFrame(columns=columns)
 
@@ -104,11 +102,11 @@ class ResultsFolder:
         return read_table(self.path / "models.parquet")
 
     def blocks(self, probe: str, checkpoints: Iterable[str]) -> pd.DataFrame:
-        """One probe's blocks at some checkpoints or at none. The whole table has millions of rows."""
+        """One probe's blocks at some checkpoints, and the bag of words'. The whole table has millions of rows."""
         wanted = pa.array([*checkpoints, None], pa.string())
         kept = [
             batch.filter(pc.and_(pc.equal(batch["probe"], probe), pc.is_in(batch["checkpoint"], wanted)))
             for batch in pq.ParquetFile(self.path / "blocks.parquet").iter_batches()
         ]
-        frame: pd.DataFrame = (pa.Table.from_batches(kept) if kept else BLOCKS.empty_table()).to_pandas()
+        frame: pd.DataFrame = (pa.Table.from_batches(kept) if kept else SCHEMAS["blocks"].empty_table()).to_pandas()
         return frame

@@ -1,6 +1,9 @@
-"""What each metric is called, where its chance level lies, and what counts as a difference."""
+"""Each metric's label, direction and chance level, and the smallest change in it that is worth reporting."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,62 +11,42 @@ from numpy.typing import ArrayLike
 
 from probesweep.probes.kinds import probe_class
 
-HELD_OUT_METRICS = ("accuracy", "f1_macro", "f1_weighted", "qwk")
-METRICS = ("codelength", "compression", "compression_nats", *HELD_OUT_METRICS)
-METRIC_NAMES = {
-    "compression": "compression",
-    "compression_nats": "compression (paper's scale)",
-    "accuracy": "accuracy",
-    "f1_macro": "macro F1",
-    "f1_weighted": "weighted F1",
-    "qwk": "quadratic weighted kappa",
-}
-# Onsets and verdicts rest on this whatever the figures show, so that a plotting option cannot change a claim.
-JUDGED_METRIC = "compression"
 SMALLEST_RELATIVE_CHANGE = 0.1
-SMALLEST_HELD_OUT_CHANGE = 0.05
+SMALLEST_ABSOLUTE_CHANGE = 0.05
+PAIR_CHANCE = 0.5
 
 
-def metric_for(probe_kind: str, wanted: str) -> str:
-    """Cross-validated probes send no code, so they have no compression."""
-    return wanted if probe_class(probe_kind).makes_code else held_out_metric(wanted)
+@dataclass(frozen=True)
+class Metric:
+    name: str  # as in tables and the study file
+    label: str  # as in figures and sentences
+    # From the scores and labels tables, the best that each cell could expect without seeing the texts.
+    chance: Callable[[pd.DataFrame, pd.DataFrame], "pd.Series[float] | float"]
+    # A measure of the online code changes by ratios. Any other metric is at most 1, and changes by differences.
+    from_code: bool = False
+    higher_is_better: bool = True
 
+    def smallest_change(self, level: float) -> float:
+        return SMALLEST_RELATIVE_CHANGE * level if self.from_code else SMALLEST_ABSOLUTE_CHANGE
 
-def held_out_metric(wanted: str) -> str:
-    return wanted if wanted in HELD_OUT_METRICS else "f1_weighted"
+    def clearly_better(self, value: float, level: float) -> bool:
+        gain = value - level if self.higher_is_better else level - value
+        return gain > self.smallest_change(level)
+
+    def lowest_axis_top(self, chance: float) -> float:
+        """How far an axis must reach above chance, so that it does not magnify noise."""
+        return chance + 3 * self.smallest_change(chance)
 
 
 def makes_code(scores: pd.DataFrame) -> "pd.Series[bool]":
+    """Whether each cell's probe has an online code. Cross-validated probes have none."""
     kinds = scores["probe_kind"]
     return kinds.isin([kind for kind in kinds.unique() if probe_class(kind).makes_code])
 
 
-def smallest_change(metric: str, level: float) -> float:
-    """The least difference from `level` that is worth putting into words."""
-    return SMALLEST_HELD_OUT_CHANGE if metric in HELD_OUT_METRICS else SMALLEST_RELATIVE_CHANGE * level
-
-
-def is_above(metric: str, value: float, level: float) -> bool:
-    return value - level > smallest_change(metric, level)
-
-
-def chance(scores: pd.DataFrame, metric: str, labels: pd.DataFrame) -> "pd.Series[float]":
-    """For each row of scores, the best that can be expected without seeing the texts."""
-    if metric == "compression":
-        return scores["compression_prior"]
-    if metric == "compression_nats":
-        return scores["compression_prior"] / math.log(2)
-    if metric == "accuracy":
-        return scores["accuracy_prior"]
-    blind = blind_macro_f1 if metric == "f1_macro" else blind_weighted_f1
-
-    def of_rows(counts: "pd.Series[int]") -> "pd.Series[float]":
-        by_task = {task: blind(rows.astype(float)) for task, rows in counts.groupby(labels["task"])}
-        return scores["task"].map(by_task).astype(float)
-
-    # Cross-validation makes its own folds of all rows.
-    tested = labels["test_rows"].fillna(labels["rows"])
-    return of_rows(tested).where(makes_code(scores), of_rows(labels["rows"]))
+def prior_codelength(scores: pd.DataFrame) -> "pd.Series[float]":
+    """The bits that the labels cost under the label frequencies alone."""
+    return scores["codelength"] * scores["compression"] / scores["compression_prior"]
 
 
 def blind_macro_f1(label_counts: ArrayLike) -> float:
@@ -71,10 +54,10 @@ def blind_macro_f1(label_counts: ArrayLike) -> float:
 
 
 def blind_weighted_f1(label_counts: ArrayLike) -> float:
-    """The highest weighted F1 of a guesser that names each label at a fixed rate.
+    """The highest weighted F1 of a guesser that predicts each label at a fixed rate.
 
-    Neither always naming the commonest label nor guessing by frequency is best. A label with share p,
-    named at rate q, adds 2p²q/(p+q), so the best rates are c·p^1.5 - p, or 0 where that is negative.
+    Neither always predicting the commonest label nor guessing by frequency is best. A label with share p,
+    predicted at rate q, adds 2p²q/(p+q), so the best rates are c·p^1.5 - p, or 0 where that is negative.
     """
     counts = np.sort(np.asarray(label_counts, dtype=float))
     shares = counts[counts > 0] / counts.sum()
@@ -83,3 +66,45 @@ def blind_weighted_f1(label_counts: ArrayLike) -> float:
         if rates[0] >= 0:
             return float((2 * shares**2 * rates / (shares + rates)).sum())
         shares = shares[1:]
+
+
+def _f1_chance(
+    blind_f1: Callable[[ArrayLike], float], scores: pd.DataFrame, labels: pd.DataFrame
+) -> "pd.Series[float]":
+    def from_counts(counts: "pd.Series[int]") -> "pd.Series[float]":
+        by_task = {task: blind_f1(rows.astype(float)) for task, rows in counts.groupby(labels["task"])}
+        return scores["task"].map(by_task).astype(float)
+
+    # Cross-validation ignores a task's own split, and tests on all rows.
+    test_rows = labels["test_rows"].fillna(labels["rows"])
+    return from_counts(test_rows).where(makes_code(scores), from_counts(labels["rows"]))
+
+
+CODELENGTH = Metric(
+    "codelength", "codelength", lambda scores, _: prior_codelength(scores), from_code=True, higher_is_better=False
+)
+COMPRESSION = Metric("compression", "compression", lambda scores, _: scores["compression_prior"], from_code=True)
+COMPRESSION_NATS = Metric(
+    "compression_nats",
+    "compression (paper's scale)",
+    lambda scores, _: scores["compression_prior"] / math.log(2),
+    from_code=True,
+)
+ACCURACY = Metric("accuracy", "accuracy", lambda scores, _: scores["accuracy_prior"])
+F1_MACRO = Metric("f1_macro", "macro F1", partial(_f1_chance, blind_macro_f1))
+F1_WEIGHTED = Metric("f1_weighted", "weighted F1", partial(_f1_chance, blind_weighted_f1))
+KAPPA = Metric("qwk", "quadratic weighted kappa", lambda *_: 0.0)
+PAIR_ACCURACY = Metric("pair_accuracy", "pair accuracy", lambda *_: PAIR_CHANCE)
+
+HELD_OUT_METRICS = (ACCURACY, F1_MACRO, F1_WEIGHTED, KAPPA)
+# Peaks, onsets and best layers are maxima, so only a metric in which higher is better can be plotted.
+PLOTTED_METRICS = (COMPRESSION, COMPRESSION_NATS, *HELD_OUT_METRICS)
+SCORE_METRICS = (CODELENGTH, *PLOTTED_METRICS)
+METRICS = {metric.name: metric for metric in (*SCORE_METRICS, PAIR_ACCURACY)}
+# Onsets and conclusions use this whatever the figures show, so that a plotting option cannot change a claim.
+TESTED_METRIC = COMPRESSION
+
+
+def held_out_metric(wanted: Metric) -> Metric:
+    """The metric that stands in for `wanted` where there is no online code."""
+    return F1_WEIGHTED if wanted.from_code else wanted

@@ -1,7 +1,6 @@
-"""Setting two cells of one task side by side."""
+"""`compare_cells`: the paired test of two cells of one task."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,83 +8,59 @@ import numpy as np
 import pandas as pd
 
 from probesweep.errors import ProbesweepError, suggestion
-from probesweep.probes.interval import LEVEL
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.replicates import FEWEST_REPLICATES, Replicates, log_ratio
-from probesweep.results.samples import CELL, Samples, padded, positions
+from probesweep.results.replicates import (
+    CELL,
+    FEWEST_REPLICATES,
+    PairedRatio,
+    Replicates,
+    deviation_matrix,
+    row_indices,
+)
 
 KEYS = [*CELL, "step", "tokens"]
-# A control that is not run at each of these is the same for all their values.
-LACKS = {
+# These controls are run once for all values of these keys.
+IGNORED_KEYS = {
     "untrained": ["checkpoint", "step", "tokens"],
     "bag_of_words": ["model", "checkpoint", "step", "tokens", "layer"],
 }
 
 
-@dataclass(frozen=True)
-class Ratio:
-    """Of two means over seeds. The interval and the p-value are NaN where the cells do not show their noise."""
-
-    ratio: float
-    low: float
-    high: float
-    p_value: float
-
-    @classmethod
-    def of(cls, first: Replicates, second: Replicates) -> "Ratio":
-        change, variance = log_ratio(first, second)
-        margin = variance.margin()
-        ratio, low, high = np.exp([change, change - margin, change + margin]).tolist()
-        return cls(ratio, low, high, float(variance.p_value(change)))
-
-    @property
-    def tested(self) -> bool:
-        return not np.isnan(self.p_value)
-
-    def exceeds_one(self, tests: int = 1) -> bool:
-        """Whether it does so significantly, as the pick of `tests` ratios."""
-        return self.ratio > 1 and self.p_value * tests < LEVEL
-
-
-def by_seed(samples: Samples, metric: str, first: pd.DataFrame, second: pd.DataFrame) -> tuple[Replicates, Replicates]:
-    """Two cells' rows of the scores, at the seeds that both have. Two single rows are paired whatever their seeds."""
-    if len(first) == len(second) == 1:
-        second = second.assign(seed=first["seed"].iloc[0])
-    seeds = sorted(set(first["seed"]) & set(second["seed"]))
-    return samples.take(positions(first, seed=seeds), metric), samples.take(positions(second, seed=seeds), metric)
-
-
 def compare_stored(folder: Path, first: Any, second: Any, shared: dict[str, Any]) -> dict[str, Any]:
+    """Compare two cells of a results folder, each chosen by its own keys and the `shared` ones."""
     results = ResultsFolder(folder)
-    one = _select(results.scores, first, shared)
+    first_rows = _select(results.scores, first, shared)
     if second == "chance":
-        rows = positions(one, seed=None)
-        return _comparison(results.samples.take(rows), results.samples.chance(rows))
-    other = _select(results.scores, second, shared)
-    if len(tasks := {*one["task"], *other["task"]}) > 1:
+        rows = row_indices(first_rows, seed=None)
+        return _comparison(results.arrays.take(rows), results.arrays.chance(rows))
+    second_rows = _select(results.scores, second, shared)
+    tasks = sorted({*first_rows["task"], *second_rows["task"]})
+    if len(tasks) > 1:
         raise ProbesweepError(
-            f"Cells are paired on the rows of one task, and these are of {' and '.join(sorted(tasks))}."
+            f"Cells are paired on the rows of one task, but these belong to {' and '.join(tasks)}. Choose one task."
         )
-    return _comparison(*by_seed(results.samples, "compression", one, other))
+    return _comparison(*results.arrays.paired_by_seed(first_rows, second_rows))
 
 
 def _select(scores: pd.DataFrame, own: Any, shared: dict[str, Any]) -> pd.DataFrame:
+    """The rows of one cell: one for each seed."""
     if not isinstance(own, Mapping):
-        raise ProbesweepError(f"Pick a cell by its keys, as in {{'layer': 3}}, and not by {own!r}.")
+        raise ProbesweepError(f"Choose a cell by its keys, as in {{'layer': 3}}, and not by {own!r}.")
     keys = {"control": "none", **shared, **own}
     for key, value in keys.items():
         if key not in KEYS:
-            raise ProbesweepError(f"{key!r} is no key of a cell. {suggestion(str(key), KEYS)}")
+            raise ProbesweepError(f"{key!r} is not a key of a cell. {suggestion(str(key), KEYS)}")
         if not pd.api.types.is_scalar(value):
             raise ProbesweepError(f"`{key}` takes one value, not {value!r}.")
-        if key in LACKS.get(keys["control"], []):
+        if key in IGNORED_KEYS.get(keys["control"], []):
             continue
-        if not (found := scores[key].isin([value])).any():
-            raise ProbesweepError(f"No such cell has {key} {value!r}. They have: {_values(scores[key])}.")
-        scores = scores[found]
+        matching = scores[key].isin([value])
+        if not matching.any():
+            raise ProbesweepError(f"No matching cell has {key} {value!r}. Choose from: {_values(scores[key])}.")
+        scores = scores[matching]
     for key in CELL:
         if key != "seed" and scores[key].nunique() > 1:
-            raise ProbesweepError(f"Several cells fit. Choose a `{key}` from: {_values(scores[key])}.")
+            raise ProbesweepError(f"Several cells match these keys. Choose a `{key}` from: {_values(scores[key])}.")
     return scores
 
 
@@ -95,38 +70,48 @@ def _values(column: "pd.Series[Any]") -> str:
 
 
 def compare_scored(first: Any, second: Any, shared: dict[str, Any]) -> dict[str, Any]:
-    sides = [[side] if isinstance(side, Mapping) else side for side in (first, first if second == "chance" else second)]
-    if shared or not all(
-        isinstance(side, Sequence) and side and all(isinstance(one, Mapping) and "deviations" in one for one in side)
-        for side in sides
-    ):
+    """Compare two results of `score`, or two lists of them over seeds."""
+    ones = _score_list(first, shared)
+    if second == "chance":
+        return _comparison(_replicates(ones), _replicates(ones, "compression_prior", "prior_deviations"))
+    others = _score_list(second, shared)
+    if len(ones) != len(others):
+        raise ProbesweepError("The two lists differ in length. Give both sides the same seeds, in the same order.")
+    if len({score["n_classes"] for score in [*ones, *others]}) > 1:
+        raise ProbesweepError("Cells are paired on the rows of one task, but these differ in their number of classes.")
+    return _comparison(_replicates(ones), _replicates(others))
+
+
+def _score_list(side: Any, shared: dict[str, Any]) -> Sequence[Mapping[str, Any]]:
+    scores = [side] if isinstance(side, Mapping) else side
+    is_list = isinstance(scores, Sequence) and len(scores) > 0
+    if shared or not is_list or not all(isinstance(score, Mapping) and "deviations" in score for score in scores):
         raise ProbesweepError("Compare what `score` returned, or give the `results` folder that these keys refer to.")
-    if len(sides[0]) != len(sides[1]):
-        raise ProbesweepError("Give both sides the same seeds, in the same order.")
-    if len({one["n_classes"] for side in sides for one in side}) > 1:
-        raise ProbesweepError("Cells are paired on the rows of one task, and these differ in their classes.")
-    if any(len({one["compression"] for one in side}) == 1 < len(side) for side in sides):
-        raise ProbesweepError("The scores in a list must come from different seeds, and these are all the same.")
+    return list(scores)
 
-    def gathered(side: Sequence[Mapping[str, Any]], value: str, deviations: str) -> Replicates:
-        values = np.array([one[value] for one in side], float)
-        return Replicates(values, padded(one[deviations] for one in side).astype(float))
 
-    other = ("compression_prior", "prior_deviations") if second == "chance" else ("compression", "deviations")
-    return _comparison(gathered(sides[0], "compression", "deviations"), gathered(sides[1], *other))
+def _replicates(
+    scores: Sequence[Mapping[str, Any]], value_key: str = "compression", deviations_key: str = "deviations"
+) -> Replicates:
+    if len({score["n_classes"] for score in scores}) > 1:
+        raise ProbesweepError("The scores in a list must be of one task, but these differ in their number of classes.")
+    if len(scores) > 1 and len({score["compression"] for score in scores}) == 1:
+        raise ProbesweepError("The scores in a list must come from different seeds, but these are all the same.")
+    values = np.array([score[value_key] for score in scores], float)
+    return Replicates(values, deviation_matrix(score[deviations_key] for score in scores).astype(float))
 
 
 def _comparison(first: Replicates, second: Replicates) -> dict[str, Any]:
-    ratio = Ratio.of(first, second)
+    ratio = PairedRatio.of(first, second)
     if np.isnan(ratio.ratio):
         raise ProbesweepError(
-            "These cells have no compression at a common seed. Cross-validated probes never have one."
+            "These cells have no compression at a common seed. Cross-validated probes never have one: use `ridge`."
         )
     if np.isnan([first.deviations[:, 0], second.deviations[:, 0]]).any():
-        raise ProbesweepError("These cells were scored without what an interval needs. Run the study again.")
+        raise ProbesweepError("These cells were stored without the data for an interval. Run the study again.")
     if not ratio.tested:
         raise ProbesweepError(
-            f"A trained probe needs {FEWEST_REPLICATES} seeds to show its noise, and these cells have "
+            f"A trained probe needs {FEWEST_REPLICATES} seeds to estimate its variance, but these cells have "
             f"{len(first.values)}. Add seeds, or use `ridge`."
         )
     return {

@@ -1,1 +1,1 @@
-"""The store: where each file lives, and its format."""
+"""The store: where each file lives, and how it is written and read."""

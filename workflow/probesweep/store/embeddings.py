@@ -20,7 +20,7 @@ HEADER_BYTES, HEADER_BYTES_PER_LAYER = 12288, 128
 
 
 class EmbeddingsWriter:
-    """Takes the examples a window at a time, which the safetensors library cannot."""
+    """Writes the examples a window at a time, which the safetensors library cannot do."""
 
     def __init__(self, stream: BinaryIO, layers: int, examples: int, width: int) -> None:
         self.extraction: dict[str, Any] = {}
@@ -30,7 +30,7 @@ class EmbeddingsWriter:
         self._checksums = [0] * layers
 
     def add(self, window: "Floats") -> None:
-        """Layers x examples x width."""
+        """`window` is layers x examples x width."""
         for index, (layer, checksum) in enumerate(zip(window, self._checksums, strict=True)):
             content = layer.astype("<f4", order="C", copy=False).data
             self._stream.seek(self._start + index * self._layer_bytes + self._written)
@@ -59,15 +59,15 @@ def writing_embeddings(path: Path, layers: int, examples: int, width: int) -> It
         writer.finish()
 
 
-def whole_metadata(path: Path, since: float = 0) -> dict[str, str] | None:
-    """The metadata, if the file is as long as its header says, and no older than `since`. Cheap enough for planning."""
+def read_metadata(path: Path) -> dict[str, str] | None:
+    """None if the file is missing, or is not as long as its header says. This is cheap enough for planning."""
     try:
         with path.open("rb") as stream:
             length = min(int.from_bytes(stream.read(8), "little"), LONGEST_HEADER)
             header, status = json.loads(stream.read(length)), os.fstat(stream.fileno())
         metadata: dict[str, str] = header.pop("__metadata__")
         size = 8 + length + max(tensor["data_offsets"][1] for tensor in header.values())
-        if size != status.st_size or status.st_mtime < since:
+        if size != status.st_size:
             return None
         check_format(path, metadata.get(FORMAT_KEY))
     except (FileNotFoundError, ValueError, KeyError):
@@ -78,14 +78,14 @@ def whole_metadata(path: Path, since: float = 0) -> dict[str, str] | None:
 class Embeddings:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        if (metadata := whole_metadata(self.path)) is None:
+        if (metadata := read_metadata(self.path)) is None:
             raise DamagedFileError(f"{self.path} is missing or cut short. Run again to remake it.")
         try:
             self.extraction: dict[str, Any] = json.loads(metadata["extraction"])
             self.checksums: list[int] = json.loads(metadata["crc32"])
         except (ValueError, KeyError) as error:
             raise set_aside(self.path) from error
-        # Format 1 has none.
+        # Format 1 has no checksum of the record.
         if metadata.get("extraction_crc32") not in (None, str(zlib.crc32(metadata["extraction"].encode()))):
             raise set_aside(self.path)
 

@@ -1,4 +1,4 @@
-"""What a Hub revision turned out to be when it was first downloaded, or what a local checkpoint's files hold."""
+"""Locks: the commit and file hashes of a Hub revision, a local checkpoint, a trained run or a corpus."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,10 +11,10 @@ from probesweep.formats import read_record, write_record
 class Lock:
     source: str
     commit: str | None
-    hashes: dict[str, str]
-    tensors: str | None = None  # a digest of them all
-    matrices: dict[str, str] = field(default_factory=dict)
-    as_main: list[str] = field(default_factory=list)  # the files of weights that the branch `main` served too
+    hashes: dict[str, str]  # by file name
+    tensors: str | None = None  # one digest of all the tensors, whatever their file format
+    matrices: dict[str, str] = field(default_factory=dict)  # digests of single weight matrices
+    as_main: list[str] = field(default_factory=list)  # the weight files that are identical on the branch `main`
 
 
 def folder_hashes(folder: Path) -> dict[str, str]:
@@ -28,3 +28,9 @@ def read_lock(path: Path) -> Lock | None:
 
 def write_lock(path: Path, lock: Lock) -> None:
     write_record(path, asdict(lock), indent=1)
+
+
+def matches_lock(folder: Path, lock_path: Path) -> bool:
+    """Whether the folder holds exactly the files that its lock records."""
+    lock = read_lock(lock_path)
+    return lock is not None and folder.is_dir() and lock.hashes == folder_hashes(folder)

@@ -1,18 +1,54 @@
 """The top level of a study file."""
 
-from typing import Any, Literal
+import re
+from typing import Any, Literal, Self
 
-from pydantic import ByteSize, Field, ValidationInfo, field_validator
+from pydantic import ByteSize, Field, ValidationInfo, field_validator, model_validator
 
 from probesweep.study.base import Name, Natural, Positive, Section, refuse_repeats
-from probesweep.study.figures import FigureOptions
-from probesweep.study.models import Layers, ModelSpec, Pooling
-from probesweep.study.tasks import TaskSpec
+from probesweep.study.figure_options import FigureOptions
+from probesweep.study.model_specs import Layers, ModelSpec, Pooling
+from probesweep.study.task_specs import TaskSpec
+from probesweep.user_code import IMPORT_PATH
 
 RESERVED_NAMES = ("store", "reference")
 
 
+class UserAnalysisSpec(Section):
+    """An entry of `analyses` that names a user's own function."""
+
+    name: str
+    vectors: str | None = None  # a function of a layer's vectors and labels
+    model: str | None = None  # a function of a loaded model and its tokenizer
+
+    @property
+    def function(self) -> str:
+        return self.vectors or self.model or ""
+
+    @field_validator("name")
+    @classmethod
+    def _usable_as_a_file_name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w.-]{0,59}", name):
+            raise ValueError("the name becomes a file name, so use at most 60 letters, digits, _ . and -.")
+        return name
+
+    @field_validator("vectors", "model")
+    @classmethod
+    def _names_a_function(cls, path: str | None) -> str | None:
+        if path is not None and not IMPORT_PATH.fullmatch(path):
+            raise ValueError(f"expected a module and a function, such as my_module:norms, not {path!r}.")
+        return path
+
+    @model_validator(mode="after")
+    def _has_one_function(self) -> Self:
+        if (self.vectors is None) == (self.model is None):
+            raise ValueError("your own analysis needs either `vectors` or `model`, to name its function.")
+        return self
+
+
 class StudyFile(Section):
+    """The entries of `probes` and `analyses` are checked by its subclass `Study`, which knows their kinds."""
+
     name: Name
     store: str = Field(default="results/store", min_length=1)
     models: list[ModelSpec] = Field(min_length=1)
@@ -22,7 +58,7 @@ class StudyFile(Section):
     pooling: Pooling = "mean"
     seeds: list[Natural] = Field(default=[0], min_length=1)
     controls: list[Literal["shuffled_labels", "bag_of_words", "untrained", "control_task"]] = []
-    analyses: list[Literal["pair_accuracy", "geometry", "drift"]] = []
+    analyses: list[Any] = []
     checkpoints_per_job: Literal["auto"] | int = "auto"
     layers_per_job: Literal["all"] | int = "all"
     keep_weights: bool = False
@@ -53,7 +89,7 @@ class StudyFile(Section):
         refuse_repeats((entry.name for entry in entries), "name")
         return entries
 
-    @field_validator("seeds", "controls", "analyses")
+    @field_validator("seeds", "controls")
     @classmethod
     def _distinct_values(cls, values: list[Any], info: ValidationInfo) -> list[Any]:
         refuse_repeats(values, "seed" if info.field_name == "seeds" else "entry")

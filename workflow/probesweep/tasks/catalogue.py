@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from probesweep.assets import RESOURCES
 from probesweep.errors import ProbesweepError, suggestion
-from probesweep.fingerprint import STAGE_VERSIONS, fingerprint
+from probesweep.fingerprint import fingerprint
 from probesweep.study.task_specs import FileTask
 from probesweep.tasks.rows import TaskRows, from_pairs, sample, sample_per_class
 
@@ -43,10 +43,10 @@ class CatalogueEntry(BaseModel, frozen=True):
     def files(self) -> list[PinnedFile]:
         return [file for pool in self.pools for file in pool]
 
-    def fingerprint(self, with_labels: bool = True) -> str:
+    def fingerprint(self, version: int, with_labels: bool = True) -> str:
         checksums = [[file.sha256 for file in pool] for pool in self.pools]
         keys = {key: value for key, value in self.keys.items() if with_labels or key != "label"}
-        return fingerprint(self.kind, STAGE_VERSIONS["task"], checksums, keys or self.sample)
+        return fingerprint(self.kind, version, checksums, keys or self.sample)
 
     def build(self, paths: Mapping[str, Path]) -> TaskRows:
         """`paths` maps each `PinnedFile.path` to a local copy."""
@@ -60,9 +60,6 @@ class CatalogueEntry(BaseModel, frozen=True):
         if self.kind == "zorro":
             return _read_zorro(paths[self.files[0].path])
         return _read_blimp([[paths[file.path] for file in pool] for pool in self.pools], self.sample)
-
-
-Recipe = CatalogueEntry  # SHIM
 
 
 def _read_blimp(pools: list[list[Path]], pairs_per_pool: int | None) -> TaskRows:
@@ -128,10 +125,6 @@ def blimp_entry(names: Sequence[str]) -> CatalogueEntry:
             raise ProbesweepError(f"BLiMP has no paradigm or phenomenon '{name}'. {suggestion(name, _blimp_names())}")
     chosen = [name for name, row in _blimp_paradigms().items() if name in names or row["phenomenon"] in names]
     return _pooled_blimp_entry([sorted(chosen)])
-
-
-named_recipe = catalogue_entry  # SHIM
-blimp_recipe = blimp_entry  # SHIM
 
 
 @cache

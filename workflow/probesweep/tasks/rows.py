@@ -49,9 +49,6 @@ class Examples:
         text_index, _, _ = (self.spans or [])[index]
         return " ".join(self.texts[text_index][start:end] for start, end in self.character_ranges(index))
 
-    stretches = character_ranges  # SHIM
-    spelling = span_text  # SHIM
-
     def digest(self) -> str:
         # Gaps count only where there are any, so that the fingerprints of stored vectors stay valid.
         optional = [self.gaps] if self.gaps else []

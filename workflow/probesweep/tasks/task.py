@@ -11,6 +11,7 @@ class Task(BaseModel):
     name: str
     fingerprint: str  # of its rows; scores are stored under it
     examples: str  # the fingerprint of its examples, without labels; vectors are stored under it
+    unpooled_examples: str  # the same without the task's own pooling; pair scores are stored under it
     n_rows: int
     n_vectors: int
     n_classes: int
@@ -20,7 +21,7 @@ class Task(BaseModel):
     has_spans: bool = False
     minimal_pairs: bool = False  # its texts alternate: good, bad
     pooling: Pooling | None = None  # overrides the model's pooling
-    recipe: CatalogueEntry | None = None  # how a job builds the rows of a built-in task
+    catalogue_entry: CatalogueEntry | None = None  # how a job builds the rows of a built-in task
     label_counts: dict[str, int] | None = None
     test_counts: list[int] | None = None
     warnings: list[str] = []

@@ -7,7 +7,7 @@ import numpy as np
 
 from probesweep.training.corpus import Paragraphs
 from probesweep.training.objectives import Objective, TrainingBatch, TrainingExample
-from probesweep.training.reproducibility import RandomStream, seed_for, seeded
+from probesweep.training.reproducibility import TrainingStream, seed_for, seeded
 
 # Examples are drawn for this many batches at once and sorted by length, so that batches need little padding.
 BATCHES_PER_POOL = 64
@@ -24,7 +24,7 @@ def training_batches(objective: Objective, paragraphs: Paragraphs, steps_done: i
         for batch_number, examples in enumerate(pool, start=pool_number * BATCHES_PER_POOL):
             if batch_number < first_batch:
                 continue
-            with seeded(seed_for(RandomStream.MASKS, objective.recipe.seed, batch_number)):
+            with seeded(seed_for(TrainingStream.MASKS, objective.recipe.seed, batch_number)):
                 batch = objective.batch(examples)
             yield batch
 
@@ -54,7 +54,7 @@ def _length_key(example: TrainingExample) -> list[int]:
 def _draw_pool(objective: Objective, paragraphs: Paragraphs, pool_number: int) -> list[list[TrainingExample]]:
     """The examples of each batch in a pool. All batches have about the same number of tokens, not counting padding."""
     recipe = objective.recipe
-    rng = np.random.default_rng(seed_for(RandomStream.EXAMPLES, recipe.seed, pool_number))
+    rng = np.random.default_rng(seed_for(TrainingStream.EXAMPLES, recipe.seed, pool_number))
     stream = _random_examples(objective, paragraphs, rng)
     examples: list[TrainingExample] = []
     tokens_left = BATCHES_PER_POOL * recipe.tokens_per_step // recipe.accumulate

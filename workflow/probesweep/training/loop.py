@@ -23,7 +23,7 @@ from probesweep.training import HELD_OUT_FILE
 from probesweep.training.batches import held_out_batches, training_batches
 from probesweep.training.corpus import Paragraphs
 from probesweep.training.objectives import OBJECTIVES, Objective, TrainingBatch
-from probesweep.training.reproducibility import RandomStream, seed_for, training_settings
+from probesweep.training.reproducibility import TrainingStream, seed_for, training_settings
 
 log = logging.getLogger(__name__)
 
@@ -185,7 +185,7 @@ class _CheckpointCallback(TrainerCallback):  # type: ignore[misc]
         log.info("saved checkpoint-%d  held-out loss: %s", step, described)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        torch.manual_seed(seed_for(RandomStream.DROPOUT, self.recipe.seed, state.global_step))
+        torch.manual_seed(seed_for(TrainingStream.DROPOUT, self.recipe.seed, state.global_step))
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         now = time.monotonic()

@@ -11,13 +11,13 @@ from transformers.utils import logging as transformers_logging
 from probesweep.study.model_specs import TrainingRecipe
 
 
-class RandomStream(IntEnum):
+class TrainingStream(IntEnum):
     EXAMPLES = 0
     MASKS = 1
     DROPOUT = 2
 
 
-def seed_for(stream: RandomStream, seed: int, number: int) -> int:
+def seed_for(stream: TrainingStream, seed: int, number: int) -> int:
     """An independent seed for one pool, batch or step of a run, so that a resumed run needs no saved random state."""
     return int(np.random.SeedSequence(seed, spawn_key=(stream.value, number)).generate_state(1)[0])
 

@@ -11,10 +11,7 @@ from pydantic import BaseModel
 
 from probesweep.errors import ProbesweepError
 
-# Raise it when a corpus, or the weights that a recipe gives on one, change. The grammar has its own.
-VERSION = 1
 MIN_HELD_OUT = 5  # paragraphs
-FEWEST_HELD_OUT = MIN_HELD_OUT  # SHIM
 MAX_HELD_OUT = 2000
 HASH_BITS = 64
 TITLES = ("Mr", "Mrs", "Ms", "Dr", "Prof", "St")
@@ -44,9 +41,6 @@ def paragraph_hash(paragraph: str) -> int:
     """A hash that is the same for copies that differ only in case and spacing."""
     normalized = "".join(paragraph.lower().split())
     return int.from_bytes(hashlib.sha256(normalized.encode()).digest()[: HASH_BITS // 8])
-
-
-digest = paragraph_hash  # SHIM
 
 
 class TextFile(BaseModel):
@@ -113,6 +107,3 @@ class TrainingText(BaseModel):
         held_out = self.held_out
         paragraphs = chain.from_iterable(file.paragraphs() for file in self.files)
         return (paragraph for paragraph in paragraphs if paragraph_hash(paragraph) not in held_out)
-
-
-Text = TrainingText  # SHIM

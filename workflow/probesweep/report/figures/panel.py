@@ -1,4 +1,4 @@
-"""One panel. Whatever is drawn through it enters the figure's legend and its table of data."""
+"""One panel of a chart. Its drawing methods also fill the chart's legend and its table of plotted data."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -12,20 +12,20 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.typing import ColorType
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from probesweep.probes.cell import Floats
+from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.style import GREY, INK, REFERENCE_STYLES, Style
-from probesweep.report.figures.view import View
 from probesweep.results.curves import ProbeCurves
-from probesweep.results.metrics import smallest_change
+from probesweep.results.metrics import Metric
 
 MOST_MARKERS = 14
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Spread:
-    """A range around each value, and its two columns in the rows that are drawn."""
+class ErrorRange:
+    """A range around each value, drawn as a band or as whiskers. `low` and `high` name its columns."""
 
     name: str  # its columns in the saved data are NAME_low and NAME_high
     label: str
@@ -36,21 +36,24 @@ class Spread:
         return floats(rows[self.low]), floats(rows[self.high])
 
 
-INTERVAL = Spread("interval", "95% interval", "low", "high")
-QUARTILES = Spread("quartile", "quartiles over layers", "q1", "q3")
+INTERVAL = ErrorRange("interval", "95% interval", "low", "high")
+QUARTILES = ErrorRange("quartile", "quartiles over layers", "q1", "q3")
 
 
-def over_runs(view: View, model: str) -> Spread | None:
-    runs = view.families.size(model)
-    return Spread("run", f"range over {runs} runs", "seed_low", "seed_high") if runs > 1 else None
+def range_over_runs(data: PlotData, model: str) -> ErrorRange | None:
+    runs = data.families.size(model)
+    return ErrorRange("run", f"range over {runs} runs", "seed_low", "seed_high") if runs > 1 else None
 
 
-def over_seeds(view: View, model: str) -> Spread | None:
+def range_over_seeds(data: PlotData, model: str) -> ErrorRange | None:
     """The range over a family's runs, or else over the probe's seeds."""
-    seeds = view.seeds
-    return over_runs(view, model) or (
-        Spread("seed", f"range over {seeds} seeds", "seed_low", "seed_high") if seeds > 1 else None
-    )
+    over_seeds = ErrorRange("seed", f"range over {data.seeds} seeds", "seed_low", "seed_high")
+    return range_over_runs(data, model) or (over_seeds if data.seeds > 1 else None)
+
+
+def best_error_range(data: PlotData, model: str, rows: pd.DataFrame) -> ErrorRange | None:
+    """The first that the rows have: the range over a family's runs, an interval, or the range over seeds."""
+    return range_over_runs(data, model) or (INTERVAL if rows["low"].notna().any() else range_over_seeds(data, model))
 
 
 def floats(column: "pd.Series[Any]") -> Floats:
@@ -58,16 +61,16 @@ def floats(column: "pd.Series[Any]") -> Floats:
 
 
 @dataclass
-class Legend:
-    """Entries by name, so that two series with one label stay two."""
+class LegendEntries:
+    """Series are keyed by name, so that two with the same label stay separate. Notes explain bands and baselines."""
 
-    view: View
+    data: PlotData
     series: dict[str, tuple[str, Artist]] = field(default_factory=dict)
     notes: dict[str, Artist] = field(default_factory=dict)
 
-    def name_series(self, name: str, style: Style, default: str | None = None) -> None:
+    def add_series(self, name: str, style: Style, default: str | None = None) -> None:
         if name not in self.series:
-            self.series[name] = self.view.label(name, default), Line2D([], [], **style)
+            self.series[name] = self.data.label(name, default), Line2D([], [], **style)
 
     def entries(self) -> list[tuple[str, Artist]]:
         return [*self.series.values(), *self.notes.items()]
@@ -76,95 +79,98 @@ class Legend:
 @dataclass(eq=False)
 class Panel:
     axes: Axes
-    view: View
-    legend: Legend
-    keys: dict[str, Any]  # what all of its rows of data share
-    title: list[str]
+    data: PlotData
+    legend: LegendEntries
+    keys: dict[str, Any]  # the columns that all of its records share
+    title: list[str]  # line by line
     y_label: str
+    y_group: Hashable = None
     x_label: str = ""
-    x_column: str = ""  # what x is called in the saved data
-    ticks: dict[float, str] = field(default_factory=dict)
-    ticks_are_names: bool = False
-    y_names: list[str] = field(default_factory=list)  # for the rows of a dot chart, from the top
-    same_y: Hashable = None
-    data: list[dict[str, Any]] = field(default_factory=list)
+    x_column: str = ""  # the name of x in the saved data
+    x_names: list[str] = field(default_factory=list)  # of the bars of a bar chart
+    y_names: list[str] = field(default_factory=list)  # of the rows of a dot chart, from the top
+    records: list[dict[str, Any]] = field(default_factory=list)
 
-    def record(self, rows: pd.DataFrame, spreads: Sequence[Spread | None] = (), /, **columns: Any) -> None:
+    def record(self, rows: pd.DataFrame, errors: Sequence[ErrorRange | None] = (), /, **columns: Any) -> None:
+        """Add the rows to the saved data."""
         record = self.keys | {"control": "none"} | columns
         record |= {column: rows[column].to_numpy() for column in ("checkpoint", "value") if column in rows}
-        for spread in filter(None, spreads):
-            record[f"{spread.name}_low"], record[f"{spread.name}_high"] = spread.ends(rows)
-        self.data.append(record)
+        for error in filter(None, errors):
+            record[f"{error.name}_low"], record[f"{error.name}_high"] = error.ends(rows)
+        self.records.append(record)
 
     def line(
         self,
         x: "pd.Series[Any]",
         rows: pd.DataFrame,
         style: Style,
-        band: Spread | None = None,
-        whiskers: Spread | None = None,
+        band: ErrorRange | None = None,
+        whiskers: ErrorRange | None = None,
         **keys: Any,
     ) -> None:
         """Draw each row's `value`. Set the x scale first: markers are spaced on it."""
         if rows.empty:
             return
-        across, colour = floats(x), style["color"]
-        marked = self._spaced_points(across)
-        self.axes.plot(across, floats(rows["value"]), markevery=marked, zorder=2.5, **style)
+        xs = floats(x)
+        colour = style["color"]
+        marked = self._marked_points(xs)
+        self.axes.plot(xs, floats(rows["value"]), markevery=marked, zorder=2.5, **style)
         if len(rows) == 1 and band:
-            self.whiskers(across, rows, band, colour)
+            self.whiskers(xs, rows, band, colour)
         elif band:
-            self.band(across, *band.ends(rows), band, colour)
+            self.band(xs, *band.ends(rows), band, colour)
         if whiskers:
-            self.whiskers(across[marked], rows.iloc[marked], whiskers, colour)
-        self.record(rows, [band, whiskers], **keys, **{self.x_column: across})
+            self.whiskers(xs[marked], rows.iloc[marked], whiskers, colour)
+        self.record(rows, [band, whiskers], **keys, **{self.x_column: xs})
 
-    def level(self, row: pd.DataFrame, style: Style, spread: Spread | None, **keys: Any) -> None:
-        """Draw one row's `value` across the panel, as a model with one checkpoint has no place in time."""
+    def horizontal_line(self, row: pd.DataFrame, style: Style, error: ErrorRange | None, **keys: Any) -> None:
+        """Draw one row's `value` across the panel, for a model with one checkpoint."""
         if row.empty:
             return
-        level, colour = float(row["value"].iloc[0]), style["color"]
-        across = self.axes.get_yaxis_transform()
-        self.axes.plot([0, 1], [level, level], transform=across, markevery=[1], clip_on=False, zorder=2.4, **style)
-        ends = np.concatenate(spread.ends(row)) if spread else np.array([level])
-        if spread:
-            self.band([0, 1], ends[[0, 0]], ends[[1, 1]], spread, colour, transform=across)
-        self._include([level, *ends])
-        self.record(row, [spread], **keys)
+        level = float(row["value"].iloc[0])
+        full_width = self.axes.get_yaxis_transform()
+        self.axes.plot([0, 1], [level, level], transform=full_width, markevery=[1], clip_on=False, zorder=2.4, **style)
+        ends = np.concatenate(error.ends(row)) if error else np.array([level])
+        if error:
+            self.band([0, 1], ends[[0, 0]], ends[[1, 1]], error, style["color"], transform=full_width)
+        self._extend_y([level, *ends])
+        self.record(row, [error], **keys)
 
-    def band(self, x: ArrayLike, low: Floats, high: Floats, spread: Spread, colour: ColorType, **more: Any) -> None:
+    def band(self, x: ArrayLike, low: Floats, high: Floats, error: ErrorRange, colour: ColorType, **more: Any) -> None:
         if (high > low).any():
-            # An outline tells a band over runs from an interval.
-            outline = 0.8 if spread.name == "run" else 0
+            # An outline distinguishes a range over runs from an interval.
+            outline = 0.8 if error.name == "run" else 0
             self.axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=outline, **more)
             self.legend.notes.setdefault(
-                spread.label, Patch(facecolor=GREY, edgecolor=INK, alpha=0.35, linewidth=outline)
+                error.label, Patch(facecolor=GREY, edgecolor=INK, alpha=0.35, linewidth=outline)
             )
 
-    def whiskers(self, x: ArrayLike, rows: pd.DataFrame, spread: Spread, colour: ColorType, flat: bool = False) -> None:
-        """Draw a range at each x, or if `flat` at each y."""
-        low, high = spread.ends(rows)
+    def whiskers(
+        self, x: ArrayLike, rows: pd.DataFrame, error: ErrorRange, colour: ColorType, sideways: bool = False
+    ) -> None:
+        """Draw a range at each x, or if `sideways` at each y."""
+        low, high = error.ends(rows)
         if np.isnan(low).all():
             return
         # One line with gaps draws much faster than an errorbar's three artists.
         places = np.repeat(np.asarray(x, dtype=float), 3)
         ends = np.column_stack([low, high, np.full(len(low), np.nan)]).ravel()
-        points = (ends, places) if flat else (places, ends)
-        self.axes.plot(*points, color=colour, linewidth=0.8, marker="|" if flat else "_", zorder=3)
-        handle = Line2D([], [], color=INK, linestyle="none", marker="_" if flat else "|", markersize=9)
-        self.legend.notes.setdefault(spread.label, handle)
+        points = (ends, places) if sideways else (places, ends)
+        self.axes.plot(*points, color=colour, linewidth=0.8, marker="|" if sideways else "_", zorder=3)
+        handle = Line2D([], [], color=INK, linestyle="none", marker="_" if sideways else "|", markersize=9)
+        self.legend.notes.setdefault(error.label, handle)
 
     def reference_style(self, reference: str, colour: ColorType | None = None) -> Style:
-        """The line style of chance or of a control, which thereby enters the legend."""
+        """The line style of chance or of a control. Asking for it adds it to the legend."""
         style = REFERENCE_STYLES[reference]
-        self.legend.notes.setdefault(self.view.reference_label(reference), Line2D([], [], **style))
+        self.legend.notes.setdefault(self.data.reference_label(reference), Line2D([], [], **style))
         return style if colour is None else {**style, "color": colour}
 
     def reference_level(self, reference: str, level: float, colour: ColorType | None = None, **keys: Any) -> None:
         if not math.isnan(level):
             self.axes.axhline(level, **self.reference_style(reference, colour))
-            self._include([level])
-            self.data.append(self.keys | keys | {"control": reference, "value": [level]})
+            self._extend_y([level])
+            self.records.append(self.keys | keys | {"control": reference, "value": [level]})
 
     def reference_curve(
         self, reference: str, x: ArrayLike, rows: pd.DataFrame, colour: ColorType | None = None, **keys: Any
@@ -172,33 +178,32 @@ class Panel:
         if len(rows) == 1:
             self.reference_level(reference, float(rows["value"].iloc[0]), colour, **keys)
         elif len(rows):
-            across = np.asarray(x, dtype=float)
-            self.axes.plot(across, floats(rows["value"]), **self.reference_style(reference, colour))
-            self.record(rows, [], control=reference, **keys, **{self.x_column: across})
+            xs = np.asarray(x, dtype=float)
+            self.axes.plot(xs, floats(rows["value"]), **self.reference_style(reference, colour))
+            self.record(rows, [], control=reference, **keys, **{self.x_column: xs})
 
-    def chance(self, metric: str, levels: Mapping[str, float], colours: Mapping[str, Any] | None = None) -> None:
-        """Draw a line for each level of chance: in its task's colour if it is one task's among several."""
+    def chance(self, metric: Metric, levels: Mapping[str, float], colours: Mapping[str, Any] | None = None) -> None:
+        """Draw each distinct chance level. A level that belongs to just one of several tasks takes its colour."""
         for task, level in levels.items():
             alike = [other for other in levels if not differ([level, levels[other]])]
             if task == alike[0]:
                 colour = colours[task] if colours and len(alike) == 1 < len(levels) else None
                 self.reference_level("chance", level, colour, task=task)
             else:
-                self.data.append(self.keys | {"task": task, "control": "chance", "value": [level]})
-            # Stop the y axis from zooming in on noise around chance.
-            self._include([least_top(metric, level)])
+                self.records.append(self.keys | {"task": task, "control": "chance", "value": [level]})
+            self._extend_y([metric.lowest_axis_top(level)])
 
-    def task_levels(self, curves: ProbeCurves, task: str) -> None:
-        """Draw what can be had without a model."""
+    def task_baselines(self, curves: ProbeCurves, task: str) -> None:
+        """Draw the scores that need no model: the bag of words, and chance."""
         self.reference_level("bag_of_words", curves.bag_of_words.get(task, math.nan))
         self.chance(curves.metric, {task: curves.chance[task]})
 
-    def _include(self, levels: Sequence[float]) -> None:
+    def _extend_y(self, levels: Sequence[float]) -> None:
         self.axes.update_datalim([(0, level) for level in levels if math.isfinite(level)], updatex=False)
         self.axes.autoscale(axis="y")
 
-    def _spaced_points(self, x: Floats) -> list[int]:
-        """The points that get a marker and whiskers: every layer, and of many checkpoints some evenly spread."""
+    def _marked_points(self, x: Floats) -> list[int]:
+        """The points that get a marker and whiskers: every layer, but only a few of many checkpoints."""
         if len(x) <= MOST_MARKERS or self.x_column == "layer":
             return list(range(len(x)))
         on_page = self.axes.xaxis.get_transform().transform(x).ravel()
@@ -207,9 +212,5 @@ class Panel:
 
 
 def differ(levels: Sequence[float]) -> bool:
-    """Whether two levels lie further apart than the width of a line."""
+    """Whether any of the levels differ by more than about the width of a line."""
     return not np.allclose(levels, levels[0], rtol=1e-3, equal_nan=True)
-
-
-def least_top(metric: str, bottom: float) -> float:
-    return bottom + 3 * smallest_change(metric, bottom)

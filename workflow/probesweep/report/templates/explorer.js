@@ -5,7 +5,7 @@
   const data = JSON.parse(byId("explorer-data").textContent);
   const labels = new Map(Object.entries(data.labels));
   const label = (name) => labels.get(name) ?? name;
-  // Plotly reads its text as markup.
+  // Plotly reads its text as HTML, so names are escaped.
   const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
   const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -17,7 +17,7 @@
     untrained: { color: "#222", width: 1, dash: "dash" },
   };
   const CONFIG = { responsive: true, displayModeBar: false };
-  const wanted = { metric: data.metric }; // kept while a choice is not on offer
+  const wanted = { metric: data.metric }; // the reader's choices, remembered even while a menu lacks them
   let grid, timeline;
 
   function offer(choice, names, texts, selected) {
@@ -51,7 +51,7 @@
     return [
       `layer ${grid.layers[row]}, ${timeline.checkpoints[column]}`,
       value === null ? "no score" : `${label(grid.metric)} ${value.toFixed(3)}`,
-      low === null ? "no interval" : `${grid.spread} ${low.toFixed(3)} to ${high.toFixed(3)}`,
+      low === null ? "no interval" : `${grid.error_label} ${low.toFixed(3)} to ${high.toFixed(3)}`,
     ];
   }
   const hoverText = (row, column) => describe(row, column).map(plain).join("<br>");
@@ -68,7 +68,7 @@
     };
   }
 
-  // A few of the places, with their names.
+  // At most seven evenly spaced ticks, with their labels.
   function ticks(names) {
     const stride = Math.ceil(names.length / 7);
     const tickvals = [...names.keys()].filter((place) => place % stride === 0);
@@ -83,9 +83,9 @@
       hoverinfo: "text",
       colorscale: "Viridis",
       colorbar: { thickness: 12, title: { text: plain(label(grid.metric)), side: "right" } },
-      // A least range, so that noise around chance is not painted as structure.
+      // A minimum range, so that noise around chance does not look like structure.
       zmin: Math.min(...grid.values.flat().map((value) => value ?? Infinity), grid.chance ?? Infinity),
-      zmax: Math.max(...grid.values.flat().map((value) => value ?? -Infinity), grid.least_top ?? -Infinity),
+      zmax: Math.max(...grid.values.flat().map((value) => value ?? -Infinity), grid.lowest_top ?? -Infinity),
     };
     const outline = (sides) => ({ type: "rect", line: { color: "#a50f15", width: 1.5 }, ...sides });
     const shapes = [
@@ -106,7 +106,7 @@
     if (grid.low) {
       const edge = { ...quiet, line: { width: 0 } };
       traces.push({ ...edge, y: read(grid.low), showlegend: false });
-      traces.push({ ...edge, y: read(grid.high), fill: "tonexty", fillcolor: `${BLUE}33`, name: grid.spread });
+      traces.push({ ...edge, y: read(grid.high), fill: "tonexty", fillcolor: `${BLUE}33`, name: grid.error_label });
     }
     for (const [name, line] of Object.entries(REFERENCES)) {
       const y = cells.map(([row]) => (Array.isArray(grid[name]) ? grid[name][row] : grid[name]));
@@ -115,7 +115,7 @@
     const text = cells.map((cell) => hoverText(...cell));
     const marker = { color: BLUE, size: x.length > 40 ? 3 : 6 };
     traces.push({ x, y: read(grid.values), text, hoverinfo: "text", mode: "lines+markers", marker, showlegend: false });
-    const yaxis = { title: { text: plain(label(grid.metric)) }, autorangeoptions: { include: grid.least_top } };
+    const yaxis = { title: { text: plain(label(grid.metric)) }, autorangeoptions: { include: grid.lowest_top } };
     return Plotly.react(id, traces, layout(title, xaxis, yaxis, { hovermode: "x", showlegend: true }), CONFIG);
   }
 

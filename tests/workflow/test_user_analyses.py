@@ -1,0 +1,171 @@
+"""A user's own analyses: functions of a layer's vectors, and of a loaded model."""
+
+import contextlib
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import probesweep
+from probesweep import ProbesweepError
+from probesweep.products import user_analyses
+from probesweep.results.collect import collect
+from support import tiny
+from support.project import task
+
+NORMS = """
+import numpy as np
+
+def norms(vectors, labels):
+    lengths = np.linalg.norm(vectors, axis=1)
+    return {"norm": lengths.mean(), "norm_of_ones": lengths[labels == "1"].mean()}
+"""
+SIZES = """
+def sizes(model, tokenizer):
+    return [{"matrix": name, "norm": p.norm()} for name, p in model.named_parameters() if p.ndim == 2]
+"""
+BOTH = [{"name": "norms", "vectors": "my_norms:norms"}, {"name": "sizes", "model": "my_sizes:sizes"}]
+
+
+@pytest.fixture
+def write(monkeypatch):
+    """Writes a user's module, and makes this process forget the one that it had imported under that name."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write_module(project, name, source):
+        (project.folder / f"{name}.py").write_text(source)
+        monkeypatch.delitem(sys.modules, name, raising=False)
+        monkeypatch.syspath_prepend(project.folder)
+        user_analyses._imported.cache_clear()
+
+    return write_module
+
+
+def tables_of(project):
+    project.run_here()
+    with contextlib.chdir(project.folder):
+        return {name: table.to_pandas() for name, table in collect(project.resolved()).tables.items()}
+
+
+def test_both_kinds_give_a_table_and_an_edit_reruns_only_that_analysis(finished, write):
+    write(finished, "my_norms", NORMS)
+    write(finished, "my_sizes", SIZES)
+    finished.study["analyses"] = BOTH
+    run = finished.run()
+    assert (run.work, run.jobs["extract"]) == ((0, 8), 1)
+
+    norms = pd.read_parquet(finished.results / "analyses/norms.parquet")
+    assert len(norms) == 8
+    with contextlib.chdir(finished.folder):
+        found = probesweep.read_vectors("study.yaml", "other", "b", layers=2)
+    lengths = np.linalg.norm(found["vectors"][0], axis=1)
+    (row,) = norms.query("model == 'other' and task == 'b' and layer == 2").itertuples()
+    assert (row.norm, row.norm_of_ones) == pytest.approx((lengths.mean(), lengths[found["labels"] == "1"].mean()))
+    sizes = pd.read_parquet(finished.results / "analyses/sizes.parquet").set_index(["model", "matrix"])
+    assert sizes.norm["other", "embed_in.weight"] == pytest.approx(tiny.make_model(1).embed_in.weight.norm().item())
+    assert set(sizes.loc["run"].step) == {10}
+
+    write(finished, "my_norms", NORMS.replace("lengths.mean()", "2 * lengths.mean()"))
+    run = finished.run()
+    assert (run.work, run.jobs["extract"]) == ((0, 8), 0)
+    assert "versions changed: analyses/norms" in run.output
+    assert pd.read_parquet(finished.results / "analyses/norms.parquet").norm.tolist() == pytest.approx(2 * norms.norm)
+
+    write(finished, "my_sizes", SIZES + "# edited\n")
+    assert {product.name for product in finished.plan().missing.products} == {"user_model"}
+    finished.study["analyses"] = BOTH[:1]
+    assert finished.run().jobs == {"tables": 1}
+    assert not (finished.results / "analyses/sizes.parquet").exists()
+
+
+def test_a_function_that_raises_is_named_and_the_other_results_are_kept(finished, write):
+    write(finished, "my_norms", "def norms(vectors, labels):\n    return {'x': 1 / 0}\n")
+    finished.study.update(analyses=[BOTH[0], "geometry"], seeds=[0, 1])
+    finished.verbose = False
+    output = finished.run("tables", "--retries", "0", ok=False).output
+    assert "The analysis 'norms' (my_norms:norms) raised ZeroDivisionError at line 2 of" in output
+    assert "Traceback" not in output
+    assert "Traceback" in next(finished.results.glob("logs/probe/**/*.run-2.log")).read_text()
+    assert {product.name for product in finished.plan().missing.products} == {"user_vectors"}
+    partial = collect(finished.resolved(), partial=True).tables
+    assert (len(partial["scores"]), len(partial["geometry"]), len(partial["analyses/norms"])) == (16, 8, 0)
+
+
+@pytest.mark.parametrize(
+    ("key", "returned", "message"),
+    [
+        ("vectors", "1.5", "gave 1.5 as a row, but a row is a dictionary"),
+        ("vectors", "None", "gave None as a row"),
+        ("vectors", "{'mean': a.mean(axis=0)}", r"gave a ndarray of shape \(16,\) for the column 'mean'"),
+        ("vectors", "{'kind': 'text'}", "gave a str for the column 'kind', which takes one number"),
+        ("vectors", "{'layer': 1}", "gave the column 'layer', which its table has already"),
+        ("vectors", "{3: 1}", "a column's name must be text"),
+        ("vectors", "exit()", "raised SystemExit"),
+        ("model", "{'size': 1}", "must return a list of dictionaries"),
+        ("model", "[1, 2]", "gave 1 as a row"),
+        ("model", "[{'weights': a.embed_in.weight}]", r"gave a Parameter of shape \(20, 16\)"),
+    ],
+)
+def test_a_result_of_the_wrong_shape_is_refused_by_name(key, returned, message, project, write):
+    write(project, "mine", f"def f(a, b):\n    return {returned}\n")
+    project.study.update(models=["other"], tasks=[task("a")], analyses=[{"name": "odd", key: "mine:f"}])
+    with pytest.raises(ProbesweepError, match=rf"The analysis 'odd' \(mine:f\) .*{message}"):
+        project.run_here()
+    assert list(project.store.glob("embeddings/*/*"))
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"name": "x", "vectors": "absent:f"}, "analysis 'x': Its function 'absent:f' cannot be imported"),
+        ({"name": "x", "vectors": "mine:one_argument"}, r"must take two arguments, \(vectors, labels\)"),
+        ({"name": "x", "model": "mine:CONSTANT"}, "is not a function"),
+        ({"name": "x", "vectors": "mine.f"}, r"line \d+: analyses\[0\].vectors: expected a module and a function"),
+        ({"name": "x"}, "needs either `vectors` or `model`"),
+        ({"name": "../x", "vectors": "mine:f"}, "becomes a file name"),
+        ("geometri", "Did you mean 'geometry'"),
+    ],
+)
+def test_a_bad_entry_is_refused_before_any_job(entry, message, project, write):
+    write(project, "mine", "CONSTANT = 3\ndef one_argument(a): ...\n")
+    project.study["analyses"] = [entry]
+    with pytest.raises(ProbesweepError, match=message):
+        project.resolved()
+
+
+def test_a_function_that_changes_its_model_or_vectors_changes_no_other_result(project, write, tmp_path):
+    vandals = """
+def of_model(model, tokenizer):
+    row = {"sum": sum(p.sum() for p in model.parameters())}
+    for p in model.parameters():
+        p.data.zero_()
+    return [row]
+again = of_model
+
+def of_vectors(vectors, labels):
+    vectors[:] = 0
+    labels[:] = "0"
+    return {"x": 1}
+"""
+    write(project, "mine", vandals)
+    project.study.update(models=["other"], tasks=[task("a")])
+    expected = project.run_here(store=str(tmp_path / "plain"))
+    project.study["analyses"] = [
+        {"name": "first", "model": "mine:of_model"},
+        {"name": "second", "model": "mine:again"},
+        {"name": "third", "vectors": "mine:of_vectors"},
+    ]
+    tables = tables_of(project)
+    assert tables["scores"].codelength.tolist() == expected.codelength.tolist()
+    assert tables["analyses/first"]["sum"][0] == tables["analyses/second"]["sum"][0] != 0
+
+
+def test_a_function_that_is_edited_while_jobs_wait_is_not_run_under_its_old_fingerprint(project, write):
+    write(project, "my_norms", NORMS)
+    project.study.update(models=["other"], analyses=BOTH[:1])
+    plan = project.plan()
+    write(project, "my_norms", NORMS + "# edited\n")
+    with pytest.raises(ProbesweepError, match="was edited after this run was launched"):
+        project.run_plan(plan)

@@ -1,1 +1,0 @@
-"""What each rule runs: `probesweep job RULE LAUNCH KEY`."""

@@ -1,0 +1,137 @@
+"""The commands that Snakemake's rules call. Each takes its paths as arguments, and needs no Snakemake."""
+
+import argparse
+import atexit
+import gc
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from probesweep.errors import ProbesweepError
+
+JOB_COMMANDS = {
+    "task": "Get the built-in tasks' files, and store their rows.",
+    "fetch": "Download the teacher and the tokenizer of a recipe.",
+    "tokenize": "Store a recipe's text as tokens.",
+    "train": "Train a model from its recipe.",
+    "download": "Download a batch of checkpoints.",
+    "extract": "Load each checkpoint of a batch once, and store all that needs its weights.",
+    "probe": "Run probes and analyses on stored vectors, and store the cells.",
+}
+RESULT_COMMANDS = {
+    "tables": "Gather a study's stored results into its tables.",
+    "figures": "Draw the figures from the tables.",
+    "report": "Write the findings, figures and provenance into one page.",
+}
+INPUT_FLAGS = {"extract": "--weights", "probe": "--vectors"}
+
+
+def run_job(
+    rule: str, job_file: Path, output: Path, inputs: Sequence[Path] = (), threads: int = 1, leave_out: bool = False
+) -> None:
+    from probesweep.jobs.running_job import FailureNotes, RunningJob, run_standalone
+    from probesweep.models.hub import configure_hugging_face
+
+    with FailureNotes(job_file) as notes:
+        job = RunningJob(job_file, notes, inputs, leave_out)
+        configure_hugging_face(job.store.cache)
+        # Each kind of job imports only its own libraries.
+        if rule == "extract":
+            from probesweep.jobs.extract_job import run_extract
+
+            run_extract(job, threads)
+        elif rule == "probe":
+            from probesweep.jobs.probe_job import run_probe
+
+            run_probe(job, threads)
+        else:
+            run_standalone(job)
+        job.finish(output)
+
+
+def _write_results(args: argparse.Namespace) -> None:
+    from probesweep.jobs import write_results
+    from probesweep.jobs.running_job import FailureNotes
+    from probesweep.resolve.resolved import ResolvedStudy
+
+    with FailureNotes(args.file):
+        resolved = ResolvedStudy.load(args.file)
+        if args.rule == "tables":
+            write_results.tables(resolved, args.out, args.cells)
+        elif args.rule == "figures":
+            write_results.figures(resolved, args.out, args.only)
+        else:
+            write_results.report(resolved, args.out)
+
+
+@contextmanager
+def _logging_to(path: Path | None, quiet: bool) -> Iterator[None]:
+    """The log file gets everything. Its first line is the command, ready to be pasted."""
+    if quiet:
+        for terminal in logging.getLogger().handlers:
+            terminal.setLevel(logging.WARNING)
+    if path is None:
+        yield
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    command = shlex.join(sys.orig_argv if sys.argv[0].endswith(".py") else sys.argv)
+    # Run by hand, the command should show what it does, and fail if any result fails.
+    path.write_text(command.replace(" --on-failure leave-out", "").removesuffix(" --quiet") + "\n", "utf-8")
+    handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s: %(message)s"))
+    logging.getLogger().addHandler(handler)
+    logging.captureWarnings(True)
+    try:
+        yield
+    except Exception as error:
+        trace = None if isinstance(error, ProbesweepError) else sys.exc_info()
+        handler.emit(logging.makeLogRecord({"msg": str(error), "levelname": "ERROR", "exc_info": trace}))
+        raise
+
+
+def _prepare_environment(rule: str) -> None:
+    """Call it before any numerical library is imported."""
+    # Collecting garbage during the imports, and again at exit, is a large part of a job's fixed cost.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    if rule in ("extract", "tokenize", "train"):
+        os.environ["HF_HUB_OFFLINE"] = "1"
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+
+def _run(args: argparse.Namespace) -> None:
+    _prepare_environment(args.rule)
+    with _logging_to(args.log, args.quiet):
+        if args.rule in JOB_COMMANDS:
+            run_job(args.rule, args.file, args.out, args.inputs, args.threads, args.on_failure == "leave-out")
+        else:
+            _write_results(args)
+
+
+def add_rule_commands(commands: Any) -> None:
+    for rule, summary in (JOB_COMMANDS | RESULT_COMMANDS).items():
+        command = commands.add_parser(rule, help=f"(a rule) {summary}", description=summary)
+        command.set_defaults(run=_run, rule=rule, inputs=[], threads=1, on_failure="stop")
+        command.add_argument("file", type=Path, metavar="JOB.json" if rule in JOB_COMMANDS else "RESOLVED_STUDY.json")
+        command.add_argument("--out", type=Path, required=True, metavar="PATH")
+        command.add_argument("--log", type=Path, metavar="FILE")
+        command.add_argument("--quiet", action="store_true", help="show only warnings and errors on the terminal")
+        if rule in INPUT_FLAGS:
+            meaning = "the outputs of the jobs before it"
+            command.add_argument(INPUT_FLAGS[rule], dest="inputs", type=Path, nargs="*", metavar="PATH", help=meaning)
+            command.add_argument("--threads", type=int)
+        if rule in ("download", "extract", "probe"):
+            meaning = "whether a result that fails makes the job fail, once the others are stored"
+            command.add_argument("--on-failure", choices=["stop", "leave-out"], help=meaning)
+        if rule == "tables":
+            meaning = "the list of the study's stored results; without it, the store is searched"
+            command.add_argument("--cells", type=Path, metavar="FILE", help=meaning)
+        if rule == "figures":
+            command.add_argument("--only", type=Path, metavar="FILE", help="draw this one figure")

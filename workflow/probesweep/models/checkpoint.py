@@ -1,0 +1,95 @@
+"""A model's checkpoints once they are resolved: where their files come from, and what identifies their vectors."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from probesweep.fingerprint import fingerprint
+from probesweep.models.files import Part
+from probesweep.models.shape import Shape
+
+
+class Origin(BaseModel):
+    """Where the files of a model or a tokenizer come from."""
+
+    kind: Literal["hub", "local", "trained"]
+    part: Part
+    key: str  # a fingerprint of the Hub name, of the files' content, or of the recipe
+    source: str
+    folder: Path
+    revision: str | None = None
+    commit: str | None = None  # set when pinned or refreshed
+    weights_sha256: str | None = None  # known in advance for local models
+
+
+class Encoder(BaseModel):
+    """Everything that determines a text's vectors: the weights, the tokenizer and the extraction settings."""
+
+    version: int  # of the extraction code
+    identity: Any  # what identifies the weights
+    weights: Origin
+    tokenizer: Origin | None  # None: it comes with the weights
+    shape: Shape
+    dtype: str
+    pooling: str
+    max_length: int | None
+    untrained: bool
+    remote_code: bool
+    tf32: bool
+    batch_tokens: int | None
+    chat_template: bool = False
+    base: Origin | None = None  # set if `weights` is an adapter
+    ignore_adapter: bool = False  # whether to ignore an adapter that lies beside full weights
+    code: Origin | None = None  # remote code from another repository
+    corrected_poolings: tuple[str, ...] = ()  # those for which release 0.1 stored wrong vectors of this model
+
+    @cached_property
+    def fingerprint(self) -> str:
+        settings = [self.dtype, self.pooling, self.max_length, self.remote_code, self.tf32]
+        # The batch size changes only rounding, but training a probe amplifies that.
+        if self.batch_tokens:
+            settings.append(self.batch_tokens)
+        if self.chat_template:
+            settings.append("chat_template")
+        if self.pooling in self.corrected_poolings:
+            settings.append("mended")
+        return fingerprint(self.version, self.identity, self.tokenizer and self.tokenizer.key, settings)
+
+    def changed(self, **fields: Any) -> "Encoder":
+        """A copy with other fields. `model_copy` would keep the cached fingerprint."""
+        return Encoder(**{name: getattr(self, name) for name in Encoder.model_fields} | fields)
+
+    def with_pooling(self, pooling: str | None) -> "Encoder":
+        """The encoder for a task, which may have its own pooling."""
+        return self if pooling in (None, self.pooling) else self.changed(pooling=pooling)
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [origin for origin in (self.weights, self.tokenizer, self.base, self.code) if origin]
+
+    @property
+    def local_files(self) -> dict[str, str]:
+        """The fingerprint of each part that comes from a user's folder."""
+        return {origin.part: origin.key for origin in self.origins if origin.kind == "local"}
+
+
+class Checkpoint(BaseModel):
+    model: str
+    name: str
+    step: int | None
+    tokens: int | None
+    layers: list[int]
+    encoder: Encoder
+    family: str | None = None  # runs of one family are replicates
+    pinned_weights: str | None = None
+    allow_identical_weights: bool = False
+    last_step: int | None = None  # of the whole run, if it is a well-known one
+    warnings: tuple[str, ...] = ()
+
+    def __hash__(self) -> int:
+        return hash((self.model, self.name))
+
+    def __str__(self) -> str:
+        return f"{self.model} {self.name}"

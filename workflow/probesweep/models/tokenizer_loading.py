@@ -1,0 +1,105 @@
+"""Loading a tokenizer, and checking that it is deterministic and gives the tokens of the one that was saved."""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+import transformers
+
+from probesweep.errors import ProbesweepError
+from probesweep.models.files import TOKENIZER_CONFIG, file_names, matching, read_tokenizer_config
+
+TOKENIZER_JSON = "tokenizer.json"
+SAMPLE_TEXTS = (
+    "The cat doesn't see 12,345 dogs; McCoy's (well-known) birds do!",
+    'She said: "no" in 1999.',
+    "A naïve café, Straße и кошка 猫",
+)
+SAMPLE_WORDS = 50
+
+
+def _sample_texts(backend: Any) -> list[str]:
+    """The fixed samples, and a text of words from the tokenizer's own vocabulary in case it is not for English."""
+    size = backend.get_vocab_size(with_added_tokens=False)
+    ids = range(size // 2, size, 1 + size // (2 * SAMPLE_WORDS))
+    words = backend.decode(list(ids), skip_special_tokens=True).split()
+    return [*SAMPLE_TEXTS, " ".join(word for word in words if word.isalpha())]
+
+
+def _token_ids(tokenizer: Any, texts: list[str]) -> Any:
+    return tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+
+
+def _disable_bpe_dropout(backend: Any) -> bool:
+    """Returns whether dropout was on."""
+    dropout = getattr(getattr(backend, "model", None), "dropout", None)
+    if dropout:
+        backend.model.dropout = None
+    return bool(dropout)
+
+
+# Cached, because the checkpoints of a training run have the same tokenizer.
+@lru_cache(maxsize=1)
+def _saved_behaviour(tokenizer_json: str) -> tuple[list[str], list[list[int]], dict[str, Any]]:
+    """Sample texts, their tokens under tokenizer.json, and its settings that tokenizer_config.json may contradict."""
+    backend = tokenizers.Tokenizer.from_str(tokenizer_json)
+    backend.no_padding()
+    backend.no_truncation()
+    _disable_bpe_dropout(backend)
+    texts = _sample_texts(backend)
+    ids = [backend.encode(text, add_special_tokens=False).ids for text in texts]
+
+    content = json.loads(tokenizer_json)
+    options = (content.get("normalizer") or {}) | (content.get("pre_tokenizer") or {})
+    settings = {
+        "do_lower_case": options.get("lowercase"),
+        "strip_accents": options.get("strip_accents"),
+        "tokenize_chinese_chars": options.get("handle_chinese_chars"),
+        "add_prefix_space": options.get("add_prefix_space"),
+    }
+    return texts, ids, settings
+
+
+def make_deterministic(tokenizer: Any, origin: str) -> list[str]:
+    """Make the tokenizer give a text the same tokens every time, or raise. Returns warnings."""
+    # When the vocabulary files are missing, transformers builds a tokenizer of special tokens and at most a space.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise ProbesweepError(f"{origin} has no vocabulary. Set the model's `tokenizer`.")
+    tokenizer.truncation_side = "right"
+    had_dropout = _disable_bpe_dropout(getattr(tokenizer, "backend_tokenizer", None))
+    first, *repeats = _token_ids(tokenizer, [" ".join(SAMPLE_TEXTS)] * 8)
+    if any(ids != first for ids in repeats):
+        raise ProbesweepError(f"{origin} samples its tokens at random. Turn that off in its `sp_model_kwargs`.")
+    return ["its tokenizer was saved with BPE dropout, which is turned off for probing."] if had_dropout else []
+
+
+def load_tokenizer(folder: Path, origin: str, remote_code: bool) -> tuple[Any, list[str]]:
+    """The tokenizer in `folder`, and warnings about it. `origin` names it in error messages."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=remote_code)
+    needed = [name for key, name in tokenizer.vocab_files_names.items() if "config" not in key]
+    if needed and not matching(file_names(folder), [*needed, TOKENIZER_JSON, "*.model", "*.tiktoken", "tekken.json"]):
+        raise ProbesweepError(f"{origin} has no vocabulary: it lacks {needed[0]}. Set the model's `tokenizer`.")
+    warnings = make_deterministic(tokenizer, origin)
+
+    # A model family's own class, such as GPT2Tokenizer, takes only the vocabulary from tokenizer.json. It splits text
+    # in the family's usual way, which may not be how this model was trained.
+    is_family_class = type(tokenizer).__module__.startswith("transformers.models.")
+    if not is_family_class or not (folder / TOKENIZER_JSON).exists():
+        return tokenizer, warnings
+    texts, expected, settings = _saved_behaviour((folder / TOKENIZER_JSON).read_text(encoding="utf-8"))
+    if _token_ids(tokenizer, texts) == expected:
+        return tokenizer, warnings
+
+    config = read_tokenizer_config(folder)
+    for key, value in settings.items():
+        if value is not None and config.get(key) not in (None, value):
+            return tokenizer, [f"its {TOKENIZER_CONFIG} and {TOKENIZER_JSON} disagree on `{key}`. The first is used."]
+    vocabulary = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER_JSON)).get_vocab()
+    special = {role: token for role, token in tokenizer.special_tokens_map.items() if token in vocabulary}
+    generic = transformers.PreTrainedTokenizerFast.from_pretrained(folder, local_files_only=True, **special)
+    warning = (
+        f"transformers' {type(tokenizer).__name__} gives other tokens than its {TOKENIZER_JSON}. The file is used."
+    )
+    return generic, [warning, *make_deterministic(generic, origin)]

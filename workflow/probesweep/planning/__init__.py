@@ -1,1 +1,0 @@
-"""From a study and a store to the jobs that are still needed."""

@@ -1,0 +1,96 @@
+"""A task's rows with the vectors of one checkpoint, in the form that probes and analyses take."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from threading import Lock
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probesweep.errors import ProbesweepError
+from probesweep.probes.bag_of_words import bag_of_words
+from probesweep.probes.cell import Cell, Floats, Indices
+from probesweep.probes.score import Score
+from probesweep.tasks.rows import MIN_GROUPS, TaskRows
+
+
+class LayerInputs:
+    """Threads may share one instance: its caches do not depend on which thread fills them, and never change."""
+
+    def __init__(self, rows: TaskRows, read_layer: Callable[[int], Floats] | None) -> None:
+        """`read_layer` gives a vector for each example. Without it, the bag of words stands for every layer."""
+        self.rows, self._read_layer = rows, read_layer
+        self._scores: dict[str, Score] = {}
+        self._lock = Lock()
+
+    def once(self, key: str, compute: Callable[[], Score]) -> Score:
+        """Compute a score that every layer needs only the first time that it is asked for."""
+        with self._lock:
+            if key not in self._scores:
+                self._scores[key] = compute()
+            return self._scores[key]
+
+    @cached_property
+    def _picks(self) -> Indices:
+        return np.array(self.rows.picks or np.arange(len(self.rows.labels))[:, None])
+
+    @cached_property
+    def kept(self) -> Indices:
+        """The rows that have a vector. A span that has no token or was truncated is NaN in every layer."""
+        if self._read_layer is None or self.rows.spans is None:
+            return np.arange(len(self._picks))
+        kept = np.flatnonzero(~np.isnan(self._read_layer(0)[:, 0])[self._picks].any(axis=1))
+        splits = self.rows.splits or []
+        lost_a_split = splits and {splits[row] for row in kept} != set(splits)
+        if len(kept) < len(self._picks) and (lost_a_split or len({self.rows.groups[row] for row in kept}) < MIN_GROUPS):
+            raise ProbesweepError(
+                f"Only {len(kept):,} of the task's {len(self._picks):,} rows have a vector, which is too few to probe. "
+                "The other spans are empty, or lie beyond their text or the model's context."
+            )
+        return kept
+
+    @property
+    def label_names(self) -> NDArray[np.str_]:
+        """The label of each kept row, as the task spells it."""
+        names: NDArray[np.str_] = np.array(self.rows.classes)[np.array(self.rows.labels)[self.kept]]
+        return names
+
+    @cached_property
+    def word_types(self) -> Indices:
+        """For each row, a number for the spelling of its span; in an arc, of the dependent."""
+        words = list(map(self.rows.examples.span_text, range(len(self.rows.examples))))
+        numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+        return np.array([numbers[word] for word in words])[self._picks[:, -1]]
+
+    @cached_property
+    def _bag_of_words(self) -> Floats:
+        return bag_of_words(self.rows)
+
+    def vectors(self, layer: int) -> Floats:
+        """A vector for each kept row. A row with two spans has their vectors side by side."""
+        if self._read_layer is None:
+            return self._bag_of_words
+        kept, x = self.kept, self._read_layer(layer)
+        if self.rows.picks is None and len(kept) == len(x):
+            return x
+        return x[self._picks[kept]].reshape(len(kept), -1)
+
+    def cell(self, layer: int, seed: int = 0) -> Cell:
+        rows, kept = self.rows, self.kept
+        return Cell(
+            x=self.vectors(layer),
+            labels=np.array(rows.labels)[kept],
+            n_classes=len(rows.classes),
+            groups=np.array(rows.groups)[kept],
+            seed=seed,
+            splits=None if rows.splits is None else np.array(rows.splits)[kept],
+            ordered=rows.ordered,
+            prescaled=self._read_layer is None,
+            of_spans=rows.spans is not None,
+        )
+
+    def cell_given_embedding(self, layer: int, seed: int) -> Cell:
+        """Layer 0 beside a layer, or beside zeros in place of itself, so that both probes have one size."""
+        cell = self.cell(0, seed)
+        return replace(cell, x=np.hstack([cell.x, self.vectors(layer) if layer else np.zeros_like(cell.x)]))

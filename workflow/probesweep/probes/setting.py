@@ -1,0 +1,71 @@
+"""One way of scoring a layer: a probe with its options, a seed and a control."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import BaseModel, model_validator
+
+from probesweep.fingerprint import fingerprint
+from probesweep.probes.kinds import ProbeSpec
+from probesweep.probes.probe import ProblemSize, input_bytes
+from probesweep.probes.score import Score
+from probesweep.tasks.task import Task
+
+if TYPE_CHECKING:
+    from probesweep.probes.cell import Cell
+    from probesweep.probes.layer_inputs import LayerInputs
+
+LabelControl = Literal["none", "shuffled_labels", "control_task"]
+BAG_OF_WORDS_WIDTH = 2000  # at most, for all the parts of a row together
+
+
+class ProbeSetting(BaseModel):
+    probe: ProbeSpec
+    seed: int
+    control: LabelControl = "none"
+    # Fixed when the study is resolved, so that only the jobs that run a user's probe have to import it.
+    fingerprint: str = ""
+
+    @model_validator(mode="after")
+    def _fix_the_fingerprint(self) -> Self:
+        self.fingerprint = self.fingerprint or self.current_fingerprint()
+        return self
+
+    def current_fingerprint(self) -> str:
+        # Stored cells are named with False and True for the first two controls.
+        control = {"none": False, "shuffled_labels": True}.get(self.control, self.control)
+        return fingerprint(self.probe.fingerprint(), self.seed, control)
+
+    def _size(self, task: Task, width: int) -> ProblemSize:
+        return ProblemSize.of(task, 2 * width if self.probe.given else width)
+
+    def seconds(self, task: Task, width: int) -> float:
+        """The time of one core for one layer. `width` is that of one vector."""
+        return self.probe.seconds(self._size(task, width))
+
+    def memory_bytes(self, task: Task, width: int) -> int:
+        """The memory of one thread, with the layer that it reads."""
+        # With `given`, it holds two layers and a copy of both side by side.
+        copies = 4 if self.probe.given else 1
+        return copies * input_bytes(task, width) + self.probe.memory_bytes(self._size(task, width))
+
+    def compute(self, inputs: "LayerInputs", layer: int) -> Score:
+        if not self.probe.given:
+            return self._score(inputs, inputs.cell(layer, self.seed))
+
+        def beside_layer_0(layer: int) -> Score:
+            return self._score(inputs, inputs.cell_given_embedding(layer, self.seed))
+
+        alone = inputs.once(self.fingerprint, lambda: beside_layer_0(0))
+        score = beside_layer_0(layer) if layer else alone
+        if score.codelength is None or alone.codelength is None:
+            return score
+        bits_saved = (alone.codelength - score.codelength) / score.n
+        return replace(score, compression_given=alone.compression, bits_saved=bits_saved)
+
+    def _score(self, inputs: "LayerInputs", cell: "Cell") -> Score:
+        if self.control == "shuffled_labels":
+            cell = cell.with_shuffled_labels()
+        elif self.control == "control_task":
+            cell = cell.with_labels_by_type(inputs.word_types[inputs.kept])
+        return self.probe.score(cell)

@@ -1,0 +1,121 @@
+"""The predictions of a user's own classifier, which has scikit-learn's interface, for the online code."""
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from probesweep.errors import ProbesweepError
+from probesweep.probes.cell import Cell, Floats, Indices, RandomStream, log_softmax
+from probesweep.probes.online_code import cut_points, smoothed
+from probesweep.probes.user_probe import UserProbe
+
+log = logging.getLogger(__name__)
+
+# Many classifiers cannot be fitted to a handful of rows. A failure is therefore an error only in the last block, or
+# once the rows already sent reach both this share of all rows and this number.
+ENOUGH_SHARE = 0.1
+ENOUGH_ROWS = 20
+# The factors that are tried for turning a classifier's scores into logits.
+SCALES = np.geomspace(1 / 16, 32, 19)
+
+
+class _Outputs(NamedTuple):
+    values: Floats  # rows x classes
+    are_probabilities: bool  # otherwise they are scores on an unknown scale
+
+
+def _predict(model: Any, x: Floats, classes: int) -> _Outputs:
+    """The most informative outputs that the fitted model offers. Raises ValueError if they are malformed."""
+    are_probabilities = hasattr(model, "predict_proba")
+    if are_probabilities:
+        values = np.asarray(model.predict_proba(x), np.float64)
+        if not ((values >= 0).all() and np.allclose(values.sum(axis=-1), 1, atol=1e-3)):
+            raise ValueError("`predict_proba` must give probabilities that sum to 1 for each row")
+        values = values / values.sum(axis=-1, keepdims=True)
+    elif hasattr(model, "decision_function"):
+        values = np.asarray(model.decision_function(x), np.float64)
+        # With two classes, scikit-learn gives only the score of the second.
+        if values.ndim == 1:
+            values = np.column_stack([-values, values]) / 2
+    else:
+        values = np.asarray(model.predict(x)).reshape(-1, 1) == np.arange(classes)
+        if not values.any(axis=1).all():
+            raise ValueError("`predict` must give labels, as a classifier does")
+    if values.shape != (len(x), classes) or not np.isfinite(values).all():
+        raise ValueError(f"expected finite values of shape {len(x), classes}, and got shape {values.shape}")
+    return _Outputs(values, are_probabilities)
+
+
+class ClassifierPredictor:
+    def __init__(self, cell: Cell, probe: UserProbe) -> None:
+        self.cell = cell
+        self.name = probe.name
+        self.x = probe.inputs(cell)
+        self.prototype = probe.classifier()
+        self.enough_rows = max(ENOUGH_SHARE * len(cell.x), ENOUGH_ROWS)
+
+    def _new_model(self) -> Any:
+        """An unfitted copy of the classifier. Any `random_state` that is unset is derived from the cell's seed."""
+        model = clone(self.prototype, safe=False)
+        state = int(self.cell.rng(RandomStream.WEIGHTS).integers(2**31))
+        if hasattr(model, "get_params"):
+            unset = [key for key, value in model.get_params().items() if key.endswith("random_state") and value is None]
+            model.set_params(**dict.fromkeys(unset, state))
+        elif getattr(model, "random_state", state) is None:
+            model.random_state = state
+        return model
+
+    def _uniform(self, block: Indices) -> _Outputs:
+        return _Outputs(np.zeros((len(block), self.cell.n_classes)), are_probabilities=False)
+
+    def _fit_and_predict(self, sent: Indices, block: Indices) -> _Outputs:
+        seen_classes, labels = np.unique(self.cell.labels[sent], return_inverse=True)
+        if len(seen_classes) == 1:
+            return self._uniform(block)
+        model = self._new_model()
+        model.fit(self.x[sent], labels)
+        outputs = _predict(model, self.x[block], len(seen_classes))
+        # A class that has not been sent yet gets no probability, or the lowest score.
+        lowest = 0.0 if outputs.are_probabilities else outputs.values.min()
+        values = np.full((len(block), self.cell.n_classes), lowest, np.float64)
+        values[:, seen_classes] = outputs.values
+        return _Outputs(values, outputs.are_probabilities)
+
+    def _try_to_predict(self, sent: Indices, block: Indices, is_last_block: bool = False) -> _Outputs | None:
+        """Returns None if the classifier fails on rows that may be too few for it."""
+        try:
+            return self._fit_and_predict(sent, block)
+        except Exception as error:
+            problem = f"The probe '{self.name}' failed on {len(sent):,} rows ({type(error).__name__}: {error})."
+            if is_last_block or len(sent) >= self.enough_rows:
+                raise ProbesweepError(problem) from error
+            log.info("%s That block is coded without it.", problem)
+            return None
+
+    def _logit_scale(self, sent: Indices) -> float:
+        """The scale that works best on the second half of `sent`, for a classifier fitted to the first half."""
+        cuts = cut_points(self.cell.groups[sent], (50, 100))
+        if len(cuts) == 1:
+            return 1.0
+        first_half, second_half = np.split(sent, cuts[:1])
+        outputs = self._try_to_predict(first_half, second_half)
+        if outputs is None:
+            return 1.0
+        labels = self.cell.labels[second_half]
+        rows = np.arange(len(labels))
+        log_likelihoods = [log_softmax(scale * outputs.values)[rows, labels].sum() for scale in SCALES]
+        # Scales far from 1 are penalised, so that a handful of labels cannot make the code overconfident.
+        return float(SCALES[np.argmax(log_likelihoods - np.log(SCALES) ** 2)])
+
+    def __call__(self, sent: Indices, block: Indices) -> Floats:
+        """Log-probabilities for the rows of `block`. Only the labels of `sent` are read."""
+        is_last_block = len(sent) + len(block) == len(self.x)
+        outputs = self._try_to_predict(sent, block, is_last_block)
+        if outputs is None:
+            outputs = self._uniform(block)
+        if outputs.are_probabilities:
+            return smoothed(outputs.values, len(sent))
+        scale = self._logit_scale(sent) if outputs.values.any() else 1
+        return smoothed(np.exp(log_softmax(outputs.values * scale)), len(sent))

@@ -1,0 +1,84 @@
+"""A user's own classifier, named as `package:Class`, in the same online code as the built-in probes."""
+
+import inspect
+import sys
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from pydantic import JsonValue, PrivateAttr
+
+from probesweep.errors import ProbesweepError
+from probesweep.probes.probe import PAPER_PORTIONS, Portions, ProblemSize, RawProbe, Tolerance
+from probesweep.probes.score import Score
+from probesweep.tasks.task import Task
+from probesweep.user_code import import_object, source_fingerprint
+
+if TYPE_CHECKING:
+    from probesweep.probes.cell import Cell
+
+OUTPUTS = ("predict_proba", "decision_function", "predict")
+
+
+@cache
+def _imported(kind: str) -> tuple[type, str]:
+    """The class, and its version as it was when this process imported it."""
+    found = import_object(kind, "The probe kind")
+    if not inspect.isclass(found):
+        raise ProbesweepError(f"The probe kind '{kind}' is not a class.")
+    package = sys.modules.get(found.__module__.partition(".")[0])
+    declared = [getattr(found, "version", None), getattr(package, "__version__", None)]
+    versions = [str(version) for version in declared if isinstance(version, str | int | float | tuple)]
+    source = source_fingerprint(base.__module__ for base in found.__mro__)
+    return found, " ".join([*versions, source[:12]])
+
+
+class UserProbe(RawProbe):
+    version = 1  # of the code around the class
+    # Nothing is known of its noise, so it has that of a trained network.
+    tolerance = Tolerance(code=0.15, metric=0.26, shift=1e-3)
+
+    options: dict[str, JsonValue] = {}  # for the class's constructor
+    portions: Portions = PAPER_PORTIONS
+    _instance: Any = PrivateAttr(None)
+
+    @classmethod
+    def of(cls, classifier: Any) -> "UserProbe":
+        """For `score`, which stores nothing and so needs no name to import it by."""
+        name = (classifier if inspect.isclass(classifier) else type(classifier)).__name__
+        probe = cls(name=name, kind=name)
+        probe._instance = classifier
+        return probe
+
+    def full_version(self) -> str:
+        return f"{self.version}: {_imported(self.kind)[1]}"
+
+    def classifier(self) -> Any:
+        """Each fit takes a copy of it."""
+        found = _imported(self.kind)[0] if self._instance is None else self._instance
+        try:
+            model = found(**self.options) if inspect.isclass(found) else found
+        except Exception as error:
+            raise ProbesweepError(f"The probe '{self.name}' cannot be made from its `options`: {error}") from error
+        if not hasattr(model, "fit") or not any(hasattr(model, method) for method in OUTPUTS):
+            raise ProbesweepError(
+                f"The probe '{self.name}' is no classifier: it needs `fit`, and one of {', '.join(OUTPUTS)}."
+            )
+        return model
+
+    def check(self, task: Task) -> list[str]:
+        self.classifier()
+        return []
+
+    def seconds(self, size: ProblemSize) -> float:
+        """A guess: ten times scikit-learn's logistic regression."""
+        return 1 + 2e-7 * size.rows * size.width * size.classes
+
+    def memory_bytes(self, size: ProblemSize) -> int:
+        return 2 * 10**8 + 24 * size.rows * (size.width + size.classes)
+
+    def score(self, cell: "Cell") -> Score:
+        from probesweep.probes.online_code import decodable_score
+        from probesweep.probes.user_classifier import ClassifierPredictor
+
+        # Its fits may be slow, so the first blocks are coded only once, and its interval needs several seeds.
+        return decodable_score(cell, self.portions, ClassifierPredictor(cell, self), repeats=False)

@@ -1,0 +1,196 @@
+"""A user's own analyses: a function of a layer's vectors, or of a loaded model."""
+
+import inspect
+import json
+import logging
+import traceback
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from threading import Lock
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import BaseModel
+
+from probesweep.errors import ProbesweepError
+from probesweep.fingerprint import fingerprint
+from probesweep.models.checkpoint import Checkpoint
+from probesweep.probes.probe import input_bytes
+from probesweep.products.layer_product import CELL_BYTES, LayerAnalysis
+from probesweep.products.model_product import ModelAnalysis
+from probesweep.products.product import Cost, Found, Product
+from probesweep.products.table_keys import CHECKPOINT_COLUMNS, LAYER_COLUMNS, table_of
+from probesweep.products.vectors import Vectors
+from probesweep.store.layout import Store
+from probesweep.store.parquet import Columns
+from probesweep.study.study import UserAnalysisSpec
+from probesweep.user_code import import_object, source_fingerprint
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from probesweep.models.loading import LoadedModel
+    from probesweep.probes.layer_inputs import LayerInputs
+
+log = logging.getLogger(__name__)
+
+# A user's function need not be safe to call from two threads at once.
+_one_call_at_a_time = Lock()
+
+
+@cache
+def _imported(path: str) -> tuple[Callable[..., Any], str]:
+    """The function, and a fingerprint of its source as it was when this process imported it."""
+    function = import_object(path, "Its function")
+    if not callable(function):
+        raise ProbesweepError(f"'{path}' is not a function.")
+    # The named module may only import the function, or wrap it, from the module that defines it.
+    defined = inspect.unwrap(getattr(function, "func", function))
+    modules = dict.fromkeys([path.partition(":")[0], getattr(defined, "__module__", "")])
+    return function, source_fingerprint(modules)
+
+
+class UserFunction(BaseModel):
+    spec: UserAnalysisSpec
+    # Fixed when the study is resolved, so that only the jobs that call the function have to import it.
+    source: str
+
+    @classmethod
+    def resolve(cls, spec: UserAnalysisSpec) -> Self:
+        try:
+            function, source = _imported(spec.function)
+        except ProbesweepError as error:
+            raise ProbesweepError(f"analysis '{spec.name}': {error}") from error
+        arguments = ("vectors", "labels") if spec.vectors else ("model", "tokenizer")
+        try:
+            inspect.signature(function).bind(*arguments)
+        except (TypeError, ValueError) as error:
+            raise ProbesweepError(
+                f"analysis '{spec.name}': {spec.function} must take two arguments, ({', '.join(arguments)}): {error}."
+            ) from error
+        return cls(spec=spec, source=source)
+
+    def __str__(self) -> str:
+        return f"The analysis '{self.spec.name}' ({self.spec.function})"
+
+    @property
+    def table(self) -> str:
+        return f"analyses/{self.spec.name}"
+
+    def for_checkpoint(self, vectors: Sequence[Vectors]) -> list[Product]:
+        if self.spec.vectors:
+            return [UserLayerAnalysis(item, self) for item in vectors]
+        return [UserModelAnalysis(vectors[0].checkpoint, vectors[0].inputs, self)]
+
+    def call(self, *arguments: Any) -> Any:
+        function, source = _imported(self.spec.function)
+        if source != self.source:
+            raise ProbesweepError(f"{self} was edited after this run was launched. Run Snakemake again.")
+        try:
+            with _one_call_at_a_time:
+                return function(*arguments)
+        except (Exception, SystemExit) as error:
+            log.info("%s raised:", self, exc_info=True)
+            frames = traceback.extract_tb(error.__traceback__)
+            # The first frame is the call above, and the second is in the user's function.
+            place = f" at line {frames[1].lineno} of {frames[1].filename}" if len(frames) > 1 else ""
+            raise ProbesweepError(f"{self} raised {type(error).__name__}{place}: {error}") from error
+
+    def checked_row(self, row: Any, key_columns: Collection[str], text_allowed: bool) -> dict[str, Any]:
+        """The row with plain Python values, or an error that says what is wrong with it."""
+        if not isinstance(row, Mapping) or not row:
+            raise ProbesweepError(f"{self} gave {row!r:.60} as a row, but a row is a dictionary of columns and values.")
+        plain = {}
+        for column, value in row.items():
+            if not isinstance(column, str) or not column:
+                raise ProbesweepError(f"{self} gave the column {column!r:.60}, but a column's name must be text.")
+            if column in key_columns:
+                raise ProbesweepError(f"{self} gave the column '{column}', which its table has already. Rename it.")
+            # NumPy's scalars, and torch's tensors of no dimensions.
+            if getattr(value, "ndim", None) == 0:
+                value = value.item()
+            if not (isinstance(value, int | float | None) or (text_allowed and isinstance(value, str))):
+                expected = "one number or text" if text_allowed else "one number"
+                shape = f" of shape {tuple(value.shape)}" if hasattr(value, "shape") else ""
+                raise ProbesweepError(
+                    f"{self} gave a {type(value).__name__}{shape} for the column '{column}', which takes {expected}."
+                )
+            plain[str(column)] = value
+        return plain
+
+    def make_table(self, rows: list[dict[str, Any]], key_columns: Columns) -> dict[str, "pa.Table"]:
+        """Rows may differ in their columns. What a row lacks is null."""
+        import pyarrow as pa
+
+        table = table_of(rows, key_columns)
+        for column in dict.fromkeys(name for row in rows for name in row if name not in key_columns):
+            try:
+                table = table.append_column(column, pa.array([row.get(column) for row in rows]))
+            except (pa.ArrowException, OverflowError) as error:
+                raise ProbesweepError(f"{self} gave values of different types for '{column}': {error}") from error
+        return {self.table: table}
+
+
+@dataclass(frozen=True)
+class UserCell:
+    values: str  # as JSON, since the function chooses its own columns
+
+
+class UserLayerAnalysis(LayerAnalysis):
+    name = "user_vectors"
+    version = 1  # of the code around the function
+
+    def __init__(self, vectors: Vectors, function: UserFunction) -> None:
+        super().__init__(vectors, fingerprint(self.name, self.version, function.spec.function, function.source))
+        self.function = function
+
+    def layer_cost(self) -> Cost:
+        """A guess: a few seconds, and a few float64 copies of the vectors."""
+        size = input_bytes(self.task, self.width)
+        return Cost(1 + size / 10**7, 2 * 10**8 + 8 * size, CELL_BYTES)
+
+    def compute(self, inputs: "LayerInputs", layer: int) -> UserCell:
+        row = self.function.call(inputs.vectors(layer), inputs.label_names)
+        return UserCell(json.dumps(self.function.checked_row(row, LAYER_COLUMNS, text_allowed=False)))
+
+    def table_names(self) -> tuple[str, ...]:
+        return (self.function.table,)
+
+    @classmethod
+    def make_tables(cls, found: Sequence[Found], study: str, store: Store) -> dict[str, "pa.Table"]:
+        rows = cls.table_rows(found, study)
+        for row in rows:
+            row.update(json.loads(row.pop("values")))
+        function: UserFunction = found[0].product.function
+        return function.make_table(rows, LAYER_COLUMNS)
+
+
+class UserModelAnalysis(ModelAnalysis):
+    name = "user_model"
+    version = 1  # of the code around the function
+    may_change_model = True
+
+    def __init__(self, checkpoint: Checkpoint, weights: Sequence[Product], function: UserFunction) -> None:
+        self.function = function
+        super().__init__(checkpoint, weights)
+
+    def measure(self) -> str:
+        return fingerprint(self.name, self.version, self.function.spec.function, self.function.source)
+
+    def cost(self, store: Store) -> Cost:
+        """A guess: half a minute, and room for a copy of the weights."""
+        return Cost(30, 4 * self.checkpoint.encoder.shape.parameters)
+
+    def compute(self, model: "LoadedModel") -> list[dict[str, Any]]:
+        rows = self.function.call(model.language_model or model.model, model.tokenizer)
+        if not isinstance(rows, list | tuple):
+            raise ProbesweepError(f"{self.function} returned {rows!r:.60}, but must return a list of dictionaries.")
+        return [self.function.checked_row(row, CHECKPOINT_COLUMNS, text_allowed=True) for row in rows]
+
+    def table_names(self) -> tuple[str, ...]:
+        return (self.function.table,)
+
+    @classmethod
+    def make_tables(cls, found: Sequence[Found], study: str, store: Store) -> dict[str, "pa.Table"]:
+        function: UserFunction = found[0].product.function
+        return function.make_table(cls.table_rows(found, study), CHECKPOINT_COLUMNS)

@@ -1,0 +1,105 @@
+"""Finding wrong vectors in a store of format 1, which was written without checking a model against its files.
+
+The few models that were misread get a new fingerprint, and so are extracted again. All others keep their vectors.
+"""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from probesweep.errors import MachineError, ProbesweepError
+from probesweep.fingerprint import fingerprint
+from probesweep.formats import read_record, write_record
+from probesweep.models.checkpoint import Encoder
+from probesweep.models.files import ADAPTER_CONFIG, WEIGHTS
+from probesweep.models.hub import Hub, MissingRevisionError
+from probesweep.models.shape import known_shape
+from probesweep.models.tensors import saved_sizes
+from probesweep.resolve.origins import download_small_files
+from probesweep.store.layout import Store
+
+FORMAT_1_POOLINGS = ("mean", "cls", "last")
+
+
+def _unchecked_encoders(store: Store) -> set[str]:
+    """The fingerprints of the encoders that were in the store when a release with the checks first opened it."""
+    path = store.root / "unchecked.json"
+    record = read_record(path)
+    if record is None:
+        folders = [*store.root.glob("cells/*"), *store.root.glob("embeddings/*")]
+        record = {"encoders": sorted({folder.name for folder in folders})}
+        with suppress(OSError, ProbesweepError):
+            write_record(path, record)
+    return set(record["encoders"])
+
+
+class Format1Audit:
+    """Checks each local checkpoint, or Hub repository, once if it has unchecked results in the store."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.unchecked = _unchecked_encoders(store)
+        self.wrong_poolings: dict[str, list[str]] = {}
+        self.warnings: list[str] = []
+
+    def corrected(self, encoder: Encoder) -> Encoder:
+        """The encoder, with a new fingerprint if the vectors stored under its present one are wrong."""
+        weights, tokenizer = encoder.weights, encoder.tokenizer
+        if not self.unchecked or weights.kind == "trained":
+            return encoder
+        if weights.kind == "hub" and known_shape(weights.source) and not tokenizer:
+            return encoder
+        if self.unchecked.isdisjoint(encoder.with_pooling(pooling).fingerprint for pooling in FORMAT_1_POOLINGS):
+            return encoder
+        files = weights.source if weights.kind == "hub" else weights.key
+        key = fingerprint(files, tokenizer and tokenizer.key, encoder.untrained, encoder.ignore_adapter)
+        if key not in self.wrong_poolings:
+            self.wrong_poolings[key] = self._read_or_check(encoder, self.store.root / "audits" / f"{key}.json")
+        return encoder.changed(corrected_poolings=tuple(self.wrong_poolings[key]))
+
+    def _read_or_check(self, encoder: Encoder, path: Path) -> list[str]:
+        if record := read_record(path):
+            return list(record["wrong_poolings"])
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                wrong = self._check(encoder, Path(scratch))
+        except (MachineError, MissingRevisionError):
+            self.warnings.append(
+                "its stored vectors date from before models were checked against their files, and the Hub did not "
+                "supply those now. They are used as they are; plan again with the Hub in reach to check them."
+            )
+            return []
+        except Exception:
+            # Extracting again will show the user what is at fault, if anything is.
+            wrong = list(FORMAT_1_POOLINGS)
+        with suppress(OSError, ProbesweepError):
+            write_record(path, {"wrong_poolings": wrong})
+        return wrong
+
+    def _check(self, encoder: Encoder, scratch: Path) -> list[str]:
+        """The poolings for which format 1 holds wrong vectors of this model."""
+        weights, tokenizer = encoder.weights, encoder.tokenizer
+        folder = weights.folder
+        listing = None
+        if weights.kind == "hub":
+            folder = scratch / weights.key
+            listing = download_small_files(weights, self.store, encoder.remote_code, folder)
+        tokenizer_folder = tokenizer.folder if tokenizer else folder
+        if tokenizer and tokenizer.kind == "hub":
+            tokenizer_folder = scratch / tokenizer.key
+            download_small_files(tokenizer, self.store, encoder.remote_code, tokenizer_folder)
+
+        tensor_sizes = {}
+        if not encoder.untrained:
+            if not listing:
+                tensor_sizes = saved_sizes(folder, read_pickles=True)
+            elif ADAPTER_CONFIG in listing.checksums and not encoder.ignore_adapter:
+                return list(FORMAT_1_POOLINGS)
+            elif listing.checksums.keys() & WEIGHTS[:2]:  # Only safetensors give their sizes without a download.
+                tensor_sizes = Hub(self.store.cache).tensor_sizes(weights.source, listing.commit)
+
+        from probesweep.models.format_1_faults import cls_is_elsewhere, was_misread
+
+        if was_misread(folder, tokenizer_folder, tensor_sizes, encoder.remote_code):
+            return list(FORMAT_1_POOLINGS)
+        return ["cls"] if cls_is_elsewhere(tokenizer_folder, encoder.remote_code) else []

@@ -1,0 +1,107 @@
+"""From a study file to a resolved study. Whatever can be wrong before a job runs is refused here."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from probesweep.errors import ProbesweepError
+from probesweep.fingerprint import fingerprint
+from probesweep.models.checkpoint import Checkpoint
+from probesweep.models.hub import configure_hugging_face
+from probesweep.probes.kinds import versions as probe_versions
+from probesweep.probes.setting import LabelControl, ProbeSetting
+from probesweep.products.registry import product_versions
+from probesweep.products.user_analyses import UserFunction
+from probesweep.resolve.checkpoints import resolve_model
+from probesweep.resolve.paths import expand, locate
+from probesweep.resolve.pins import Pins
+from probesweep.resolve.recipes import resolve_recipes
+from probesweep.resolve.resolved import ResolvedStudy, results_folder
+from probesweep.resolve.study_file import Study, load_study
+from probesweep.resolve.study_warnings import model_warnings, pin_warnings, task_warnings, unused_option_warnings
+from probesweep.resolve.task_entries import resolve_task
+from probesweep.store.layout import Store
+from probesweep.tasks.task import Task
+
+
+def _check_task(task: Task, study: Study, pins: Pins, checkpoints: list[Checkpoint]) -> None:
+    try:
+        if pins.tasks.get(task.name, task.fingerprint) != task.fingerprint:
+            raise ProbesweepError("its rows are not the pinned ones. Restore them, or drop `pin`.")
+        for probe in study.probes:
+            probe.check(task)
+        if task.has_spans:
+            return
+        for checkpoint in checkpoints:
+            pooling = task.pooling or checkpoint.encoder.pooling
+            if pooling in ("cls", "first") and checkpoint.encoder.shape.causal:
+                raise ProbesweepError(
+                    f"`pooling: {pooling}` makes no sense for the causal model '{checkpoint.model}', whose first token "
+                    "sees nothing of the text. Use `last` or `mean`."
+                )
+    except ProbesweepError as error:
+        raise ProbesweepError(f"task '{task.name}': {error}") from error
+
+
+def _open_store(study: Study) -> Store:
+    root = expand(study.store).absolute()
+    for path in (root, *root.parents):
+        if path.is_file():
+            raise ProbesweepError(f"store: {path} is a file. Name a folder.")
+    for path in (root, Path.cwd()):
+        if set(str(path)) & set("{}<>"):
+            raise ProbesweepError(f"Snakemake reads braces and angle brackets as placeholders. Rename {path}.")
+    # The path is relative, so that the id stays the same when a working folder moves together with its store.
+    study_id = fingerprint(os.path.relpath(results_folder(study).resolve(), root.resolve()))
+    return Store(root, study_id, study.keep_weights, study.keep_embeddings)
+
+
+def _probe_settings(study: Study) -> list[ProbeSetting]:
+    settings = []
+    for control in get_args(LabelControl):
+        if control == "none" or control in study.controls:
+            for probe in study.probes:
+                settings += [ProbeSetting(probe=probe, seed=seed, control=control) for seed in study.seeds]
+    return settings
+
+
+def resolve(study: Study, study_folder: Path, in_workflow: bool = False) -> ResolvedStudy:
+    """`in_workflow` says that this process is ours and not a user's, so that its settings may be changed."""
+    store = _open_store(study)
+    if in_workflow:
+        configure_hugging_face(store.cache)
+    pins = Pins.read(locate(study.pin, study_folder), results_folder(study)) if study.pin else Pins()
+
+    tasks = [resolve_task(spec, store, study_folder, pins.task_files.get(spec.name, ())) for spec in study.tasks]
+    trainings = resolve_recipes(study, store, study_folder, pins)
+    checkpoints = []
+    for spec in study.models:
+        checkpoints += resolve_model(spec, study, store, study_folder, pins, trainings.get(spec.name))
+    for task in tasks:
+        _check_task(task, study, pins, checkpoints)
+    functions = [UserFunction.resolve(entry) for entry in study.analyses if not isinstance(entry, str)]
+
+    warnings = [*task_warnings(study, tasks), *model_warnings(study, checkpoints, store, study_folder)]
+    warnings += unused_option_warnings(study, tasks)
+    if study.pin:
+        warnings += pin_warnings(pins, tasks, checkpoints)
+    return ResolvedStudy(
+        study=study,
+        store=store,
+        tasks=tasks,
+        checkpoints=checkpoints,
+        settings=_probe_settings(study),
+        user_functions=functions,
+        versions=product_versions() | probe_versions(study.probes) | {f.table: f.source for f in functions},
+        warnings=warnings,
+        trainings=trainings,
+    )
+
+
+def resolve_file(path: Path, overrides: Mapping[str, Any] | None = None, in_workflow: bool = False) -> ResolvedStudy:
+    study = load_study(path, overrides)
+    try:
+        return resolve(study, path.parent, in_workflow)
+    except ProbesweepError as error:
+        raise ProbesweepError(f"{path}: {error}") from error

@@ -1,0 +1,80 @@
+"""Reading and checking a study file, with errors that name the line and the key."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+
+from probesweep.errors import ProbesweepError, suggestion
+from probesweep.probes.kinds import ProbeSpec
+from probesweep.products.registry import ANALYSES
+from probesweep.study.base import refuse_repeats
+from probesweep.study.study import StudyFile, UserAnalysisSpec
+
+ERRORS_SHOWN = 5
+
+
+def _parse_analysis(entry: Any) -> Any:
+    if isinstance(entry, dict | UserAnalysisSpec):
+        return UserAnalysisSpec.model_validate(entry)
+    names = [analysis.name for analysis in ANALYSES]
+    if entry not in names:
+        raise ValueError(
+            f"unknown analysis {entry!r}. {suggestion(str(entry), names)} "
+            'Write your own as {name: NAME, vectors: "module:function"}.'
+        )
+    return entry
+
+
+AnalysisEntry = Annotated[str | UserAnalysisSpec, BeforeValidator(_parse_analysis)]
+
+
+class Study(StudyFile):
+    """A study whose probes and analyses are checked too, against the lists of their kinds."""
+
+    probes: list[ProbeSpec] = Field(default=["paper"], min_length=1, validate_default=True)
+    analyses: list[AnalysisEntry] = []
+
+    @field_validator("analyses")
+    @classmethod
+    def _distinct_analyses(cls, entries: list[AnalysisEntry]) -> list[AnalysisEntry]:
+        refuse_repeats((entry if isinstance(entry, str) else entry.name for entry in entries), "name")
+        return entries
+
+
+def _describe(error: ErrorDetails) -> tuple[list[int | str], str]:
+    """The location of a validation error in the study, and a sentence that says what is wrong."""
+    # pydantic adds the branch of a union to the location.
+    location = [p for p in error["loc"] if not set(str(p)) & set("<[")]
+    if error["type"] == "unknown_key":
+        location.append(str(error["ctx"]["key"]))
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    if error["type"] == "missing":
+        problem = "this key is required."
+    elif error["type"] in ("value_error", "unknown_key"):
+        problem = error["msg"].removeprefix("Value error, ")
+    else:
+        expected = error["msg"].split(" or instance of ")[0].replace("Input should be", "expected")
+        problem = f"{expected}; found {error['input']!r:.80}."
+    return location, f"{key}: {problem}"
+
+
+def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Study:
+    """Read and check a study file. `overrides` replace top-level keys, as `snakemake --config` does."""
+    # Jobs import this module, and need no parser.
+    from probesweep.study.parsing import line_of, parse
+
+    path = Path(path)
+    content, root = parse(path)
+    if not isinstance(content, dict):
+        raise ProbesweepError(f"{path} is not a study: it needs the keys `name`, `models` and `tasks`.")
+    try:
+        return Study.model_validate(content | dict(overrides or {}))
+    except ValidationError as error:
+        lines = []
+        for details in error.errors()[:ERRORS_SHOWN]:
+            location, problem = _describe(details)
+            lines.append(f"{path}, line {line_of(root, location)}: {problem}")
+        raise ProbesweepError("\n".join(lines)) from error

@@ -1,0 +1,82 @@
+"""Warnings about what a study is allowed to do, but its author may not have meant."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from probesweep.errors import ProbesweepError
+from probesweep.models.checkpoint import Checkpoint
+from probesweep.models.files import local_hashes, weights_sha256
+from probesweep.resolve.checkpoint_lists import local_folder, unused_exclusions
+from probesweep.resolve.pins import Pins
+from probesweep.resolve.study_file import Study
+from probesweep.store.identical_weights import find_identical_weights
+from probesweep.store.layout import Store
+from probesweep.study.model_specs import ModelSpec
+from probesweep.tasks.task import Task
+
+
+def task_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
+    for task in tasks:
+        warnings = list(task.warnings)
+        for probe in study.probes:
+            warnings += probe.check(task)
+        for warning in warnings:
+            yield f"task '{task.name}': {warning}"
+
+
+def unused_option_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
+    if "pair_accuracy" in study.analyses and not any(task.minimal_pairs for task in tasks):
+        yield "pair_accuracy needs a task of minimal pairs, and the study has none."
+    if "control_task" in study.controls and not any(task.has_spans for task in tasks):
+        yield "control_task needs a task on words or spans, and the study has none."
+
+
+def model_warnings(study: Study, checkpoints: list[Checkpoint], store: Store, study_folder: Path) -> Iterator[str]:
+    # A run's checkpoints mostly have the same warnings, which are given once.
+    yield from dict.fromkeys(f"model '{c.model}': {warning}" for c in checkpoints for warning in c.warnings)
+    local = {c: c.encoder.weights.weights_sha256 for c in checkpoints if c.encoder.weights.kind == "local"}
+    yield from map(str, find_identical_weights(local, store))
+    for spec in study.models:
+        for name in unused_exclusions(spec, study_folder):
+            yield f"model '{spec.name}': `exclude` lists {name}, which is none of its checkpoints."
+        if _skips_final_model(spec, checkpoints, store, study_folder):
+            yield (
+                f"model '{spec.name}': the model in {spec.source} itself differs from all its checkpoints, and is "
+                "not probed. To include it, copy it to a checkpoint-N folder there."
+            )
+
+
+def _skips_final_model(spec: ModelSpec, checkpoints: list[Checkpoint], store: Store, study_folder: Path) -> bool:
+    """Whether a local run has a model beside its checkpoint folders that is a copy of none of them."""
+    if not spec.source or (spec.checkpoints and (spec.checkpoints.steps or spec.checkpoints.revision)):
+        return False
+    run = local_folder(spec.source, study_folder)
+    if not run:
+        return False
+    probed = [checkpoint.encoder.weights for checkpoint in checkpoints if checkpoint.model == spec.name]
+    if any(origin.folder == run for origin in probed):
+        return False
+    try:
+        final = weights_sha256(local_hashes(run, probed[0].part, spec.trust_remote_code, store.hashes))
+    except ProbesweepError:
+        return False  # Most runs have no such model.
+    return all(origin.weights_sha256 != final for origin in probed)
+
+
+def pin_warnings(pins: Pins, tasks: list[Task], checkpoints: list[Checkpoint]) -> Iterator[str]:
+    for task in tasks:
+        if task.fingerprint not in pins.tasks.values():
+            yield f"task '{task.name}': the pinned run has no such task, so `pin` does not check it."
+    unpinned = defaultdict(list)
+    for checkpoint in checkpoints:
+        weights = checkpoint.encoder.weights
+        on_hub = (weights.source, weights.revision) in pins.commits
+        renamed = weights.kind == "local" and checkpoint.encoder.local_files in pins.local_files.values()
+        if not (checkpoint.pinned_weights or on_hub or renamed) and not checkpoint.encoder.untrained:
+            unpinned[checkpoint.model].append(checkpoint.name)
+    for model, names in unpinned.items():
+        yield (
+            f"model '{model}': the pinned run lacks {len(names)} of its checkpoints, such as {names[0]}, "
+            "so `pin` does not check them."
+        )

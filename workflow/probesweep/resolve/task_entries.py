@@ -1,0 +1,104 @@
+"""From the study's tasks to their fingerprints. A user's own files are read and checked here."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from probesweep.errors import ProbesweepError
+from probesweep.fingerprint import file_sha256, fingerprint
+from probesweep.products.builtin_task import BuiltinTaskRows
+from probesweep.resolve.hub_datasets import SCHEME, fetch_dataset_file
+from probesweep.resolve.paths import locate
+from probesweep.store.layout import Store
+from probesweep.study.task_specs import BlimpTask, CatalogueTask, FileTask, GrammarTask, TaskSpec
+from probesweep.tasks.asap import read_asap
+from probesweep.tasks.catalogue import ASAP_SETS, CatalogueEntry, blimp_entry, catalogue_entry
+from probesweep.tasks.downloads import find_asap
+from probesweep.tasks.files import read_task_file
+from probesweep.tasks.grammar import minimal_pairs
+from probesweep.tasks.rows import TaskRows, from_pairs
+from probesweep.tasks.task import Task
+
+BYTES_PER_TOKEN = 4
+
+
+def _from_catalogue(name: str, entry: CatalogueEntry) -> Task:
+    examples = entry.fingerprint(BuiltinTaskRows.version, with_labels=False)
+    return Task(
+        name=name,
+        fingerprint=entry.fingerprint(BuiltinTaskRows.version),
+        examples=examples,
+        unpooled_examples=examples,
+        n_rows=entry.rows,
+        n_vectors=entry.vectors or entry.rows,
+        n_classes=entry.classes,
+        n_tokens=entry.tokens,
+        sources={file.path: file.sha256 for file in entry.files},
+        vectors_per_row=2 if entry.keys.get("label") == "deprel" else 1,
+        has_spans=entry.vectors is not None,
+        minimal_pairs=entry.kind in ("blimp", "zorro"),
+        catalogue_entry=entry,
+        warnings=entry.warnings,
+    )
+
+
+def _from_rows(name: str, rows: TaskRows, sources: dict[str, str], pairs: bool = False) -> Task:
+    examples = fingerprint("examples", rows.examples.digest())
+    return Task(
+        name=name,
+        fingerprint=fingerprint("rows", BuiltinTaskRows.version, rows.digest()),
+        examples=examples,
+        unpooled_examples=examples,
+        n_rows=len(rows.labels),
+        n_vectors=len(rows.examples),
+        n_classes=len(rows.classes),
+        n_tokens=sum(len(text.encode()) for text in [*rows.texts, *(rows.text_pairs or ())]) // BYTES_PER_TOKEN,
+        sources=sources,
+        vectors_per_row=len(rows.picks[0]) if rows.picks else 1,
+        has_spans=rows.spans is not None,
+        minimal_pairs=pairs,
+        label_counts=rows.label_counts(),
+        test_counts=rows.test_counts(),
+        warnings=rows.warnings,
+        rows=rows,
+    )
+
+
+def _read_task(spec: TaskSpec, store: Store, study_folder: Path, pinned: Sequence[str]) -> Task:
+    match spec:
+        case FileTask():
+            paths = {}
+            addresses = {}
+            for split, written in spec.files.items():
+                if written.startswith(SCHEME):
+                    addresses[split], paths[split] = fetch_dataset_file(written, spec, store, pinned)
+                else:
+                    addresses[split], paths[split] = written, locate(written, study_folder)
+            rows = read_task_file(spec, paths)
+            sources = {addresses[split]: file_sha256(path) for split, path in paths.items()}
+            return _from_rows(spec.name, rows, sources, pairs=spec.good is not None)
+        case GrammarTask():
+            return _from_rows(spec.name, from_pairs(minimal_pairs(spec.grammar, spec.pairs)), {}, pairs=True)
+        case BlimpTask():
+            return _from_catalogue(spec.name, blimp_entry(spec.blimp))
+        case CatalogueTask():
+            name = spec.task or spec.name
+            if name not in ASAP_SETS or spec.part:
+                return _from_catalogue(spec.name, catalogue_entry(name, spec.part))
+            path = find_asap(store.data)
+            return _from_rows(spec.name, read_asap(path, ASAP_SETS[name]), {f"asap/{path.name}": file_sha256(path)})
+
+
+def resolve_task(spec: TaskSpec, store: Store, study_folder: Path, pinned: Sequence[str] = ()) -> Task:
+    """`pinned` has the addresses of the task's files in an earlier run, whose commits are then used again."""
+    try:
+        task = _read_task(spec, store, study_folder, pinned)
+    except ProbesweepError as error:
+        raise ProbesweepError(f"task '{spec.name}': {error}") from error
+    if spec.pooling is None:
+        return task
+    pooled = {
+        "pooling": spec.pooling,
+        "fingerprint": fingerprint(task.fingerprint, spec.pooling),
+        "examples": fingerprint(task.examples, spec.pooling),
+    }
+    return task.model_copy(update=pooled)

@@ -1,0 +1,1 @@
+"""Finding what a study lacks, packing it into jobs, and launching those."""

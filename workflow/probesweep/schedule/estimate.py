@@ -1,0 +1,113 @@
+"""What a plan will cost, in words."""
+
+from collections import Counter
+
+from probesweep.products.product import CPU_FLOPS, Cost
+from probesweep.products.vectors import Vectors
+from probesweep.schedule.changes import changes
+from probesweep.schedule.plan import START_SECONDS, Plan
+from probesweep.store.layout import size_in_words
+
+QUEUE_WAIT_MINUTES = 10
+FILES_PER_JOB = 4  # its job file, its output, a log and a benchmark
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 3600:,.1f} hours" if seconds >= 3600 else f"{seconds / 60:.1f} minutes"
+
+
+def wall_seconds(plan: Plan, queue_wait_minutes: float) -> float:
+    """The longest chain of jobs, if the cluster has room for all that are ready and downloads take turns."""
+    ends: dict[str, float] = {}
+    last_download_end = 0.0
+    for job in plan.jobs:
+        start = max((ends[output] for output in [*job.inputs, *job.waits_for]), default=0)
+        if job.rule == "download":
+            start = max(start, last_download_end)
+            last_download_end = start + job.seconds
+        queue_wait = 60 * queue_wait_minutes if job.rule in START_SECONDS else 0
+        ends[plan.graph.output(job)] = start + queue_wait + job.seconds
+    return max(ends.values(), default=0)
+
+
+def _costs(plan: Plan, *rules: str) -> list[Cost]:
+    return [product.cost(plan.store) for product in plan.missing.products if product.rule in rules]
+
+
+def _heading(plan: Plan) -> list[str]:
+    study = plan.resolved.study
+    checkpoints = sum(not checkpoint.encoder.untrained for checkpoint in plan.resolved.checkpoints)
+    lines = [
+        f"Study {study.name}: {len(study.models)} model(s), {checkpoints:,} checkpoint(s), {len(study.tasks)} task(s)"
+    ]
+    changed = changes(plan.resolved)
+    if changed is not None:
+        lines.append(f"  changed     {'; '.join(changed) or 'nothing since the last results'}")
+    to_run = sum(len(product.layers) for product in plan.missing.products)
+    total = sum(len(product.layers) for product in plan.missing.needed)
+    return [*lines, f"  cells       {to_run:,} to run, of {total:,}"]
+
+
+def _warnings(plan: Plan) -> list[str]:
+    warnings = list(plan.resolved.warnings)
+    if plan.packing.kept_bytes + plan.packing.peak_temporary_bytes > plan.packing.free_bytes:
+        warnings.append("the store may run out of space. Set `max_disk`, `keep_embeddings: false` or another `store`.")
+    return [f"Warning: {warning}" for warning in warnings]
+
+
+def describe_briefly(plan: Plan) -> str:
+    return "\n".join([*_heading(plan), *_warnings(plan)])
+
+
+def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
+    study = plan.resolved.study
+    packing = plan.packing
+    jobs = Counter(job.rule for job in plan.jobs)
+    # In seconds of a GPU, or for `probe` of a core.
+    expected: Counter[str] = Counter()
+    requested: Counter[str] = Counter()
+    for job in plan.jobs:
+        units = job.threads if job.rule == "probe" else 1
+        expected[job.rule] += round(units * job.seconds)
+        requested[job.rule] += units * 60 * job.minutes
+
+    def on_cpu(rule: str) -> str:
+        return _duration(sum(cost.flops for cost in _costs(plan, rule)) / CPU_FLOPS)
+
+    def fate(kept: bool) -> str:
+        return "kept" if kept else "deleted once used"
+
+    lines = _heading(plan)
+    lines.append(
+        f"  jobs        {jobs['extract']:,} extract, {jobs['probe']:,} probe; "
+        f"on this host {jobs['download']:,} download, {jobs['task']} task"
+    )
+    if jobs["train"]:
+        disk = sum(cost.kept_bytes for cost in _costs(plan, "tokenize", "train"))
+        lines.append(
+            f"  training    {jobs['train']} train, {jobs['tokenize']} tokenize and {jobs['fetch']} fetch job(s); "
+            f"roughly {_duration(expected['train'])} of GPU, or {on_cpu('train')} of CPU cores; "
+            f"{size_in_words(disk)} more on disk"
+        )
+
+    vectors = [product.cost(plan.store) for product in plan.missing.products if isinstance(product, Vectors)]
+    vector_bytes = sum(cost.kept_bytes + cost.temporary_bytes for cost in vectors)
+    download_bytes = sum(work.download_bytes for work in packing.work)
+    peak_bytes = packing.kept_bytes + packing.peak_temporary_bytes
+    files = FILES_PER_JOB * len(plan.jobs)
+    files += sum(len(plan.work[job.key]) for job in plan.jobs if job.rule in ("extract", "probe"))
+    if not study.keep_embeddings:
+        files -= len(vectors)
+    lines += [
+        f"  downloads   about {size_in_words(download_bytes)}, {fate(study.keep_weights)}",
+        f"  embeddings  {size_in_words(vector_bytes)}, {fate(study.keep_embeddings)}",
+        f"  disk        {size_in_words(peak_bytes)} more at the peak; "
+        f"{size_in_words(packing.free_bytes)} free in {plan.store.root}",
+        f"  files       about {files:,} more",
+        f"  extraction  roughly {_duration(expected['extract'])} of GPU, or {on_cpu('extract')} of CPU cores",
+        f"  probes      roughly {_duration(expected['probe'])} of CPU cores",
+        f"  requests    {_duration(requested['extract'])} of GPU, and {_duration(requested['probe'])} of CPU cores",
+        f"  wall time   roughly {_duration(wall_seconds(plan, queue_wait_minutes))} on a cluster "
+        f"where each job waits {queue_wait_minutes:g} minutes in the queue",
+    ]
+    return "\n".join([*lines, *_warnings(plan)])

@@ -1,4 +1,0 @@
-# SHIM
-from probesweep.study.figure_options import FigureOptions
-
-__all__ = ["FigureOptions"]

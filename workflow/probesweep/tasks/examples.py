@@ -1,3 +1,0 @@
-from probesweep.tasks.rows import Examples, Span  # SHIM
-
-__all__ = ["Examples", "Span"]

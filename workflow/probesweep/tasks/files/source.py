@@ -1,3 +1,0 @@
-from probesweep.tasks.files.table import InputFile
-
-Source = InputFile  # SHIM
