@@ -8,8 +8,7 @@ PEERS := sentence-transformers minicons wonderwords neurox h5py
 .PHONY: demo install test test-full test-slurm test-install test-conda lint bench noise lock
 
 demo: $(READY)
-	$(BIN)/snakemake --cores $(CORES) --configfile resources/studies/demo.yaml --quiet rules
-	@echo "The figures are in results/demo/figures/; results/demo/report.html explains them."
+	$(BIN)/snakemake --cores $(CORES) --configfile resources/studies/demo.yaml
 
 install: $(READY)
 

@@ -1,5 +1,6 @@
 # Helper functions for the rules. They look a job up in the graph that launch.smk makes.
 
+import posixpath
 import shlex
 import shutil
 import sys
@@ -25,7 +26,7 @@ def conda_environment(name):
 
 def planned_job(rule, wildcards):
     parts = [wildcards.get(name) for name in ("model", "checkpoints", "tasks", "layers")]
-    name = "/".join(filter(None, parts)) or "tasks"
+    name = posixpath.join(*filter(None, parts)) if any(parts) else "tasks"
     job = graph().jobs.get(f"{rule}/{name}")
     if job is None or wildcards.run != GRAPH.run:
         raise WorkflowError(
