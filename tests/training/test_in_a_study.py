@@ -124,6 +124,8 @@ def test_a_hub_teacher_is_downloaded_before_training_and_may_be_probed_too(train
         assert set(trainee.run_here()["model"]) == {"big", "student"}
     assert asked == [["model.safetensors"]]
     assert transformers.AutoTokenizer.from_pretrained(run_of(trainee, "student")).get_vocab() == tokenizer.get_vocab()
+    forced = trainee.plan(["fetch"]).graph
+    assert forced.table_inputs == [forced.output(forced.jobs["fetch/student"])]
     student["train"]["teacher"] = "big"
     assert to_do(trainee) == []
 

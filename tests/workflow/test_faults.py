@@ -11,6 +11,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from probesweep import ProbesweepError
+from probesweep.results.collect import collect
 from support import tiny
 from support.project import assert_same_scores, task, wait_for
 
@@ -157,6 +158,17 @@ def test_a_flipped_bit_never_reaches_a_table(kind, project):
         project.run_here()
     assert path.with_name(f"{path.name}.damaged").exists()
     assert project.run_here().equals(project.run_here(store=str(project.folder / "fresh")))
+
+
+def test_a_damaged_file_that_two_models_share_is_named_and_remade(project):
+    project.study.update(models=["other", {"name": "twin", "source": "other"}], tasks=[task("a")])
+    scores = project.run_here()
+    plan = project.plan()
+    (path,) = project.store.glob("cells/*/*.parquet")
+    flip_a_bit(path, 20)
+    with pytest.raises(ProbesweepError, match="was damaged"):
+        collect(plan.resolved, plan.missing.stored)
+    assert_same_scores(project.run_here(), scores)
 
 
 def test_one_bad_checkpoint_does_not_cost_the_others_in_its_job(finished):

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -43,7 +44,7 @@ def test_scores_are_stored_once_and_the_tables_read_only_the_listed_files(finish
     assert finished.run("tables", "--forcerun", "tables").jobs == {"tables": 1}
     assert_same_scores(finished.scores(), before)
 
-    (cell_list,) = finished.folder.glob(".snakemake/probesweep/*.cells.json")
+    (cell_list,) = finished.folder.glob(".snakemake/probesweep/cells/*/*.json")
     listed = json.loads(cell_list.read_text())
     listed["stored"].popitem()
     cell_list.write_text(json.dumps(listed))
@@ -87,6 +88,13 @@ def test_a_logged_command_works_after_the_run_and_fails_when_it_should(finished)
 
     assert "missing or cut short" in paste(commands[1], ok=False).output
     assert [paste(command).work for command in commands] == [(2, 0), (0, 4), (0, 0)]
+    assert_same_scores(finished.scores(), scores)
+
+    # The flags also take what release 0.2 gave them: the stored vectors, and the folder of the runs.
+    vectors = next(finished.store.rglob("*.safetensors"))
+    paste(f"{commands[1]} --vectors {shlex.join(map(str, [vectors, vectors.parent]))}")
+    (finished.results / "scores.parquet").unlink()
+    paste(f"{commands[2]} --cells {shlex.quote(str(finished.store / 'runs'))}")
     assert_same_scores(finished.scores(), scores)
 
 

@@ -1,6 +1,7 @@
 """A user's own analyses: functions of a layer's vectors, and of a loaded model."""
 
 import contextlib
+import shutil
 import sys
 
 import numpy as np
@@ -67,6 +68,10 @@ def test_both_kinds_give_a_table_and_an_edit_reruns_only_that_analysis(finished,
     assert sizes.norm["other", "embed_in.weight"] == pytest.approx(tiny.make_model(1).embed_in.weight.norm().item())
     assert set(sizes.loc["run"].step) == {10}
 
+    # The user's own files in that folder outlast every later run.
+    own_folder = finished.results / "analyses"
+    (own_folder / "notes.txt").write_text("mine")
+    norms.to_parquet(own_folder / "edited.parquet")
     write(finished, "my_norms", NORMS.replace("lengths.mean()", "2 * lengths.mean()"))
     run = finished.run()
     assert (run.work, run.jobs["extract"]) == ((0, 8), 0)
@@ -78,6 +83,8 @@ def test_both_kinds_give_a_table_and_an_edit_reruns_only_that_analysis(finished,
     finished.study["analyses"] = BOTH[:1]
     assert finished.run().jobs == {"tables": 1}
     assert not (finished.results / "analyses/sizes.parquet").exists()
+    assert (finished.results / "previous/analyses/sizes.parquet").exists()
+    assert {path.name for path in own_folder.iterdir()} == {"norms.parquet", "notes.txt", "edited.parquet"}
 
 
 def test_a_function_that_raises_is_named_and_the_other_results_are_kept(finished, write):
@@ -85,12 +92,21 @@ def test_a_function_that_raises_is_named_and_the_other_results_are_kept(finished
     finished.study.update(analyses=[BOTH[0], "geometry"], seeds=[0, 1])
     finished.verbose = False
     output = finished.run("tables", "--retries", "0", ok=False).output
-    assert "The analysis 'norms' (my_norms:norms) raised ZeroDivisionError at line 2 of" in output
+    assert "task 'a', layer 0: The analysis 'norms' (my_norms:norms) raised ZeroDivisionError at line 2 of" in output
     assert "Traceback" not in output
     assert "Traceback" in next(finished.results.glob("logs/probe/**/*.run-2.log")).read_text()
     assert {product.name for product in finished.plan().missing.products} == {"user_vectors"}
     partial = collect(finished.resolved(), partial=True).tables
     assert (len(partial["scores"]), len(partial["geometry"]), len(partial["analyses/norms"])) == (16, 8, 0)
+
+
+def test_partial_results_have_no_table_of_an_analysis_that_was_removed(finished):
+    stale = finished.results / "partial/analyses/removed.parquet"
+    stale.parent.mkdir(parents=True)
+    shutil.copy(finished.results / "geometry.parquet", stale)
+    finished.cli("partial", "study.yaml")
+    assert (finished.results / "partial/scores.parquet").exists()
+    assert not stale.exists()
 
 
 @pytest.mark.parametrize(
@@ -169,3 +185,42 @@ def test_a_function_that_is_edited_while_jobs_wait_is_not_run_under_its_old_fing
     write(project, "my_norms", NORMS + "# edited\n")
     with pytest.raises(ProbesweepError, match="was edited after this run was launched"):
         project.run_plan(plan)
+
+
+def test_a_function_gets_each_tasks_own_names_for_its_labels(project, write):
+    def save_with_names(file, names):
+        rows = pd.read_csv(project.folder / "a.csv")
+        rows.assign(label=rows.label.map(names)).to_csv(project.folder / file, index=False)
+
+    def columns_by_task():
+        table = tables_of(project)["analyses/counts"].set_index("task")
+        return {name: set(row.dropna().filter(like="n_of_").index) for name, row in table.iterrows()}
+
+    write(project, "mine", "def counts(vectors, labels):\n    return {f'n_of_{name}': 1 for name in labels}\n")
+    save_with_names("twin.csv", {0: "x", 1: "y"})
+    project.study.update(models=["other"], layers=[1], analyses=[{"name": "counts", "vectors": "mine:counts"}])
+    project.study["tasks"] = [task("a"), task("twin")]
+    assert len({own.fingerprint for own in project.resolved().tasks}) == 1
+    assert columns_by_task() == {"a": {"n_of_0", "n_of_1"}, "twin": {"n_of_x", "n_of_y"}}
+    save_with_names("twin.csv", {0: "p", 1: "q"})
+    assert {product.name for product in project.plan().missing.products} == {"user_vectors"}
+    assert columns_by_task()["twin"] == {"n_of_p", "n_of_q"}
+
+
+def test_a_column_has_the_widest_type_of_its_values(project, write):
+    source = """
+import numpy as np
+
+def mixed(model, tokenizer):
+    return [
+        {"text": 16, "real": True, "whole": True, "flag": True, "huge": 2**70, "masked": np.ma.masked_all(3).mean()},
+        {"text": "gelu", "real": 1.5, "whole": 2, "flag": False, "huge": 1, "masked": 2.0},
+    ]
+"""
+    write(project, "mine", source)
+    project.study.update(models=["other"], tasks=[task("a")], analyses=[{"name": "x", "model": "mine:mixed"}])
+    table = tables_of(project)["analyses/x"]
+    assert table.text.tolist() == ["16", "gelu"]
+    assert [table[column].dtype.kind for column in ("real", "whole", "flag", "huge")] == ["f", "i", "b", "f"]
+    assert (table.real.tolist(), table.whole.tolist(), table.huge.tolist()) == ([1, 1.5], [1, 2], [2**70, 1])
+    assert table.masked.isna().tolist() == [True, False]

@@ -62,9 +62,11 @@ def compare(args: Arguments) -> int:
 def partial(args: Arguments) -> None:
     """Make tables, figures and a report from the cells that have finished."""
     from probesweep.jobs import write_results
+    from probesweep.results.file_names import remove_results
 
     resolved = _resolve(args.study)
     folder = resolved.results / "partial"
+    remove_results(folder)
     write_results.tables(resolved, folder, partial=True)
     write_results.figures(resolved, folder)
     write_results.report(resolved, folder)

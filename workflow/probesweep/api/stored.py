@@ -62,7 +62,7 @@ def read_vectors(
     return {
         "vectors": np.stack([inputs.vectors(number) for number in numbers]),
         "layers": numbers,
-        "labels": inputs.label_names,
+        "labels": inputs.label_names(rows.classes),
         "groups": np.array(rows.groups)[inputs.kept],
         "texts": list(map(rows.examples.span_text if rows.spans else rows.texts.__getitem__, examples)),
     }

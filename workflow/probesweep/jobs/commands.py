@@ -62,7 +62,8 @@ def _write_results(args: argparse.Namespace) -> None:
     with FailureNotes(args.file):
         resolved = ResolvedStudy.load(args.file)
         if args.rule == "tables":
-            write_results.tables(resolved, args.out, args.cells)
+            cell_list = None if args.cells and args.cells.is_dir() else args.cells
+            write_results.tables(resolved, args.out, cell_list)
         elif args.rule == "figures":
             write_results.figures(resolved, args.out, args.only)
         else:
@@ -110,7 +111,9 @@ def _run(args: argparse.Namespace) -> None:
     _prepare_environment(args.rule)
     with _logging_to(args.log, args.quiet):
         if args.rule in JOB_COMMANDS:
-            run_job(args.rule, args.file, args.out, args.inputs, args.threads, args.on_failure == "leave-out")
+            # These flags also take the stored weights or vectors themselves, which the job finds without them.
+            outputs = [path for path in args.inputs if path.suffix == ".json" and not path.is_dir()]
+            run_job(args.rule, args.file, args.out, outputs, args.threads, args.on_failure == "leave-out")
         else:
             _write_results(args)
 
@@ -131,7 +134,7 @@ def add_rule_commands(commands: Any) -> None:
             meaning = "whether a result that fails makes the job fail, once the others are stored"
             command.add_argument("--on-failure", choices=["stop", "leave-out"], help=meaning)
         if rule == "tables":
-            meaning = "the list of the study's stored results; without it, the store is searched"
+            meaning = "the list of the study's stored results; without it, or with a folder, the store is searched"
             command.add_argument("--cells", type=Path, metavar="FILE", help=meaning)
         if rule == "figures":
             command.add_argument("--only", type=Path, metavar="FILE", help="draw this one figure")

@@ -1,6 +1,6 @@
 """A task's rows with the vectors of one checkpoint, in the form that probes and analyses take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from threading import Lock
@@ -50,10 +50,9 @@ class LayerInputs:
             )
         return kept
 
-    @property
-    def label_names(self) -> NDArray[np.str_]:
-        """The label of each kept row, as the task spells it."""
-        names: NDArray[np.str_] = np.array(self.rows.classes)[np.array(self.rows.labels)[self.kept]]
+    def label_names(self, classes: Sequence[str]) -> NDArray[np.str_]:
+        """The label of each kept row. Tasks that differ only in the names of their classes share their stored rows."""
+        names: NDArray[np.str_] = np.array(classes)[np.array(self.rows.labels)[self.kept]]
         return names
 
     @cached_property

@@ -106,9 +106,9 @@ class UserFunction(BaseModel):
                 raise ProbesweepError(f"{self} gave the column {column!r:.60}, but a column's name must be text.")
             if column in key_columns:
                 raise ProbesweepError(f"{self} gave the column '{column}', which its table has already. Rename it.")
-            # NumPy's scalars, and torch's tensors of no dimensions.
+            # NumPy's scalars, and torch's tensors of no dimensions. Unlike `item`, this makes a masked value None.
             if getattr(value, "ndim", None) == 0:
-                value = value.item()
+                value = value.tolist()
             if not (isinstance(value, int | float | None) or (text_allowed and isinstance(value, str))):
                 expected = "one number or text" if text_allowed else "one number"
                 shape = f" of shape {tuple(value.shape)}" if hasattr(value, "shape") else ""
@@ -120,15 +120,21 @@ class UserFunction(BaseModel):
 
     def make_table(self, rows: list[dict[str, Any]], key_columns: Columns) -> dict[str, "pa.Table"]:
         """Rows may differ in their columns. What a row lacks is null."""
-        import pyarrow as pa
-
         table = table_of(rows, key_columns)
         for column in dict.fromkeys(name for row in rows for name in row if name not in key_columns):
-            try:
-                table = table.append_column(column, pa.array([row.get(column) for row in rows]))
-            except (pa.ArrowException, OverflowError) as error:
-                raise ProbesweepError(f"{self} gave values of different types for '{column}': {error}") from error
+            table = table.append_column(column, _column_of([row.get(column) for row in rows]))
         return {self.table: table}
+
+
+def _column_of(values: list[Any]) -> "pa.Array":
+    """The column has the widest type among its values: text, else real numbers, else whole numbers, else booleans."""
+    import pyarrow as pa
+
+    types = {type(value) for value in values}
+    if any(isinstance(value, int) and abs(value) >= 2**63 for value in values):
+        types.add(float)
+    widest = next((kind for kind in (str, float, int) if kind in types), bool)
+    return pa.array([None if value is None else widest(value) for value in values])
 
 
 @dataclass(frozen=True)
@@ -141,7 +147,10 @@ class UserLayerAnalysis(LayerAnalysis):
     version = 1  # of the code around the function
 
     def __init__(self, vectors: Vectors, function: UserFunction) -> None:
-        super().__init__(vectors, fingerprint(self.name, self.version, function.spec.function, function.source))
+        # A task's fingerprint leaves out the names of its classes, but the function sees them.
+        self.classes = list(vectors.task.label_counts or ())
+        measure = fingerprint(self.name, self.version, function.spec.function, function.source, self.classes)
+        super().__init__(vectors, measure)
         self.function = function
 
     def layer_cost(self) -> Cost:
@@ -150,8 +159,14 @@ class UserLayerAnalysis(LayerAnalysis):
         return Cost(1 + size / 10**7, 2 * 10**8 + 8 * size, CELL_BYTES)
 
     def compute(self, inputs: "LayerInputs", layer: int) -> UserCell:
-        row = self.function.call(inputs.vectors(layer), inputs.label_names)
-        return UserCell(json.dumps(self.function.checked_row(row, LAYER_COLUMNS, text_allowed=False)))
+        # A built-in task's classes are known only from its stored rows, and never change.
+        labels = inputs.label_names(self.classes or inputs.rows.classes)
+        vectors = inputs.vectors(layer)
+        try:
+            row = self.function.checked_row(self.function.call(vectors, labels), LAYER_COLUMNS, text_allowed=False)
+        except ProbesweepError as error:
+            raise ProbesweepError(f"task '{self.task.name}', layer {layer}: {error}") from error
+        return UserCell(json.dumps(row))
 
     def table_names(self) -> tuple[str, ...]:
         return (self.function.table,)

@@ -77,7 +77,9 @@ def _read_results(resolved: ResolvedStudy, files: Files | None, partial: bool) -
     for product in resolved.requested:
         if not product.table_names():
             continue
-        own_files = product.find(listing) if files is None else files.get(product.key, [])
+        listed = product.find(listing) if files is None else files.get(product.key, [])
+        # A file that two results share may just have been set aside as damaged.
+        own_files = [path for path in listed if path.exists()]
         try:
             found.append(product.read(own_files, resolved.store) if own_files else Found(product))
         except DamagedFileError as error:

@@ -10,7 +10,7 @@ from probesweep.atomic import remove
 from probesweep.errors import ProbesweepError
 from probesweep.formats import read_record, write_record
 from probesweep.report.figure_index import INDEX_NAME, figures_are_whole
-from probesweep.results.file_names import FINDINGS_FILE, RESULT_FILES
+from probesweep.results.file_names import FINDINGS_FILE, remove_results, result_files
 from probesweep.schedule import controllers
 from probesweep.schedule.cleaning import needs_of, record_path
 from probesweep.schedule.plan import STATE, Plan
@@ -38,7 +38,7 @@ class Launch:
         """Snakemake needs these files before it plans. It remakes the tables whenever the study's file is new."""
         if not self.results_are_current or not Path(self.graph.study).exists():
             self.resolved.save(Path(self.graph.study), written=str(time.time_ns()))
-        # `begin` fills it in. Until then, another run of this study may be using it.
+        # `begin` fills it in, which a dry run never reaches.
         if not Path(self.graph.cell_list).exists():
             write_record(Path(self.graph.cell_list), {})
 
@@ -118,15 +118,14 @@ class Launch:
         return others
 
     def _set_results_aside(self) -> None:
-        stale = [self.results / name for name in RESULT_FILES if (self.results / name).exists()]
+        stale = result_files(self.results)
         if not stale:
             return
         previous = self.results / "previous"
-        previous.mkdir(exist_ok=True)
-        for name in RESULT_FILES:
-            remove(previous / name)
-        for path in stale:
-            path.replace(previous / path.name)
+        remove_results(previous)
+        for name in stale:
+            (previous / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.results / name).replace(previous / name)
 
     def succeed(self) -> str:
         """Tidy up, and give the text that ends the run."""
@@ -136,14 +135,17 @@ class Launch:
         provenance = read_record(self.results / "provenance.json")
         if provenance:
             remove(self.store.transient)
+        if provenance and not self.results_are_current:
+            cell_list = Path(self.graph.cell_list)
+            for earlier in set(cell_list.parent.glob("*.json")) - {cell_list}:
+                remove(earlier)
         # The warnings that planning found were shown at the start.
         warnings = [text for text in (provenance or {}).get("warnings", ()) if text not in self.resolved.warnings]
         lines = self._failures() + _first(WARNINGS_SHOWN, "Warning: ", warnings)
         if not (self.results / "report.html").exists():
             return "\n".join([*lines, f"Done. Results are in {self.results}/."])
 
-        for name in RESULT_FILES:
-            remove(self.results / "partial" / name)
+        remove_results(self.results / "partial")
         if (self.results / FINDINGS_FILE).exists():
             findings = (self.results / FINDINGS_FILE).read_text("utf-8").splitlines()
             lines += ["Findings:", *_first(FINDINGS_SHOWN, "  ", findings)]

@@ -62,7 +62,8 @@ class Plan:
         output = self.graph.output(job)
         for product in products:
             self._made_by[product.key] = output
-        if job.rule == "task" or any(product.table_names() for product in products):
+        # A forced result that forces nothing else would be in no job's inputs, and so would never be made.
+        if any(product.table_names() or not product.forces_dependents for product in products):
             self.graph.table_inputs.append(output)
         return output
 
@@ -137,12 +138,13 @@ def _graph_without_jobs(resolved: ResolvedStudy) -> Graph:
     store = resolved.store
     # Relative where possible, since Snakemake prints it with every job.
     runs = os.path.relpath(store.runs) if store.runs.is_relative_to(Path.cwd()) else str(store.runs)
+    run = f"run-{max(store.run_numbers(), default=0) + 1}"
     return Graph(
         results=str(resolved.results),
         runs=runs,
-        run=f"run-{max(store.run_numbers(), default=0) + 1}",
+        run=run,
         study=str(STATE / f"{slug(study.name)}.{fingerprint(resolved.digest, str(store.root))}.json"),
-        cell_list=str(STATE / f"{slug(study.name)}.cells.json"),
+        cell_list=str(STATE / "cells" / store.study_id / f"{run}.json"),
         table_files=table_files(resolved),
         figure_format=study.figures.formats[0],
     )
