@@ -25,6 +25,7 @@ OPENINGS = {
 @pytest.mark.parametrize("table", [*WRITTEN, "comparison"])
 def test_every_column_is_documented(table):
     page = "".join((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("results.md", "training.md"))
+    assert f"\n## {table}.parquet\n" in page, f"describe the table in docs/results.md, under '## {table}.parquet'"
     section = page.split(f"\n## {table}.parquet\n")[1].split("\n## ")[0]
     documented = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]*)", section, re.MULTILINE))))
     documented.update(*(names for opening, names in OPENINGS.items() if section.lstrip().startswith(opening)))

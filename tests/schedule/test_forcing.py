@@ -68,6 +68,6 @@ def test_a_forced_result_that_fails_is_not_replaced_by_the_old_one(finished, mon
     launch.begin()
     (job,) = launch.plan.jobs
     graph = launch.graph
-    run_job("probe", finished.folder / graph.job_file(job), finished.folder / graph.output(job), leave_out=True)
+    run_job("probe", finished.folder / graph.job_file(job), finished.folder / graph.output(job), on_failure="leave-out")
     with pytest.raises(ProbesweepError, match="cells that are missing"):
         collect(launch.resolved, read_cell_list(finished.folder / graph.cell_list, finished.store))

@@ -29,6 +29,7 @@ def rules_in(graph):
 def test_the_graph_has_the_missing_work_and_no_job_of_an_earlier_run(finished):
     assert rules_in(printed(finished, "--rulegraph")) == STAGES - {"extract", "probe"}
     assert rules_in(printed(finished, "--forceall", "--rulegraph")) == STAGES
+    assert "Nothing to be done" in finished.run("all").output
     finished.study["tasks"] = [task("b"), task("c")]
     assert printed(finished, "--dag").count('label = "probe') == 1
     assert "changed     tasks added: c; tasks removed: a" in finished.run().output

@@ -91,7 +91,8 @@ def test_a_function_that_raises_is_named_and_the_other_results_are_kept(finished
     write(finished, "my_norms", "def norms(vectors, labels):\n    return {'x': 1 / 0}\n")
     finished.study.update(analyses=[BOTH[0], "geometry"], seeds=[0, 1])
     finished.verbose = False
-    output = finished.run("tables", "--retries", "0", ok=False).output
+    output = finished.run("tables", ok=False).output
+    assert "Error in rule probe" not in output
     assert "task 'a', layer 0: The analysis 'norms' (my_norms:norms) raised ZeroDivisionError at line 2 of" in output
     assert "Traceback" not in output
     assert "Traceback" in next(finished.results.glob("logs/probe/**/*.run-2.log")).read_text()

@@ -109,7 +109,7 @@ def check_gpu(args: Arguments) -> int:
 
 
 def job(args: Arguments) -> None:
-    """(of release 0.1) Tells a job that was queued before an upgrade to run Snakemake again."""
+    """Tell a job that release 0.1 queued, before an upgrade, to run Snakemake again."""
     raise ProbesweepError(UPGRADED)
 
 
@@ -144,7 +144,9 @@ def _parser() -> argparse.ArgumentParser:
     command = add(check_gpu)
     command.add_argument("model", nargs="?", default="EleutherAI/pythia-160m", help="a Hub id or a folder")
     command.add_argument("--texts", type=int, default=2000)
-    command = add(job)
+    # Without `help`, it is not listed.
+    command = commands.add_parser("job")
+    command.set_defaults(run=job)
     command.add_argument("plan", type=Path)
     command.add_argument("name")
     command.add_argument("--threads", type=int, default=1)

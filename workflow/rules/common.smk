@@ -62,7 +62,7 @@ def minutes(rule):
 
 def on_failure(wildcards, attempt):
     """A result that fails makes its job fail. The last attempt goes on without it, so that the others are probed."""
-    return "leave-out" if attempt > graph().retries else "stop"
+    return "leave-out" if attempt > graph().retries else "retry"
 
 
 def quiet(wildcards):

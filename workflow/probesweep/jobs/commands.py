@@ -5,6 +5,7 @@ import atexit
 import gc
 import logging
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
@@ -32,13 +33,13 @@ INPUT_FLAGS = {"extract": "--weights", "probe": "--vectors"}
 
 
 def run_job(
-    rule: str, job_file: Path, output: Path, inputs: Sequence[Path] = (), threads: int = 1, leave_out: bool = False
+    rule: str, job_file: Path, output: Path, inputs: Sequence[Path] = (), threads: int = 1, on_failure: str = "stop"
 ) -> None:
     from probesweep.jobs.running_job import FailureNotes, RunningJob, run_standalone
     from probesweep.models.hub import configure_hugging_face
 
     with FailureNotes(job_file) as notes:
-        job = RunningJob(job_file, notes, inputs, leave_out)
+        job = RunningJob(job_file, notes, inputs, on_failure)
         configure_hugging_face(job.store.cache)
         # Each kind of job imports only its own libraries.
         if rule == "extract":
@@ -82,7 +83,8 @@ def _logging_to(path: Path | None, quiet: bool) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     command = shlex.join(sys.orig_argv if sys.argv[0].endswith(".py") else sys.argv)
     # Run by hand, the command should show what it does, and fail if any result fails.
-    path.write_text(command.replace(" --on-failure leave-out", "").removesuffix(" --quiet") + "\n", "utf-8")
+    command = re.sub(r" --on-failure \S+", "", command).removesuffix(" --quiet")
+    path.write_text(command + "\n", "utf-8")
     handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s: %(message)s"))
     logging.getLogger().addHandler(handler)
@@ -113,7 +115,7 @@ def _run(args: argparse.Namespace) -> None:
         if args.rule in JOB_COMMANDS:
             # These flags also take the stored weights or vectors themselves, which the job finds without them.
             outputs = [path for path in args.inputs if path.suffix == ".json" and not path.is_dir()]
-            run_job(args.rule, args.file, args.out, outputs, args.threads, args.on_failure == "leave-out")
+            run_job(args.rule, args.file, args.out, outputs, args.threads, args.on_failure)
         else:
             _write_results(args)
 
@@ -131,8 +133,8 @@ def add_rule_commands(commands: Any) -> None:
             command.add_argument(INPUT_FLAGS[rule], dest="inputs", type=Path, nargs="*", metavar="PATH", help=meaning)
             command.add_argument("--threads", type=int)
         if rule in ("download", "extract", "probe"):
-            meaning = "whether a result that fails makes the job fail, once the others are stored"
-            command.add_argument("--on-failure", choices=["stop", "leave-out"], help=meaning)
+            meaning = "whether a failed result fails the job: always, only if another attempt may help, or never"
+            command.add_argument("--on-failure", choices=["stop", "retry", "leave-out"], help=meaning)
         if rule == "tables":
             meaning = "the list of the study's stored results; without it, or with a folder, the store is searched"
             command.add_argument("--cells", type=Path, metavar="FILE", help=meaning)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from probesweep.atomic import is_disk_full, remove
-from probesweep.errors import UPGRADED, MachineError, ProbesweepError
+from probesweep.errors import UPGRADED, MachineError, ProbesweepError, UserFunctionError
 from probesweep.formats import read_record, write_record
 from probesweep.products.product import Product, StandaloneProduct
 from probesweep.resolve.resolved import ResolvedStudy
@@ -52,13 +52,13 @@ class FailureNotes:
 
 
 class RunningJob:
-    def __init__(self, path: Path, notes: FailureNotes, inputs: Iterable[Path] = (), leave_out: bool = False) -> None:
-        """`inputs` are earlier jobs' outputs. With `leave_out`, the job succeeds even if some of its results fail."""
+    def __init__(self, path: Path, notes: FailureNotes, inputs: Iterable[Path] = (), on_failure: str = "stop") -> None:
+        """`inputs` are earlier jobs' outputs. `on_failure` is as for the flag --on-failure."""
         self._file = JobFile.load(path)
         self._launched = path.stat().st_mtime
         self._resolved = ResolvedStudy.load(path.parent / self._file.study)
         self._forced = set(self._file.forced)
-        self._leave_out = leave_out
+        self._on_failure = on_failure
         self.store = self._resolved.store
         self.notes = notes
         self.timing: dict[str, float] = {}
@@ -66,6 +66,7 @@ class RunningJob:
 
         failed_inputs = {key for output in inputs for key in JobOutput.load(output).failed}
         self._failed: set[str] = set()
+        self._to_retry: set[str] = set()  # the failed results that make the job fail
         self.to_do: list[Product] = []
         listing = StoreListing(self.store)
         # An earlier attempt, or another study, may have stored some of the work.
@@ -106,6 +107,9 @@ class RunningJob:
             if isinstance(error, MachineError) or is_disk_full(error):
                 raise
             self._failed.update(product.key for product in products)
+            retry_may_help = not isinstance(error, UserFunctionError)
+            if self._on_failure == "stop" or (self._on_failure == "retry" and retry_may_help):
+                self._to_retry.update(product.key for product in products)
             reason = f"{products[0]}: {_reason(error)}"
             if reason not in self.notes.reasons:
                 self.notes.reasons.append(reason)
@@ -121,8 +125,7 @@ class RunningJob:
         """Call it when the work on these results has ended. It deletes the temporary files that no job needs now."""
         paths = set()
         for product in products:
-            will_be_retried = product.key in self._failed and not self._leave_out
-            if not will_be_retried:
+            if product.key not in self._to_retry:
                 for path in self._temporary_inputs(product):
                     self._readers[path].discard(product.key)
                     paths.add(path)
@@ -139,7 +142,7 @@ class RunningJob:
 
     def finish(self, output: Path) -> None:
         self.release_inputs(self._products)
-        if self.notes.reasons and not self._leave_out:
+        if self._to_retry:
             raise ProbesweepError(f"{len(self.notes.reasons)} of the job's parts failed; the others are stored.")
         listing = StoreListing(self.store)
         files = {}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel
 
-from probesweep.errors import ProbesweepError
+from probesweep.errors import ProbesweepError, UserFunctionError
 from probesweep.fingerprint import fingerprint
 from probesweep.models.checkpoint import Checkpoint
 from probesweep.probes.probe import input_bytes
@@ -94,25 +94,29 @@ class UserFunction(BaseModel):
             frames = traceback.extract_tb(error.__traceback__)
             # The first frame is the call above, and the second is in the user's function.
             place = f" at line {frames[1].lineno} of {frames[1].filename}" if len(frames) > 1 else ""
-            raise ProbesweepError(f"{self} raised {type(error).__name__}{place}: {error}") from error
+            # A retry asks for more memory. Torch's error for a full GPU is not a MemoryError, but has that in its name.
+            kind = ProbesweepError if "MemoryError" in type(error).__name__ else UserFunctionError
+            raise kind(f"{self} raised {type(error).__name__}{place}: {error}") from error
 
     def checked_row(self, row: Any, key_columns: Collection[str], text_allowed: bool) -> dict[str, Any]:
         """The row with plain Python values, or an error that says what is wrong with it."""
         if not isinstance(row, Mapping) or not row:
-            raise ProbesweepError(f"{self} gave {row!r:.60} as a row, but a row is a dictionary of columns and values.")
+            raise UserFunctionError(
+                f"{self} gave {row!r:.60} as a row, but a row is a dictionary of columns and values."
+            )
         plain = {}
         for column, value in row.items():
             if not isinstance(column, str) or not column:
-                raise ProbesweepError(f"{self} gave the column {column!r:.60}, but a column's name must be text.")
+                raise UserFunctionError(f"{self} gave the column {column!r:.60}, but a column's name must be text.")
             if column in key_columns:
-                raise ProbesweepError(f"{self} gave the column '{column}', which its table has already. Rename it.")
+                raise UserFunctionError(f"{self} gave the column '{column}', which its table has already. Rename it.")
             # NumPy's scalars, and torch's tensors of no dimensions. Unlike `item`, this makes a masked value None.
             if getattr(value, "ndim", None) == 0:
                 value = value.tolist()
             if not (isinstance(value, int | float | None) or (text_allowed and isinstance(value, str))):
                 expected = "one number or text" if text_allowed else "one number"
                 shape = f" of shape {tuple(value.shape)}" if hasattr(value, "shape") else ""
-                raise ProbesweepError(
+                raise UserFunctionError(
                     f"{self} gave a {type(value).__name__}{shape} for the column '{column}', which takes {expected}."
                 )
             plain[str(column)] = value
@@ -165,7 +169,7 @@ class UserLayerAnalysis(LayerAnalysis):
         try:
             row = self.function.checked_row(self.function.call(vectors, labels), LAYER_COLUMNS, text_allowed=False)
         except ProbesweepError as error:
-            raise ProbesweepError(f"task '{self.task.name}', layer {layer}: {error}") from error
+            raise type(error)(f"task '{self.task.name}', layer {layer}: {error}") from error
         return UserCell(json.dumps(row))
 
     def table_names(self) -> tuple[str, ...]:
@@ -199,7 +203,7 @@ class UserModelAnalysis(ModelAnalysis):
     def compute(self, model: "LoadedModel") -> list[dict[str, Any]]:
         rows = self.function.call(model.language_model or model.model, model.tokenizer)
         if not isinstance(rows, list | tuple):
-            raise ProbesweepError(f"{self.function} returned {rows!r:.60}, but must return a list of dictionaries.")
+            raise UserFunctionError(f"{self.function} returned {rows!r:.60}, but must return a list of dictionaries.")
         return [self.function.checked_row(row, CHECKPOINT_COLUMNS, text_allowed=True) for row in rows]
 
     def table_names(self) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """What a plan will cost, in words."""
 
+import os
 from collections import Counter
+from pathlib import Path
 
 from probesweep.products.product import CPU_FLOPS, Cost
 from probesweep.products.vectors import Vectors
@@ -9,6 +11,7 @@ from probesweep.schedule.plan import START_SECONDS, Plan
 from probesweep.store.layout import size_in_words
 
 QUEUE_WAIT_MINUTES = 10
+RESULTS_SECONDS = 15  # for the tables, figures and report of a small study
 FILES_PER_JOB = 4  # its job file, its output, a log and a benchmark
 
 
@@ -28,6 +31,25 @@ def wall_seconds(plan: Plan, queue_wait_minutes: float) -> float:
         queue_wait = 60 * queue_wait_minutes if job.rule in START_SECONDS else 0
         ends[plan.graph.output(job)] = start + queue_wait + job.seconds
     return max(ends.values(), default=0)
+
+
+def expected_seconds(plan: Plan, on_cluster: bool) -> float:
+    if on_cluster:
+        return wall_seconds(plan, QUEUE_WAIT_MINUTES) + RESULTS_SECONDS
+    cores = plan.cores or 1
+    has_gpu = Path("/dev/nvidiactl").exists()
+    seconds = 0.0
+    for job in plan.jobs:
+        threads = min(job.threads, cores)
+        if job.rule in ("extract", "train") and not has_gpu:
+            flops = sum(product.cost(plan.store).flops for product in plan.work[job.key])
+            job_seconds = max(job.seconds, START_SECONDS[job.rule] + flops / CPU_FLOPS / threads)
+        elif job.rule == "probe":
+            job_seconds = job.seconds * job.threads / threads
+        else:
+            job_seconds = job.seconds
+        seconds += job_seconds * threads / cores
+    return max(seconds, wall_seconds(plan, 0)) + RESULTS_SECONDS
 
 
 def _costs(plan: Plan, *rules: str) -> list[Cost]:
@@ -72,7 +94,7 @@ def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
         requested[job.rule] += units * 60 * job.minutes
 
     def on_cpu(rule: str) -> str:
-        return _duration(sum(cost.flops for cost in _costs(plan, rule)) / CPU_FLOPS)
+        return _duration(START_SECONDS[rule] * jobs[rule] + sum(cost.flops for cost in _costs(plan, rule)) / CPU_FLOPS)
 
     def fate(kept: bool) -> str:
         return "kept" if kept else "deleted once used"
@@ -110,4 +132,7 @@ def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
         f"  wall time   roughly {_duration(wall_seconds(plan, queue_wait_minutes))} on a cluster "
         f"where each job waits {queue_wait_minutes:g} minutes in the queue",
     ]
+    if plan.cores and plan.cores <= (os.cpu_count() or 1):
+        here = _duration(expected_seconds(plan, on_cluster=False))
+        lines.append(f"              or {here} on {plan.cores} core(s) of this machine")
     return "\n".join([*lines, *_warnings(plan)])

@@ -32,17 +32,19 @@ class Launch:
         self.results = plan.resolved.results
         self.run_folder = self.store.runs / self.graph.run
         self.graph_file = STATE / "graphs" / f"{self.store.study_id}.{self.graph.run}.json"
-        self.results_are_current = not plan.graph.jobs and self._results_are_whole()
+        self.results_are_whole = self._check_results()
+        self.results_are_current = self.results_are_whole and not plan.graph.jobs
 
     def write_table_inputs(self) -> None:
         """Snakemake needs these files before it plans. It remakes the tables whenever the study's file is new."""
-        if not self.results_are_current or not Path(self.graph.study).exists():
+        if not self.results_are_whole or not Path(self.graph.study).exists():
             self.resolved.save(Path(self.graph.study), written=str(time.time_ns()))
         # `begin` fills it in, which a dry run never reaches.
         if not Path(self.graph.cell_list).exists():
             write_record(Path(self.graph.cell_list), {})
 
-    def _results_are_whole(self) -> bool:
+    def _check_results(self) -> bool:
+        """Whether the results folder is of this study as it is now, and nothing in it is damaged."""
         provenance = read_record(self.results / "provenance.json") or {}
         tables = [self.results / name for name in self.graph.table_files if name.endswith(".parquet")]
         figures = self.results / "figures"

@@ -5,34 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 from threading import Event, Thread
 
-from probesweep.products.product import CPU_FLOPS
-from probesweep.schedule.estimate import QUEUE_WAIT_MINUTES, wall_seconds
-from probesweep.schedule.plan import START_SECONDS, Plan
+from probesweep.schedule.estimate import RESULTS_SECONDS, expected_seconds
+from probesweep.schedule.plan import Plan
 
 # The pause between lines is a share of the time so far, so that a long run prints few of them.
 PAUSE_SHARE = 0.2
 MIN_PAUSE_SECONDS = 15
 MAX_PAUSE_SECONDS = 15 * 60
-RESULTS_SECONDS = 15  # for the tables, figures and report of a small study
-
-
-def expected_seconds(plan: Plan, on_cluster: bool) -> float:
-    if on_cluster:
-        return wall_seconds(plan, QUEUE_WAIT_MINUTES) + RESULTS_SECONDS
-    cores = plan.cores or 1
-    has_gpu = Path("/dev/nvidiactl").exists()
-    seconds = 0.0
-    for job in plan.jobs:
-        threads = min(job.threads, cores)
-        if job.rule in ("extract", "train") and not has_gpu:
-            flops = sum(product.cost(plan.store).flops for product in plan.work[job.key])
-            job_seconds = max(job.seconds, START_SECONDS[job.rule] + flops / CPU_FLOPS / threads)
-        elif job.rule == "probe":
-            job_seconds = job.seconds * job.threads / threads
-        else:
-            job_seconds = job.seconds
-        seconds += job_seconds * threads / cores
-    return max(seconds, wall_seconds(plan, 0)) + RESULTS_SECONDS
 
 
 def seconds_left(expected: float, share_done: float, elapsed: float) -> float:
