@@ -27,9 +27,10 @@ def rules_in(graph):
 
 
 def test_the_graph_has_the_missing_work_and_no_job_of_an_earlier_run(finished):
+    finished.run()
     assert rules_in(printed(finished, "--rulegraph")) == STAGES - {"extract", "probe"}
     assert rules_in(printed(finished, "--forceall", "--rulegraph")) == STAGES
-    assert "Nothing to be done" in finished.run("all").output
+    assert "Nothing to be done" in finished.run().output
     finished.study["tasks"] = [task("b"), task("c")]
     assert printed(finished, "--dag").count('label = "probe') == 1
     assert "changed     tasks added: c; tasks removed: a" in finished.run().output
@@ -45,11 +46,11 @@ def test_scores_are_stored_once_and_the_tables_read_only_the_listed_files(finish
     assert finished.run("tables", "--forcerun", "tables").jobs == {"tables": 1}
     assert_same_scores(finished.scores(), before)
 
-    (cell_list,) = finished.folder.glob(".snakemake/probesweep/cells/*/*.json")
+    command = (finished.results / "logs/tables.log").read_text().splitlines()[0]
+    cell_list = finished.folder / re.search(r"--cells (\S+)", command)[1]
     listed = json.loads(cell_list.read_text())
     listed["stored"].popitem()
     cell_list.write_text(json.dumps(listed))
-    command = (finished.results / "logs/tables.log").read_text().splitlines()[0]
     assert "cells that are missing" in finished.finish(finished.start("sh", "-c", command), ok=False).output
 
 

@@ -93,7 +93,8 @@ def test_a_function_that_raises_is_named_and_the_other_results_are_kept(finished
     finished.verbose = False
     output = finished.run("tables", ok=False).output
     assert "Error in rule probe" not in output
-    assert "task 'a', layer 0: The analysis 'norms' (my_norms:norms) raised ZeroDivisionError at line 2 of" in output
+    assert "task 'a', layer 1: The analysis 'norms' (my_norms:norms) raised ZeroDivisionError at line 2 of" in output
+    assert output.count("Failed: run checkpoint-10: task") == output.count("ERROR: ") == 1
     assert "Traceback" not in output
     assert "Traceback" in next(finished.results.glob("logs/probe/**/*.run-2.log")).read_text()
     assert {product.name for product in finished.plan().missing.products} == {"user_vectors"}

@@ -67,6 +67,7 @@ class RunningJob:
         failed_inputs = {key for output in inputs for key in JobOutput.load(output).failed}
         self._failed: set[str] = set()
         self._to_retry: set[str] = set()  # the failed results that make the job fail
+        self._reported: set[object] = set()
         self.to_do: list[Product] = []
         listing = StoreListing(self.store)
         # An earlier attempt, or another study, may have stored some of the work.
@@ -111,7 +112,12 @@ class RunningJob:
             if self._on_failure == "stop" or (self._on_failure == "retry" and retry_may_help):
                 self._to_retry.update(product.key for product in products)
             reason = f"{products[0]}: {_reason(error)}"
-            if reason not in self.notes.reasons:
+            # A user's function tends to fail alike for every checkpoint and task, so only the log file repeats it.
+            subject = reason if retry_may_help else products[0].table_names()
+            if subject in self._reported:
+                log.info("%s", reason)
+            else:
+                self._reported.add(subject)
                 self.notes.reasons.append(reason)
                 log.error("%s", reason, exc_info=not isinstance(error, ProbesweepError))
 
