@@ -195,11 +195,7 @@ def sentence_scores(
     A text that is longer than the context, or has no token to predict, scores NaN.
     """
     if loaded.head_kind is None:
-        raise ProbesweepError(
-            f"The model cannot score sentences: {loaded.no_head or 'it was loaded without its head'}."
-        )
-    if loaded.head_kind == "masked" and loaded.tokenizer.mask_token_id is None:
-        raise ProbesweepError("The model cannot score sentences: its tokenizer has no mask token.")
+        raise ProbesweepError(f"The model cannot score sentences: {loaded.no_head}.")
     inputs = tokenize_without_template(loaded, texts)
     # Texts with the same tokens are scored once, so that rounding cannot break their tie.
     distinct = {tuple(text.ids): text for text in inputs}
