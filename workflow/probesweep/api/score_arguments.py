@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from probesweep.errors import ProbesweepError
 from probesweep.probes.cell import Cell, Floats
 from probesweep.tasks.files.class_labels import normalize_label
-from probesweep.tasks.rows import MIN_GROUPS, MIN_ROWS
+from probesweep.tasks.rows import MIN_GROUPS, MIN_ROWS, number_by_appearance
 
 
 def _as_matrix(vectors: ArrayLike) -> Floats:
@@ -89,14 +89,14 @@ def cell_from_arrays(
     if not isinstance(seed, Integral) or seed < 0:
         raise ProbesweepError(f"`seed` must be a whole number of at least 0, not {seed!r}.")
     class_numbers = {label: number for number, label in enumerate(_classes(labels, order))}
-    group_numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
-    if len(x) < MIN_ROWS or len(class_numbers) < 2 or len(group_numbers) < MIN_GROUPS:
+    group_numbers = number_by_appearance(groups)
+    if len(x) < MIN_ROWS or len(class_numbers) < 2 or len(set(group_numbers)) < MIN_GROUPS:
         raise ProbesweepError(f"A probe needs at least {MIN_ROWS} rows, two classes and {MIN_GROUPS} groups.")
     return Cell(
         x=x,
         labels=np.array([class_numbers[label] for label in labels]),
         n_classes=len(class_numbers),
-        groups=np.array([group_numbers[group] for group in groups]),
+        groups=np.array(group_numbers),
         seed=int(seed),
         ordered=bool(order),
     )

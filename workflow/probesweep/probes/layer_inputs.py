@@ -12,7 +12,7 @@ from probesweep.errors import ProbesweepError
 from probesweep.probes.bag_of_words import bag_of_words
 from probesweep.probes.cell import Cell, Floats, Indices
 from probesweep.probes.score import Score
-from probesweep.tasks.rows import MIN_GROUPS, TaskRows
+from probesweep.tasks.rows import MIN_GROUPS, TaskRows, number_by_appearance
 
 
 class LayerInputs:
@@ -58,9 +58,9 @@ class LayerInputs:
     @cached_property
     def word_types(self) -> Indices:
         """For each row, a number for the spelling of its span; in an arc, of the dependent."""
-        words = list(map(self.rows.examples.span_text, range(len(self.rows.examples))))
-        numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
-        return np.array([numbers[word] for word in words])[self._picks[:, -1]]
+        examples = self.rows.examples
+        words = [examples.span_text(index) for index in range(len(examples))]
+        return np.array(number_by_appearance(words))[self._picks[:, -1]]
 
     @cached_property
     def _bag_of_words(self) -> Floats:

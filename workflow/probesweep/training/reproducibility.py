@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from transformers.utils import logging as transformers_logging
 
+from probesweep.models.device import torch_threads
 from probesweep.study.model_specs import TrainingRecipe
 
 
@@ -33,14 +34,11 @@ def seeded(seed: int) -> Iterator[None]:
 @contextmanager
 def training_settings(recipe: TrainingRecipe) -> Iterator[None]:
     """Set the seed and the number of threads, and hide the progress bar of each save. All are restored afterwards."""
-    previous_threads = torch.get_num_threads()
     had_progress_bars = transformers_logging.is_progress_bar_enabled()
-    torch.set_num_threads(recipe.threads)
     transformers_logging.disable_progress_bar()
     try:
-        with seeded(recipe.seed):
+        with torch_threads(recipe.threads), seeded(recipe.seed):
             yield
     finally:
-        torch.set_num_threads(previous_threads)
         if had_progress_bars:
             transformers_logging.enable_progress_bar()
