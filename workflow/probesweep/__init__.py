@@ -4,9 +4,8 @@ Only the names in `__all__` are public. Everything else may change between relea
 """
 
 from probesweep.api.embed import embed
-from probesweep.api.results import compare_cells, draw_figure, read_scores
+from probesweep.api.results import compare_cells, draw_figure, read_scores, read_vectors
 from probesweep.api.scoring import score
-from probesweep.api.stored import read_vectors
 from probesweep.errors import ProbesweepError
 from probesweep.version import __version__
 

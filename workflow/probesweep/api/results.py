@@ -1,15 +1,17 @@
-"""Reading a study's results: its tables, comparisons between its cells, and its figures."""
+"""Reading a study's results: its tables, comparisons between its cells, its figures and its stored vectors."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from probesweep.errors import ProbesweepError
+from probesweep.api.embed import Layer, layer_numbers
+from probesweep.errors import ProbesweepError, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+T = TypeVar("T")
 # One side of a comparison.
 Side = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -63,3 +65,65 @@ def draw_figure(
     models = [models] if isinstance(models, str) else list(models)
     tasks = [tasks] if isinstance(tasks, str) else list(tasks)
     return draw_chart(PlotData(folder, figure_options, models, tasks), name).figure
+
+
+def _look_up(kind: str, name: str, known: dict[str, T]) -> T:
+    if name not in known:
+        raise ProbesweepError(f"The study has no {kind} '{name}'. {suggestion(name, known)}")
+    return known[name]
+
+
+def read_vectors(
+    study: str | Path,
+    model: str,
+    task: str,
+    *,
+    checkpoint: str | int | None = None,
+    layers: Sequence[Layer] | Layer | Literal["all"] = "all",
+) -> dict[str, Any]:
+    """The vectors and labels that a study's probes were given. Call it in the folder in which the study ran.
+
+    `vectors` is layers x rows x width; `labels`, `groups` and `texts` have an item for each row, and `layers` has
+    the number of each layer. `checkpoint` is a name or a step. The default is the model's last checkpoint.
+    """
+    import numpy as np
+
+    from probesweep.probes.layer_inputs import LayerInputs
+    from probesweep.resolve.resolver import resolve_file
+    from probesweep.store.embeddings import Embeddings
+    from probesweep.store.layout import StoreListing
+    from probesweep.store.task_rows import read_rows
+
+    resolved = resolve_file(Path(study))
+    chosen_task = _look_up("task", task, {entry.name: entry for entry in resolved.tasks})
+    _look_up("model", model, {entry.name: entry for entry in resolved.study.models})
+    of_model = [entry for entry in resolved.checkpoints if entry.model == model]
+    if checkpoint is None:
+        chosen = next(entry for entry in reversed(of_model) if not entry.encoder.untrained)
+    else:
+        by_step = {str(entry.step): entry for entry in of_model if entry.step is not None}
+        by_name = {entry.name: entry for entry in of_model}
+        chosen = _look_up(f"checkpoint of {model} called", str(checkpoint), by_step | by_name)
+
+    vectors = resolved.vectors(chosen)[resolved.tasks.index(chosen_task)]
+    files = vectors.find(StoreListing(resolved.store))
+    if not files:
+        raise ProbesweepError(
+            f"{resolved.store.root} has no vectors of {chosen} for '{task}'. Run the study with "
+            "`keep_embeddings: true`, and with `--forcerun extract` if its cells are there already."
+        )
+
+    # Indexing the range turns a negative number into the layer that it stands for.
+    all_layers = range(chosen.encoder.shape.n_layers + 1)
+    numbers = [all_layers[number] for number in layer_numbers(layers, all_layers[-1]) or all_layers]
+    rows = chosen_task.rows or read_rows(resolved.store.task(chosen_task.fingerprint))
+    inputs = LayerInputs(rows, Embeddings(files[0]).layer)
+    # A dependency arc has two examples, the head and the dependent. Its text is the dependent's.
+    examples = [rows.picks[row][-1] if rows.picks else row for row in inputs.kept]
+    return {
+        "vectors": np.stack([inputs.vectors(number) for number in numbers]),
+        "layers": numbers,
+        "labels": inputs.label_names(rows.classes),
+        "groups": np.array(rows.groups)[inputs.kept],
+        "texts": [rows.examples.span_text(index) if rows.spans else rows.texts[index] for index in examples],
+    }
