@@ -52,7 +52,7 @@ def write_probe(tmp_path, monkeypatch):
     def write(version=1, scale=0.5, **entry):
         (tmp_path / "my_probes.py").write_text(CENTROIDS.format(version=version, scale=scale))
         sys.modules.pop("my_probes", None)
-        user_probe._imported.cache_clear()
+        user_probe._class_and_version.cache_clear()
         return TypeAdapter(ProbeSpec).validate_python({"name": "mine", "kind": "my_probes:Centroids", **entry})
 
     return write

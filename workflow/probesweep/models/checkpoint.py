@@ -54,7 +54,7 @@ class Encoder(BaseModel):
         if self.chat_template:
             settings.append("chat_template")
         if self.pooling in self.corrected_poolings:
-            settings.append("mended")
+            settings.append("mended")  # keeps the wrong vectors of release 0.1 from being reused
         return fingerprint(self.version, self.identity, self.tokenizer and self.tokenizer.key, settings)
 
     def changed(self, **fields: Any) -> "Encoder":

@@ -16,16 +16,17 @@ from probesweep.tasks.rows import MIN_GROUPS, TaskRows, number_by_appearance
 
 
 class LayerInputs:
-    """Threads may share one instance: its caches do not depend on which thread fills them, and never change."""
+    """Threads may share one instance, because a cached value is the same whichever thread computes it."""
 
     def __init__(self, rows: TaskRows, read_layer: Callable[[int], Floats] | None) -> None:
-        """`read_layer` gives a vector for each example. Without it, the bag of words stands for every layer."""
-        self.rows, self._read_layer = rows, read_layer
+        """`read_layer` gives a vector for each example. Without it, every layer is the bag-of-words control."""
+        self.rows = rows
+        self._read_layer = read_layer
         self._scores: dict[str, Score] = {}
         self._lock = Lock()
 
-    def once(self, key: str, compute: Callable[[], Score]) -> Score:
-        """Compute a score that every layer needs only the first time that it is asked for."""
+    def cached_score(self, key: str, compute: Callable[[], Score]) -> Score:
+        """A score that every layer needs. It is computed at the first call with this key."""
         with self._lock:
             if key not in self._scores:
                 self._scores[key] = compute()
@@ -33,6 +34,7 @@ class LayerInputs:
 
     @cached_property
     def _picks(self) -> Indices:
+        """The examples of each row, as rows x vectors per row."""
         return np.array(self.rows.picks or np.arange(len(self.rows.labels))[:, None])
 
     @cached_property
@@ -40,10 +42,12 @@ class LayerInputs:
         """The rows that have a vector. A span that has no token or was truncated is NaN in every layer."""
         if self._read_layer is None or self.rows.spans is None:
             return np.arange(len(self._picks))
-        kept = np.flatnonzero(~np.isnan(self._read_layer(0)[:, 0])[self._picks].any(axis=1))
+        example_is_lost = np.isnan(self._read_layer(0)[:, 0])
+        kept = np.flatnonzero(~example_is_lost[self._picks].any(axis=1))
         splits = self.rows.splits or []
         lost_a_split = splits and {splits[row] for row in kept} != set(splits)
-        if len(kept) < len(self._picks) and (lost_a_split or len({self.rows.groups[row] for row in kept}) < MIN_GROUPS):
+        n_groups = len({self.rows.groups[row] for row in kept})
+        if len(kept) < len(self._picks) and (lost_a_split or n_groups < MIN_GROUPS):
             raise ProbesweepError(
                 f"Only {len(kept):,} of the task's {len(self._picks):,} rows have a vector, which is too few to probe. "
                 "The other spans are empty, or lie beyond their text or the model's context."
@@ -51,13 +55,13 @@ class LayerInputs:
         return kept
 
     def label_names(self, classes: Sequence[str]) -> NDArray[np.str_]:
-        """The label of each kept row. Tasks that differ only in the names of their classes share their stored rows."""
+        """The label of each kept row. The caller names the classes, as stored rows may have another task's names."""
         names: NDArray[np.str_] = np.array(classes)[np.array(self.rows.labels)[self.kept]]
         return names
 
     @cached_property
     def word_types(self) -> Indices:
-        """For each row, a number for the spelling of its span; in an arc, of the dependent."""
+        """For each row, a number that identifies the spelling of its span. An arc is spelt as its dependent."""
         examples = self.rows.examples
         words = [examples.span_text(index) for index in range(len(examples))]
         return np.array(number_by_appearance(words))[self._picks[:, -1]]
@@ -70,7 +74,8 @@ class LayerInputs:
         """A vector for each kept row. A row with two spans has their vectors side by side."""
         if self._read_layer is None:
             return self._bag_of_words
-        kept, x = self.kept, self._read_layer(layer)
+        kept = self.kept
+        x = self._read_layer(layer)
         if self.rows.picks is None and len(kept) == len(x):
             return x
         return x[self._picks[kept]].reshape(len(kept), -1)
@@ -90,6 +95,6 @@ class LayerInputs:
         )
 
     def cell_given_embedding(self, layer: int, seed: int) -> Cell:
-        """Layer 0 beside a layer, or beside zeros in place of itself, so that both probes have one size."""
+        """Layer 0 concatenated with `layer`. Layer 0 itself is padded with zeros, so that both probes are as wide."""
         cell = self.cell(0, seed)
         return replace(cell, x=np.hstack([cell.x, self.vectors(layer) if layer else np.zeros_like(cell.x)]))

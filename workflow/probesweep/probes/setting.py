@@ -23,16 +23,16 @@ class ProbeSetting(BaseModel):
     probe: ProbeSpec
     seed: int
     control: LabelControl = "none"
-    # Fixed when the study is resolved, so that only the jobs that run a user's probe have to import it.
+    # Set when the study is resolved, so that only the jobs that run a user's probe have to import it.
     fingerprint: str = ""
 
     @model_validator(mode="after")
-    def _fix_the_fingerprint(self) -> Self:
+    def _set_fingerprint(self) -> Self:
         self.fingerprint = self.fingerprint or self.current_fingerprint()
         return self
 
     def current_fingerprint(self) -> str:
-        # Stored cells are named with False and True for the first two controls.
+        # The first two controls count as False and True, so that the fingerprints of stored cells stay valid.
         control = {"none": False, "shuffled_labels": True}.get(self.control, self.control)
         return fingerprint(self.probe.fingerprint(), self.seed, control)
 
@@ -40,11 +40,11 @@ class ProbeSetting(BaseModel):
         return ProblemSize.of(task, 2 * width if self.probe.given else width)
 
     def seconds(self, task: Task, width: int) -> float:
-        """The time of one core for one layer. `width` is that of one vector."""
+        """The estimated time to score one layer on one core. `width` is the width of one vector."""
         return self.probe.seconds(self._size(task, width))
 
     def memory_bytes(self, task: Task, width: int) -> int:
-        """The memory of one thread, with the layer that it reads."""
+        """The estimated memory of one thread, including the layer that it reads."""
         # With `given`, it holds two layers and a copy of both side by side.
         copies = 4 if self.probe.given else 1
         return copies * input_bytes(task, width) + self.probe.memory_bytes(self._size(task, width))
@@ -56,7 +56,7 @@ class ProbeSetting(BaseModel):
         def beside_layer_0(layer: int) -> Score:
             return self._score(inputs, inputs.cell_given_embedding(layer, self.seed))
 
-        alone = inputs.once(self.fingerprint, lambda: beside_layer_0(0))
+        alone = inputs.cached_score(self.fingerprint, lambda: beside_layer_0(0))
         score = beside_layer_0(layer) if layer else alone
         if score.codelength is None or alone.codelength is None:
             return score

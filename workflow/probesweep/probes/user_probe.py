@@ -16,11 +16,11 @@ from probesweep.user_code import import_object, source_fingerprint
 if TYPE_CHECKING:
     from probesweep.probes.cell import Cell
 
-OUTPUTS = ("predict_proba", "decision_function", "predict")
+PREDICTION_METHODS = ("predict_proba", "decision_function", "predict")
 
 
 @cache
-def _imported(kind: str) -> tuple[type, str]:
+def _class_and_version(kind: str) -> tuple[type, str]:
     """The class, and its version as it was when this process imported it."""
     found = import_object(kind, "The probe kind")
     if not inspect.isclass(found):
@@ -33,8 +33,8 @@ def _imported(kind: str) -> tuple[type, str]:
 
 
 class UserProbe(RawProbe):
-    version = 1  # of the code around the class
-    # Nothing is known of its noise, so it has that of a trained network.
+    version = 1  # of probesweep's own code that runs the user's class
+    # Its sensitivity to rounding is unknown, so it gets the MLP's tolerance.
     tolerance = Tolerance(code=0.15, metric=0.26, shift=1e-3)
 
     options: dict[str, JsonValue] = {}  # for the class's constructor
@@ -43,25 +43,26 @@ class UserProbe(RawProbe):
 
     @classmethod
     def of(cls, classifier: Any) -> "UserProbe":
-        """For `score`, which stores nothing and so needs no name to import it by."""
+        """Wrap a classifier that is given to `probesweep.score`. Nothing is stored, so it need not be importable."""
         name = (classifier if inspect.isclass(classifier) else type(classifier)).__name__
         probe = cls(name=name, kind=name)
         probe._instance = classifier
         return probe
 
     def full_version(self) -> str:
-        return f"{self.version}: {_imported(self.kind)[1]}"
+        _, class_version = _class_and_version(self.kind)
+        return f"{self.version}: {class_version}"
 
     def classifier(self) -> Any:
-        """Each fit takes a copy of it."""
-        found = _imported(self.kind)[0] if self._instance is None else self._instance
+        """The unfitted classifier, which is copied for each fit."""
+        found = _class_and_version(self.kind)[0] if self._instance is None else self._instance
         try:
             model = found(**self.options) if inspect.isclass(found) else found
         except Exception as error:
             raise ProbesweepError(f"The probe '{self.name}' cannot be made from its `options`: {error}") from error
-        if not hasattr(model, "fit") or not any(hasattr(model, method) for method in OUTPUTS):
+        if not hasattr(model, "fit") or not any(hasattr(model, method) for method in PREDICTION_METHODS):
             raise ProbesweepError(
-                f"The probe '{self.name}' is no classifier: it needs `fit`, and one of {', '.join(OUTPUTS)}."
+                f"The probe '{self.name}' is no classifier: it needs `fit`, and one of {', '.join(PREDICTION_METHODS)}."
             )
         return model
 
