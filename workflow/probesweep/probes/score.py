@@ -29,7 +29,7 @@ class Fold(HeldOutMetrics):
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
-    """A field that is a list of records, such as `blocks`, becomes a table of its own with the field's name."""
+    """Each plain field is a column of scores.parquet. `ProbeScores.tables` says where the lists go."""
 
     n: int
     n_classes: int
