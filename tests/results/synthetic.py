@@ -12,18 +12,14 @@ import pyarrow as pa
 from probesweep.formats import write_record
 from probesweep.layers import layer_group
 from probesweep.probes.variance import BUCKETS, REPEATS
-from probesweep.results import replicates, schema
-from probesweep.results.folder import LATER_COLUMNS
+from probesweep.products.probe_scores import CELL_COLUMNS
 from probesweep.results.replicates import with_intervals_across_seeds
+from probesweep.results.schema import COLLECTED_COLUMNS, write_table
+from probesweep.store.parquet import schema_of
 
 PYTHIA_STEPS = [0, *(2**power for power in range(10)), *range(1000, 143001, 1000)]
 ALL_CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")
-KEYS = [name for name, _ in schema.CELL_KEYS]
-LATER = [("family", schema.TEXT), *((name, schema.REAL) for name in LATER_COLUMNS[1:])]
-SCORES = pa.schema(
-    [*schema.SCHEMAS["scores"], *(field for field in LATER if field[0] not in schema.SCHEMAS["scores"].names)]
-)
-DEVIATIONS = pa.schema([*schema.CELL_KEYS, *((name, pa.list_(pa.float32())) for name in replicates.DEVIATIONS)])
+KEYS = list(CELL_COLUMNS)
 TRAIN_ROWS = [0, 4, 8, 16, 32, 64, 128, 250, 500, 1000, 2000, 4000]
 
 
@@ -111,7 +107,7 @@ def _with_scores(cells: pd.DataFrame, tasks: list[Task], noise: float) -> pd.Dat
         beat_prior=(lead > 0).astype("boolean").where(coded),
     )
     whole = dict.fromkeys(["step", "tokens", "layer", "n_layers"], "Int64")
-    return scores.reindex(columns=SCORES.names).astype(whole | {"family": object})
+    return scores.reindex(columns=list(COLLECTED_COLUMNS["scores"])).astype(whole | {"family": object})
 
 
 def make_blocks(scores: pd.DataFrame) -> pd.DataFrame:
@@ -119,7 +115,7 @@ def make_blocks(scores: pd.DataFrame) -> pd.DataFrame:
     blocks = scores[scores["probe_kind"] != "cv"].merge(cuts.reset_index(names="block"), how="cross")
     learnt = blocks["train_rows"] / (blocks["train_rows"] + 60)
     bits = blocks["rows"] * np.log2(blocks["n_classes"]) * (1 - learnt + learnt / blocks["compression"])
-    return blocks.assign(bits=bits)[schema.SCHEMAS["blocks"].names]
+    return blocks.assign(bits=bits)[list(COLLECTED_COLUMNS["blocks"])]
 
 
 def make_folds(scores: pd.DataFrame) -> pd.DataFrame:
@@ -127,7 +123,7 @@ def make_folds(scores: pd.DataFrame) -> pd.DataFrame:
     folds = scores[scores["probe_kind"] == "cv"].merge(pd.DataFrame({"fold": range(3)}), how="cross")
     for metric in ("accuracy", "f1_macro", "f1_weighted", "qwk"):
         folds[metric] += 0.01 * (folds["seed"] + 1) * (folds["fold"] - 1)
-    return folds.assign(rows=1333)[schema.SCHEMAS["folds"].names]
+    return folds.assign(rows=1333)[list(COLLECTED_COLUMNS["folds"])]
 
 
 def make_deviations(scores: pd.DataFrame, error: float) -> pd.DataFrame:
@@ -144,11 +140,12 @@ def make_deviations(scores: pd.DataFrame, error: float) -> pd.DataFrame:
 def _with_intervals(scores: pd.DataFrame, deviations: pd.DataFrame, error: float) -> pa.Table:
     margin = np.exp(2 * error) if error else math.nan
     alone = scores["compression"].where(scores["probe_kind"] != "mlp")
-    scores = scores.reindex(columns=SCORES.names).assign(
+    scores = scores.reindex(columns=list(COLLECTED_COLUMNS["scores"])).assign(
         compression_low=alone / margin, compression_high=alone * margin
     )
     tables = (
-        pa.Table.from_pandas(*table, preserve_index=False) for table in [(scores, SCORES), (deviations, DEVIATIONS)]
+        pa.Table.from_pandas(table, schema_of(COLLECTED_COLUMNS[name]), preserve_index=False)
+        for name, table in {"scores": scores, "deviations": deviations}.items()
     )
     return with_intervals_across_seeds(*tables)
 
@@ -167,15 +164,15 @@ def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, error=0.02, spa
         ("synthetic", row.model, 10**6 * row.n_layers, row.n_layers, 64, "cpu", 2.5, 1.0, 0)
         for row in checkpoints.drop_duplicates("model").itertuples()
     ]
-    for name, table, columns in [
-        ("scores", _with_intervals(scores, deviations, error), SCORES),
-        ("deviations", deviations, DEVIATIONS),
-        ("blocks", make_blocks(scores), schema.SCHEMAS["blocks"]),
-        ("folds", make_folds(scores), schema.SCHEMAS["folds"]),
-        ("labels", pd.DataFrame(labels, columns=schema.SCHEMAS["labels"].names), schema.SCHEMAS["labels"]),
-        ("models", pd.DataFrame(models, columns=schema.SCHEMAS["models"].names), schema.SCHEMAS["models"]),
-    ]:
-        schema.write_table(folder / f"{name}.parquet", table, columns)
+    for name, table in {
+        "scores": _with_intervals(scores, deviations, error),
+        "deviations": deviations,
+        "blocks": make_blocks(scores),
+        "folds": make_folds(scores),
+        "labels": pd.DataFrame(labels, columns=list(COLLECTED_COLUMNS["labels"])),
+        "models": pd.DataFrame(models, columns=list(COLLECTED_COLUMNS["models"])),
+    }.items():
+        write_table(folder / f"{name}.parquet", table, COLLECTED_COLUMNS[name])
     record = {
         "name": "SYNTHETIC test data",
         "partial": False,

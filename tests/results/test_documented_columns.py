@@ -3,22 +3,24 @@ import re
 import pytest
 
 from probesweep.assets import ROOT
-from probesweep.results import schema
+from probesweep.products.probe_scores import CELL_COLUMNS
+from probesweep.products.table_keys import TASK_COLUMNS
 from probesweep.results.file_names import TABLES as WRITTEN
-from probesweep.results.onsets import FAMILY_ONSETS, ONSETS
-from probesweep.results.summary import COMPARISON_SCHEMA, LAYER_GROUPS_SCHEMA, SUMMARY_SCHEMA
+from probesweep.results.onsets import FAMILY_ONSET_COLUMNS, ONSET_COLUMNS
+from probesweep.results.schema import COLLECTED_COLUMNS
+from probesweep.results.summary import COMPARISON_COLUMNS, LAYER_GROUP_COLUMNS, SUMMARY_COLUMNS
 
-TABLES = schema.SCHEMAS | {
-    "layer_groups": LAYER_GROUPS_SCHEMA,
-    "summary": SUMMARY_SCHEMA,
-    "comparison": COMPARISON_SCHEMA,
-    "onsets": ONSETS,
-    "family_onsets": FAMILY_ONSETS,
+TABLES = COLLECTED_COLUMNS | {
+    "layer_groups": LAYER_GROUP_COLUMNS,
+    "summary": SUMMARY_COLUMNS,
+    "comparison": COMPARISON_COLUMNS,
+    "onsets": ONSET_COLUMNS,
+    "family_onsets": FAMILY_ONSET_COLUMNS,
 }
 OPENINGS = {
-    "The cell's keys": [name for name, _ in schema.CELL_KEYS],
-    "The checkpoint's keys": [name for name, _ in schema.CHECKPOINT_KEYS],
-    "The columns of `onsets.parquet`": ONSETS.names,
+    "The cell's keys": CELL_COLUMNS,
+    "The checkpoint's keys": TASK_COLUMNS,
+    "The columns of `onsets.parquet`": ONSET_COLUMNS,
 }
 
 
@@ -29,4 +31,4 @@ def test_every_column_is_documented(table):
     section = page.split(f"\n## {table}.parquet\n")[1].split("\n## ")[0]
     documented = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]*)", section, re.MULTILINE))))
     documented.update(*(names for opening, names in OPENINGS.items() if section.lstrip().startswith(opening)))
-    assert set(TABLES[table].names) <= documented
+    assert set(TABLES[table]) <= documented

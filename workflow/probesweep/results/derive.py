@@ -9,8 +9,8 @@ from probesweep.results.metrics import METRICS, TESTED_METRIC, Metric
 from probesweep.results.onsets import family_onset_table, onset_table
 from probesweep.results.schema import write_table
 from probesweep.results.summary import (
-    COMPARISON_SCHEMA,
-    LAYER_GROUPS_SCHEMA,
+    COMPARISON_COLUMNS,
+    LAYER_GROUP_COLUMNS,
     comparison_table,
     layer_group_table,
     summary_table,
@@ -22,7 +22,7 @@ from probesweep.study.figure_options import FigureOptions
 def write_derived_tables(folder: Path, options: FigureOptions) -> None:
     results = ResultsFolder(folder)
     layer_groups = layer_group_table(results.scores)
-    write_table(folder / "layer_groups.parquet", layer_groups, LAYER_GROUPS_SCHEMA, results.partial)
+    write_table(folder / "layer_groups.parquet", layer_groups, LAYER_GROUP_COLUMNS, results.partial)
     metric = METRICS[options.metric]
     tested = results.curves(TESTED_METRIC)
     shown = tested if metric == TESTED_METRIC else results.curves(metric)
@@ -42,7 +42,7 @@ def _write_comparison(results: ResultsFolder, metric: Metric) -> None:
         for name in COMPARISON_FILES:
             remove(results.path / name)
         return
-    write_table(results.path / "comparison.parquet", comparison, COMPARISON_SCHEMA, results.partial)
+    write_table(results.path / "comparison.parquet", comparison, COMPARISON_COLUMNS, results.partial)
     tables = comparison_texts(comparison, metric, results.partial)
     write_text(results.path / "comparison.md", "\n".join(map(to_markdown, tables)))
     write_text(results.path / "comparison.tex", "\n".join(map(to_latex, tables)))

@@ -14,8 +14,9 @@ from probesweep.errors import ProbesweepError
 from probesweep.formats import read_record
 from probesweep.results.curves import ProbeCurves, Timeline, probe_curves, timelines
 from probesweep.results.metrics import Metric
-from probesweep.results.replicates import CELL, DEVIATIONS, FEWEST_REPLICATES, ScoreArrays
-from probesweep.results.schema import CHECKPOINT_KEYS, SCHEMAS, read_table
+from probesweep.results.replicates import CELL, FEWEST_REPLICATES, ScoreArrays
+from probesweep.results.schema import COLLECTED_COLUMNS, read_table
+from probesweep.store.parquet import Columns
 
 # The columns of the scores that results in format 1 lack.
 LATER_COLUMNS = ["family", "compression_low", "compression_high", "compression_given", "bits_saved"]
@@ -48,7 +49,7 @@ class ResultsFolder:
 
     @cached_property
     def arrays(self) -> ScoreArrays:
-        return ScoreArrays(self._stored_scores, self.optional_table("deviations", [*CELL, *DEVIATIONS]))
+        return ScoreArrays(self._stored_scores, self.optional_table("deviations"))
 
     @cached_property
     def timelines(self) -> dict[str, Timeline]:
@@ -62,20 +63,19 @@ class ResultsFolder:
 
     @cached_property
     def pair_accuracy(self) -> pd.DataFrame:
-        return self.optional_table("pair_accuracy", SCHEMAS["pair_accuracy"].names)
+        return self.optional_table("pair_accuracy")
 
     @cached_property
     def geometry(self) -> pd.DataFrame:
-        return self.optional_table("geometry", SCHEMAS["geometry"].names)
+        return self.optional_table("geometry")
 
     @cached_property
     def drift(self) -> pd.DataFrame:
-        return self.optional_table("drift", SCHEMAS["drift"].names)
+        return self.optional_table("drift")
 
     @cached_property
     def held_out_loss(self) -> pd.DataFrame:
-        keys = [name for name, _ in CHECKPOINT_KEYS if name != "task"]
-        return self.optional_table("held_out_loss", [*keys, "predicted", "loss", "loss_low", "loss_high"])
+        return self.optional_table("held_out_loss")
 
     def curves(self, metric: Metric) -> list[ProbeCurves]:
         return probe_curves(self.scores, metric, self.labels)
@@ -84,10 +84,13 @@ class ResultsFolder:
         """What provenance.json records of a task."""
         return next((record for record in self.provenance["tasks"] if record["name"] == task), {})
 
-    def optional_table(self, name: str, columns: list[str]) -> pd.DataFrame:
-        """Read a table that older results lack. If it is absent, return an empty one with these columns."""
+    def optional_table(self, name: str, columns: Columns | None = None) -> pd.DataFrame:
+        """Read a table that older results lack. If it is absent, return an empty one.
+
+        Only a table that is not collected from the store needs its `columns` given.
+        """
         path = self.path / f"{name}.parquet"
-        return read_table(path) if path.exists() else pd.DataFrame(columns=columns)
+        return read_table(path) if path.exists() else pd.DataFrame(columns=list(columns or COLLECTED_COLUMNS[name]))
 
     @cached_property
     def folds(self) -> pd.DataFrame:
@@ -103,10 +106,11 @@ class ResultsFolder:
 
     def blocks(self, probe: str, checkpoints: Iterable[str]) -> pd.DataFrame:
         """One probe's blocks at some checkpoints, and the bag of words'. The whole table has millions of rows."""
+        file = pq.ParquetFile(self.path / "blocks.parquet")
         wanted = pa.array([*checkpoints, None], pa.string())
         kept = [
             batch.filter(pc.and_(pc.equal(batch["probe"], probe), pc.is_in(batch["checkpoint"], wanted)))
-            for batch in pq.ParquetFile(self.path / "blocks.parquet").iter_batches()
+            for batch in file.iter_batches()
         ]
-        frame: pd.DataFrame = (pa.Table.from_batches(kept) if kept else SCHEMAS["blocks"].empty_table()).to_pandas()
+        frame: pd.DataFrame = pa.Table.from_batches(kept, file.schema_arrow).to_pandas()
         return frame

@@ -13,29 +13,30 @@ from probesweep.results.curves import ProbeCurves
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.metrics import COMPRESSION, PAIR_ACCURACY, PAIR_CHANCE
 from probesweep.results.replicates import SMALLEST_SCORE, Replicates, ScoreArrays, deviation_matrix, row_indices
-from probesweep.results.schema import REAL, TEXT, WHOLE
-from probesweep.results.summary import table_from_rows
+from probesweep.results.schema import table_from_rows
+from probesweep.results.summary import TIME_COLUMNS
 from probesweep.results.trend import LearningCurve, Onset
 
-TIME_FIELDS = {"checkpoint": TEXT, "step": WHOLE, "tokens": WHOLE}
 SUFFIXES = ("", "_low", "_high")  # of the columns for an estimate and the ends of its interval
-CURVE_FIELDS = [
-    ("task", TEXT),
-    ("probe", TEXT),
-    ("layer", WHOLE),
-    ("n_layers", WHOLE),
-    ("layer_group", TEXT),
-    ("metric", TEXT),
-    ("checkpoints", WHOLE),
-    ("method", TEXT),
-    ("p_value", REAL),
-    *((f"onset_{unit}{suffix}", kind) for unit, kind in TIME_FIELDS.items() for suffix in SUFFIXES),
-    ("chance", REAL),
-    ("first", REAL),
-    *((f"peak{suffix}", REAL) for suffix in SUFFIXES),
-]
-ONSETS = pa.schema([("study", TEXT), ("model", TEXT), ("family", TEXT), *CURVE_FIELDS])
-FAMILY_ONSETS = pa.schema([("study", TEXT), ("family", TEXT), ("runs", WHOLE), *CURVE_FIELDS])
+CURVE_COLUMNS = {
+    "task": str,
+    "probe": str,
+    "layer": int,
+    "n_layers": int,
+    "layer_group": str,
+    "metric": str,
+    "checkpoints": int,
+    "method": str,
+    "p_value": float,
+    **{f"onset_{unit}{suffix}": kind for unit, kind in TIME_COLUMNS.items() for suffix in SUFFIXES},
+    "chance": float,
+    "first": float,
+    "peak": float,
+    "peak_low": float,
+    "peak_high": float,
+}
+ONSET_COLUMNS = {"study": str, "model": str, "family": str} | CURVE_COLUMNS
+FAMILY_ONSET_COLUMNS = {"study": str, "family": str, "runs": int} | CURVE_COLUMNS
 
 
 def onset_table(probes: list[ProbeCurves], arrays: ScoreArrays) -> pa.Table:
@@ -43,11 +44,11 @@ def onset_table(probes: list[ProbeCurves], arrays: ScoreArrays) -> pa.Table:
     for curves in probes:
         for model, task in itertools.product(curves.models, curves.tasks):
             cells = curves.rows(model, task)
-            times = cells.drop_duplicates("checkpoint").set_index("checkpoint", drop=False)[list(TIME_FIELDS)]
+            times = cells.drop_duplicates("checkpoint").set_index("checkpoint", drop=False)[list(TIME_COLUMNS)]
             times = times.loc[[name for name in curves.timelines[model].times if name in times.index]]
             indices = row_indices(cells, layer=None, checkpoint=times.index, seed=None)
             rows += _layer_rows(curves, cells, times, arrays.take(indices, curves.metric))
-    return table_from_rows(rows, ONSETS)
+    return table_from_rows(rows, ONSET_COLUMNS)
 
 
 def family_onset_table(probes: list[ProbeCurves], arrays: ScoreArrays, families: dict[str, list[str]]) -> pa.Table:
@@ -61,7 +62,7 @@ def family_onset_table(probes: list[ProbeCurves], arrays: ScoreArrays, families:
             indices = row_indices(cells, model=runs, layer=None, step=times["step"], seed=None)
             points = arrays.take(indices, curves.metric).as_runs()
             rows += [row | {"runs": len(runs)} for row in _layer_rows(curves, cells, times, points)]
-    return table_from_rows(rows, FAMILY_ONSETS)
+    return table_from_rows(rows, FAMILY_ONSET_COLUMNS)
 
 
 def _layer_rows(
@@ -103,7 +104,7 @@ def _layer_rows(
 def _onset_columns(onset: Onset, times: pd.DataFrame) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for suffix, index in zip(SUFFIXES, (onset.at, onset.low, onset.high), strict=True):
-        columns |= {f"onset_{unit}{suffix}": times[unit].iloc[index] for unit in TIME_FIELDS}
+        columns |= {f"onset_{unit}{suffix}": times[unit].iloc[index] for unit in TIME_COLUMNS}
     return columns
 
 
@@ -112,8 +113,8 @@ def pooled_onsets(results: ResultsFolder) -> pd.DataFrame:
 
     `time`, `time_low` and `time_high` put a model's onsets in order, whether or not its steps are known.
     """
-    families = results.optional_table("family_onsets", FAMILY_ONSETS.names).dropna(subset="method")
-    models = results.optional_table("onsets", ONSETS.names)
+    families = results.optional_table("family_onsets", FAMILY_ONSET_COLUMNS).dropna(subset="method")
+    models = results.optional_table("onsets", ONSET_COLUMNS)
     keys = ["family", "probe", "task"]
     pooled = list(families[keys].itertuples(index=False, name=None))
     models = models[~pd.MultiIndex.from_frame(models[keys]).isin(pooled)]

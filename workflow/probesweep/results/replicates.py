@@ -14,7 +14,6 @@ from probesweep.probes.variance import BUCKETS, LEVEL, REPEATS, Variance, compre
 from probesweep.results.metrics import COMPRESSION, Metric, prior_codelength
 
 CELL = ["model", "checkpoint", "layer", "task", "probe", "control", "seed"]
-DEVIATIONS = ["deviations", "prior_deviations"]
 FEWEST_REPLICATES = 3  # with two, the interval of a trained probe misses the true value too often
 SMALLEST_SCORE = 1e-3  # an F1 of 0 has no logarithm
 

@@ -13,7 +13,7 @@ from probesweep.errors import ProbesweepError
 from probesweep.probes.kinds import probe_class
 from probesweep.results.metrics import HELD_OUT_METRICS, SCORE_METRICS
 from probesweep.results.replicates import CELL
-from probesweep.results.schema import SCHEMAS, read_table
+from probesweep.results.schema import COLLECTED_COLUMNS, read_table
 
 CODE_COLUMNS = [metric.name for metric in SCORE_METRICS if metric.from_code]
 HELD_OUT_COLUMNS = [metric.name for metric in HELD_OUT_METRICS]
@@ -133,7 +133,7 @@ def compare_scores(a: Path, b: Path, cross_hardware: bool = False) -> Reproducti
         return ReproductionCheck(0, mismatches, cross_hardware, [])
     changes = differences(first, second)
     unstable = _unstable_cells(first, second, changes) if cross_hardware else pd.Series(False, first.index)
-    for column in SCHEMAS["scores"].names:
+    for column in COLLECTED_COLUMNS["scores"]:
         if column == "study" or column not in first or column not in second:
             continue
         if cross_hardware and column in DERIVED_COLUMNS:

@@ -1,6 +1,7 @@
-"""The Arrow schemas of the result tables, and reading and writing any result table."""
+"""The columns of the tables that are collected from the store, and reading and writing any result table."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -8,13 +9,11 @@ import pyarrow.parquet as pq
 
 from probesweep.errors import ProbesweepError
 from probesweep.formats import FORMAT_KEY, FORMAT_VERSION, check_format
-from probesweep.products.probe_scores import CELL_COLUMNS
 from probesweep.products.registry import TABLE_COLUMNS
-from probesweep.products.table_keys import TASK_COLUMNS
-from probesweep.store.parquet import schema_of, write_parquet
+from probesweep.products.table_keys import table_of
+from probesweep.store.parquet import Columns, schema_of, write_parquet
 
 PARTIAL_KEY = "probesweep_partial"
-TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
 
 LABEL_COLUMNS = {"study": str, "task": str, "label": str, "rows": int, "test_rows": int}
 MODEL_COLUMNS = {
@@ -28,20 +27,23 @@ MODEL_COLUMNS = {
     "relative_time": float,  # to the slowest model
     "truncated_texts": int,
 }
-# Of the tables that are collected from the store, by name.
-SCHEMAS = {
-    name: schema_of(columns)
-    for name, columns in (TABLE_COLUMNS | {"labels": LABEL_COLUMNS, "models": MODEL_COLUMNS}).items()
-}
-CELL_KEYS = [(field.name, field.type) for field in schema_of(CELL_COLUMNS)]
-CHECKPOINT_KEYS = [(field.name, field.type) for field in schema_of(TASK_COLUMNS)]
+COLLECTED_COLUMNS = TABLE_COLUMNS | {"labels": LABEL_COLUMNS, "models": MODEL_COLUMNS}  # by table
+
+
+def table_from_rows(rows: list[dict[str, Any]], columns: Columns) -> pa.Table:
+    """NaN becomes null."""
+    without_nan = []
+    for row in rows:
+        without_nan.append({name: value for name, value in row.items() if not pd.isna(value)})
+    return table_of(without_nan, columns)
 
 
 def write_table(
-    path: Path, table: pa.Table | pd.DataFrame, schema: pa.Schema | None = None, partial: bool = False
+    path: Path, table: pa.Table | pd.DataFrame, columns: Columns | None = None, partial: bool = False
 ) -> None:
+    """`columns` chooses a data frame's columns, their order and their types."""
     if isinstance(table, pd.DataFrame):
-        table = pa.Table.from_pandas(table, schema=schema, preserve_index=False)
+        table = pa.Table.from_pandas(table, schema=schema_of(columns) if columns else None, preserve_index=False)
     write_parquet(path, table, {PARTIAL_KEY: str(partial).lower()})
 
 
@@ -53,5 +55,6 @@ def read_table(path: Path) -> pd.DataFrame:
         raise ProbesweepError(f"Cannot read {path} as Parquet: {error}") from error
     # pandas drops the version when a user filters a table and saves it; the columns still hold.
     check_format(path, (table.schema.metadata or {}).get(FORMAT_KEY.encode(), FORMAT_VERSION))
-    frame: pd.DataFrame = table.to_pandas(types_mapper={WHOLE: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get)
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    frame: pd.DataFrame = table.to_pandas(types_mapper=nullable.get)
     return frame

@@ -8,66 +8,53 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from probesweep.products.probe_scores import CELL_COLUMNS
 from probesweep.results.curves import ProbeCurves, quartiles_over_layers, timelines
 from probesweep.results.metrics import HELD_OUT_METRICS, SCORE_METRICS, makes_code
 from probesweep.results.replicates import ScoreArrays, row_indices
-from probesweep.results.schema import CELL_KEYS, REAL, TEXT, WHOLE
+from probesweep.results.schema import table_from_rows
 from probesweep.results.trend import LearningCurve
 
-SUMMARY_SCHEMA = pa.schema(
-    [
-        *((name, TEXT) for name in ("study", "model", "task", "probe", "probe_kind", "layer_group", "metric")),
-        ("checkpoints", WHOLE),
-        ("trend", TEXT),
-        ("noise", REAL),
-        ("chance", REAL),
-        ("first", REAL),
-        ("first_checkpoint", TEXT),
-        ("peak", REAL),
-        ("peak_checkpoint", TEXT),
-        ("peak_step", WHOLE),
-        ("peak_tokens", WHOLE),
-        ("gain", REAL),
-        ("checkpoint_to_50", TEXT),
-        ("step_to_50", WHOLE),
-        ("tokens_to_50", WHOLE),
-        ("checkpoint_to_90", TEXT),
-        ("step_to_90", WHOLE),
-        ("tokens_to_90", WHOLE),
-        ("final", REAL),
-        ("final_checkpoint", TEXT),
-        ("fall_from_peak", REAL),
-        ("best_layer", WHOLE),
-        ("best_layer_value", REAL),
-        ("margin_chance", REAL),
-        ("margin_shuffled_labels", REAL),
-        ("margin_bag_of_words", REAL),
-        ("margin_untrained", REAL),
-    ]
-)
-TIME_COLUMNS = ("checkpoint", "step", "tokens")
+SUMMARY_COLUMNS = {
+    **dict.fromkeys(["study", "model", "task", "probe", "probe_kind", "layer_group", "metric"], str),
+    "checkpoints": int,
+    "trend": str,
+    "noise": float,
+    "chance": float,
+    "first": float,
+    "first_checkpoint": str,
+    "peak": float,
+    "peak_checkpoint": str,
+    "peak_step": int,
+    "peak_tokens": int,
+    "gain": float,
+    "checkpoint_to_50": str,
+    "step_to_50": int,
+    "tokens_to_50": int,
+    "checkpoint_to_90": str,
+    "step_to_90": int,
+    "tokens_to_90": int,
+    "final": float,
+    "final_checkpoint": str,
+    "fall_from_peak": float,
+    "best_layer": int,
+    "best_layer_value": float,
+    "margin_chance": float,
+    "margin_shuffled_labels": float,
+    "margin_bag_of_words": float,
+    "margin_untrained": float,
+}
+TIME_COLUMNS = {"checkpoint": str, "step": int, "tokens": int}
 
-GROUP_FIELDS = [(name, kind) for name, kind in CELL_KEYS if name not in ("layer", "seed")]
-LAYER_GROUPS_SCHEMA = pa.schema(
-    [*GROUP_FIELDS, ("metric", TEXT), ("median", REAL), ("q1", REAL), ("q3", REAL), ("layers_counted", WHOLE)]
-)
+GROUP_COLUMNS = {name: kind for name, kind in CELL_COLUMNS.items() if name not in ("layer", "seed")}
+LAYER_GROUP_COLUMNS = GROUP_COLUMNS | {"metric": str, "median": float, "q1": float, "q3": float, "layers_counted": int}
 
 COMPARISON_KEYS = ["study", "model", "checkpoint", "layer", "n_layers", "probe", "task"]
-COMPARISON_SCHEMA = pa.schema(
-    [
-        *((name, dict(CELL_KEYS)[name]) for name in COMPARISON_KEYS),
-        ("seeds", WHOLE),
-        *((metric.name + suffix, REAL) for metric in HELD_OUT_METRICS for suffix in ("", "_fold_sd", "_seed_sd")),
-    ]
-)
-
-
-def table_from_rows(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
-    """NaN becomes null."""
-    without_nan = []
-    for row in rows:
-        without_nan.append({name: value for name, value in row.items() if not pd.isna(value)})
-    return pa.Table.from_pylist(without_nan, schema)
+COMPARISON_COLUMNS = {
+    **{name: CELL_COLUMNS[name] for name in COMPARISON_KEYS},
+    "seeds": int,
+    **{metric.name + suffix: float for metric in HELD_OUT_METRICS for suffix in ("", "_fold_sd", "_seed_sd")},
+}
 
 
 def summary_table(probes: list[ProbeCurves], arrays: ScoreArrays) -> pa.Table:
@@ -79,7 +66,7 @@ def summary_table(probes: list[ProbeCurves], arrays: ScoreArrays) -> pa.Table:
         for group in curves.layer_groups(model):
             if len(curves.curve(model, task, group)):
                 rows.append(_summary_row(curves, arrays, model, task, group))
-    return table_from_rows(rows, SUMMARY_SCHEMA)
+    return table_from_rows(rows, SUMMARY_COLUMNS)
 
 
 def _summary_row(curves: ProbeCurves, arrays: ScoreArrays, model: str, task: str, group: str) -> dict[str, Any]:
@@ -145,7 +132,7 @@ def _only_median(curve: pd.DataFrame) -> float:
 
 def layer_group_table(scores: pd.DataFrame) -> pd.DataFrame:
     """Average each layer over seeds, then take quartiles over each group's layers."""
-    keys = [name for name, _ in GROUP_FIELDS]
+    keys = list(GROUP_COLUMNS)
     metrics = [metric.name for metric in SCORE_METRICS]
     layers = scores.groupby([*keys, "layer"], dropna=False, sort=False)[metrics].mean().reset_index()
     tables = [
@@ -153,10 +140,7 @@ def layer_group_table(scores: pd.DataFrame) -> pd.DataFrame:
         for metric in metrics
         if layers[metric].notna().any()
     ]
-    if not tables:
-        return pd.DataFrame(columns=LAYER_GROUPS_SCHEMA.names)
-    table: pd.DataFrame = pd.concat(tables, ignore_index=True)[LAYER_GROUPS_SCHEMA.names]
-    return table
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=list(LAYER_GROUP_COLUMNS))
 
 
 def comparison_table(scores: pd.DataFrame, folds: pd.DataFrame) -> pd.DataFrame:
@@ -167,7 +151,7 @@ def comparison_table(scores: pd.DataFrame, folds: pd.DataFrame) -> pd.DataFrame:
     deepest = real.groupby("model")["layer"].transform("max")
     cells = real[~makes_code(real) & (real["checkpoint"] == final) & (real["layer"] == deepest)]
     if cells.empty:
-        return pd.DataFrame(columns=COMPARISON_SCHEMA.names)
+        return pd.DataFrame(columns=list(COMPARISON_COLUMNS))
 
     metrics = [metric.name for metric in HELD_OUT_METRICS]
     with_seed = [*COMPARISON_KEYS, "seed"]
@@ -175,5 +159,5 @@ def comparison_table(scores: pd.DataFrame, folds: pd.DataFrame) -> pd.DataFrame:
     over_seeds = cells.join(fold_sd, on=with_seed).groupby(COMPARISON_KEYS, sort=False)
     table = over_seeds[[*metrics, *fold_sd.columns]].mean()
     table = table.join(over_seeds[metrics].std().add_suffix("_seed_sd")).assign(seeds=over_seeds.size())
-    ordered: pd.DataFrame = table.reset_index()[COMPARISON_SCHEMA.names]
+    ordered: pd.DataFrame = table.reset_index()[list(COMPARISON_COLUMNS)]
     return ordered
