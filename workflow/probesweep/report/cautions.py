@@ -10,6 +10,7 @@ import pandas as pd
 from probesweep.report.evidence import SOLVING_SHARE, ProbeEvidence
 from probesweep.report.wording import layer_list
 from probesweep.results.curves import ProbeCurves
+from probesweep.results.metrics import ACCURACY
 
 MATCHING_SHARE = 0.9  # of the best layer's lead over chance
 SOLVING_COMPRESSION = 1.5  # times chance
@@ -104,16 +105,16 @@ def _disagreement(curves: ProbeCurves, task: str, models: list[ProbeEvidence]) -
         return
     for evidence in models:
         accuracy = evidence.held_out["accuracy"]
-        prior = evidence.held_out["accuracy_prior"]
+        chance = evidence.held_out["chance"]
         values = evidence.layers["value"]
         texts = []
         # With imbalanced labels, accuracy is judged by its share of the distance from chance to 1.
-        near_chance = accuracy.index[accuracy - prior < (1 - MATCHING_SHARE) * (1 - prior)]
+        near_chance = accuracy.index[accuracy - chance < (1 - MATCHING_SHARE) * (1 - chance)]
         compressed = [layer for layer in near_chance if values[layer] >= SOLVING_COMPRESSION * evidence.chance]
         if compressed:
             texts.append(
                 f"At {layer_list(compressed)}, compression is up to {values[compressed].max():.2f} but accuracy "
-                f"at most {accuracy[compressed].max():.2f}, where chance is {prior.mean():.2f}. The fit for the "
+                f"at most {accuracy[compressed].max():.2f}, where chance is {chance.mean():.2f}. The fit for the "
                 "accuracy may have failed, or the test rows differ from the others."
             )
         accurate = sorted(evidence.accurate_layers - evidence.layers_above_chance)
@@ -131,11 +132,11 @@ def _shuffled_labels(curves: ProbeCurves, task: str, models: list[ProbeEvidence]
     cells = _cells(curves, task, "shuffled_labels")
     if cells.empty:
         return
-    ratio = cells["compression"] / cells["compression_prior"]
+    ratio = cells["value"] / cells["chance"]
     if not curves.makes_code:
-        prior = cells["accuracy_prior"]
-        standard_error = (prior * (1 - prior) / cells["n"].astype(float)) ** 0.5
-        leaks = cells[cells["accuracy"] > prior + LEAK_STANDARD_ERRORS * standard_error]
+        chance = ACCURACY.chance(cells, curves.labels)
+        standard_error = (chance * (1 - chance) / cells["n"].astype(float)) ** 0.5
+        leaks = cells[cells["accuracy"] > chance + LEAK_STANDARD_ERRORS * standard_error]
     else:
         leaks = cells[(ratio > LEAK_RATIO) & (cells["codelength"] * (ratio - 1) > LEAK_BITS)]
     if len(leaks):

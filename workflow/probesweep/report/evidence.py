@@ -15,7 +15,7 @@ from probesweep.probes.variance import LEVEL
 from probesweep.report.wording import with_interval
 from probesweep.results.curves import ProbeCurves
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.metrics import TESTED_METRIC
+from probesweep.results.metrics import ACCURACY, TESTED_METRIC
 from probesweep.results.replicates import PairedRatio, row_indices
 
 SOLVING_SHARE = 0.5  # of the way from chance to a perfect held-out score
@@ -129,18 +129,20 @@ class ProbeEvidence:
     @cached_property
     def held_out(self) -> pd.DataFrame:
         """Held-out accuracy and its chance level by layer, as means over seeds."""
-        return self.cells().groupby("layer")[["accuracy", "accuracy_prior", "n"]].mean().astype(float)
+        cells = self.cells()
+        cells = cells.assign(chance=ACCURACY.chance(cells, self.results.labels))
+        return cells.groupby("layer")[["accuracy", "chance", "n"]].mean().astype(float)
 
     @cached_property
     def accurate_layers(self) -> set[int]:
         """The layers whose held-out accuracy is high and significantly above chance, whatever their compression."""
         accuracy = self.held_out["accuracy"]
-        prior = self.held_out["accuracy_prior"]
+        chance = self.held_out["chance"]
         own_split = self.results.labels.loc[self.results.labels["task"] == self.task, "test_rows"].sum()
         # No probe is tested on fewer rows than an eighth of those that it codes.
         rows = np.ceil(self.held_out["n"] / 8).clip(upper=own_split or None)
-        p_value = stats.binom.sf(np.round(accuracy * rows) - 1, rows, prior) * len(self.layers)
-        return set(accuracy.index[(accuracy >= prior + SOLVING_SHARE * (1 - prior)) & (p_value < LEVEL / 2)])
+        p_value = stats.binom.sf(np.round(accuracy * rows) - 1, rows, chance) * len(self.layers)
+        return set(accuracy.index[(accuracy >= chance + SOLVING_SHARE * (1 - chance)) & (p_value < LEVEL / 2)])
 
     @property
     def found_layers(self) -> set[int]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from probesweep.layers import LAYER_GROUPS
 from probesweep.probes.kinds import probe_class
-from probesweep.results.metrics import Metric, held_out_metric
+from probesweep.results.metrics import Metric, beats_label_frequencies, held_out_metric
 
 GROUP_KEYS = ["model", "task", "control", "layer_group", "checkpoint"]
 Unit = Literal["tokens", "step", "position"]
@@ -53,6 +53,7 @@ class ProbeCurves:
         self.kind = str(scores["probe_kind"].iloc[0])
         self.makes_code = probe_class(self.kind).makes_code
         self.metric = wanted_metric if self.makes_code else held_out_metric(wanted_metric)
+        self.labels = labels
         self.timelines = timelines
         # Only compression has an interval. The paper's scale is nearly a multiple of it, so it can be rescaled.
         scale = scores[self.metric.name] / scores["compression"] if self.metric.from_code else math.nan
@@ -61,7 +62,7 @@ class ProbeCurves:
             low=scores["mean_low"] * scale,
             high=scores["mean_high"] * scale,
             chance=self.metric.chance(scores, labels),
-            failed=_failed(scores),
+            failed=~beats_label_frequencies(scores),
         )
         real = self.cells[self.cells["control"] == "none"]
         bag_of_words = self.cells[self.cells["control"] == "bag_of_words"]
@@ -126,12 +127,6 @@ def quartiles_over_layers(layers: pd.DataFrame, keys: list[str], column: str) ->
     for name, share in (("median", 0.5), ("q1", 0.25), ("q3", 0.75)):
         table[name] = grouped[column].quantile(share).to_numpy()
     return table
-
-
-def _failed(scores: pd.DataFrame) -> "pd.Series[bool]":
-    """Whether a probe did no better than the label frequencies. Without a code, accuracy decides."""
-    learnt = scores["beat_prior"].fillna(scores["accuracy"] > scores["accuracy_prior"])
-    return ~learnt.astype(bool)
 
 
 def _mean_by_task(cells: pd.DataFrame, column: str) -> dict[str, float]:

@@ -21,7 +21,7 @@ class Metric:
     name: str  # as in tables and the study file
     label: str  # as in figures and sentences
     # From the scores and labels tables, the best that each cell could expect without seeing the texts.
-    chance: Callable[[pd.DataFrame, pd.DataFrame], "pd.Series[float] | float"]
+    chance: Callable[[pd.DataFrame, pd.DataFrame], "pd.Series[float]"]
     # A measure of the online code changes by ratios. Any other metric is at most 1, and changes by differences.
     from_code: bool = False
     higher_is_better: bool = True
@@ -47,6 +47,11 @@ def makes_code(scores: pd.DataFrame) -> "pd.Series[bool]":
 def prior_codelength(scores: pd.DataFrame) -> "pd.Series[float]":
     """The bits that the labels cost under the label frequencies alone."""
     return scores["codelength"] * scores["compression"] / scores["compression_prior"]
+
+
+def beats_label_frequencies(scores: pd.DataFrame) -> "pd.Series[bool]":
+    """Whether each cell's probe did better than the label frequencies. Without a code, accuracy decides."""
+    return scores["beat_prior"].fillna(scores["accuracy"] > scores["accuracy_prior"]).astype(bool)
 
 
 def blind_macro_f1(label_counts: ArrayLike) -> float:
@@ -93,13 +98,13 @@ COMPRESSION_NATS = Metric(
 ACCURACY = Metric("accuracy", "accuracy", lambda scores, _: scores["accuracy_prior"])
 F1_MACRO = Metric("f1_macro", "macro F1", partial(_f1_chance, blind_macro_f1))
 F1_WEIGHTED = Metric("f1_weighted", "weighted F1", partial(_f1_chance, blind_weighted_f1))
-KAPPA = Metric("qwk", "quadratic weighted kappa", lambda *_: 0.0)
-PAIR_ACCURACY = Metric("pair_accuracy", "pair accuracy", lambda *_: PAIR_CHANCE)
+KAPPA = Metric("qwk", "quadratic weighted kappa", lambda scores, _: pd.Series(0.0, scores.index))
+PAIR_ACCURACY = Metric("pair_accuracy", "pair accuracy", lambda scores, _: pd.Series(PAIR_CHANCE, scores.index))
 
 HELD_OUT_METRICS = (ACCURACY, F1_MACRO, F1_WEIGHTED, KAPPA)
+SCORE_METRICS = (CODELENGTH, COMPRESSION, COMPRESSION_NATS, *HELD_OUT_METRICS)
 # Peaks, onsets and best layers are maxima, so only a metric in which higher is better can be plotted.
-PLOTTED_METRICS = (COMPRESSION, COMPRESSION_NATS, *HELD_OUT_METRICS)
-SCORE_METRICS = (CODELENGTH, *PLOTTED_METRICS)
+PLOTTED_METRICS = tuple(metric for metric in SCORE_METRICS if metric.higher_is_better)
 METRICS = {metric.name: metric for metric in (*SCORE_METRICS, PAIR_ACCURACY)}
 # Onsets and conclusions use this whatever the figures show, so that a plotting option cannot change a claim.
 TESTED_METRIC = COMPRESSION

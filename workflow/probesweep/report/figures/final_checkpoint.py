@@ -106,7 +106,7 @@ def loss_by_training_size(data: PlotData, curves: ProbeCurves) -> Chart:
             _draw_losses(panel, rows[(wanted & (rows["model"] == model)) | rows["model"].isna()])
             cells = curves.cells[(curves.cells["task"] == task) & (curves.cells["control"] == "none")]
             uniform = math.log2(cells["n_classes"].iloc[0])
-            panel.reference_level("chance", uniform / cells["compression_prior"].mean())
+            panel.reference_level("chance", uniform / COMPRESSION.chance(cells, curves.labels).mean())
             # One overconfident probe on a handful of rows would flatten every other line.
             panel.axes.set_ylim(0, HIGHEST_LOSS_SHOWN * uniform)
     return chart
