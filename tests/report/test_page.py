@@ -116,6 +116,28 @@ def test_a_main_finding_is_one_line_that_carries_its_own_cautions(tmp_path):
     assert other.endswith("Caution: partial results.")
 
 
+def test_a_family_s_finding_gives_a_caution_of_all_its_runs_once(tmp_path):
+    runs = [Model(f"run-{run}", steps=[0, 10, 20, 40], layers=[2], family="small") for run in range(3)]
+    first, *_ = main_findings(write_folder(tmp_path, make_scores(runs, noise=0).assign(accuracy=0.5)))
+    assert first.startswith("In small (3 runs)")
+    assert first.endswith(". Caution: accuracy and compression disagree.")
+
+
+def test_a_run_with_its_family_s_name_gets_only_its_own_cautions(tmp_path):
+    scores = make_scores([Model(name, steps=[None], family="small") for name in ("small", "b", "c")])
+    scores.loc[scores["model"] == "b", "accuracy"] = 0.5
+    lines = main_findings(write_folder(tmp_path, scores))
+    assert [line.split()[0] for line in lines if "Caution" in line] == ["b"]
+
+
+def test_a_main_finding_says_that_its_probe_failed_on_off_centre_vectors(tmp_path):
+    scores = make_scores(FINAL, probes={"paper": "mlp", "centred": "mlp"})
+    scores.loc[(scores["probe"] == "paper") & (scores["layer"] == 2), ["compression", "accuracy"]] = [0.99, 0.5]
+    (line,) = main_findings(write_folder(tmp_path, scores, study={"probes": [{"name": "centred", "center": True}]}))
+    assert "most decodable at layer 3 (probe paper)" in line
+    assert line.endswith("Caution: failed on off-centre vectors.")
+
+
 def test_the_main_findings_name_every_task_before_they_repeat_one(tmp_path):
     models = [Model(name, steps=[0, 10, 20, 40], layers=[2]) for name in ("one", "two")]
     scores = make_scores(models, [Task("a"), Task("b")], {"ridge": "ridge", "again": "ridge"}, noise=0)

@@ -22,6 +22,7 @@ NOT_FOUND = "not found by these probes"
 ONLY_NONLINEAR = "only a nonlinear probe finds it"
 OFF_CENTRE = "failed on off-centre vectors"
 MISSED = "another probe finds it"
+FOUND_BY_NO_PROBE = (NOT_SHOWN, SHOWN_NOT_FOUND, NOT_FOUND)
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,9 @@ def conclusion(probes: list[ProbeEvidence]) -> Conclusion:
             details.append(sentence)
             if certain:
                 flags[evidence.probe] = OFF_CENTRE
+    text = " ".join(sentences)
     statement = Statement(
-        FINAL_TOPIC, first.model, [first.task], leading.probe, " ".join(sentences), bool(successful), " ".join(details)
+        FINAL_TOPIC, [first.model], [first.task], leading.probe, text, bool(successful), " ".join(details)
     )
     return Conclusion(statement, flags)
 
@@ -169,7 +171,7 @@ def beyond_word_identity(evidence: ProbeEvidence) -> Iterator[Statement]:
     sentences = [*_gain_over_words(evidence), *_gain_over_layer_0(evidence), *_selectivity(evidence)]
     if sentences:
         text = f"{evidence.model} on {evidence.task}, by probe {evidence.probe}: {' '.join(sentences)}"
-        yield Statement(WORDS_TOPIC, evidence.model, [evidence.task], evidence.probe, text, positive=False)
+        yield Statement(WORDS_TOPIC, [evidence.model], [evidence.task], evidence.probe, text, positive=False)
 
 
 def _bits_saved(evidence: ProbeEvidence, control: pd.DataFrame, name: str) -> str:

@@ -1,5 +1,6 @@
 """The report's findings: its statements, the summary as tables, and the cautions."""
 
+import itertools
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from probesweep.report.cautions import Caution, cautions
-from probesweep.report.conclusions import FINAL_TOPIC, beyond_word_identity, conclusion
+from probesweep.report.conclusions import FINAL_TOPIC, FOUND_BY_NO_PROBE, beyond_word_identity, conclusion
 from probesweep.report.evidence import gather_evidence
 from probesweep.report.learning import ONSET_TOPIC, ORDER_TOPIC, PAIRS_TOPIC, learning_statements
 from probesweep.report.wording import Statement, short_count
@@ -31,6 +32,7 @@ class Findings:
     best_groups: list[TextTable]
     every_group: list[TextTable]
     cautions: list[Caution]
+    flags: Flags
 
 
 def findings(results: ResultsFolder) -> Findings:
@@ -51,20 +53,20 @@ def findings(results: ResultsFolder) -> Findings:
             flags[model, caution.task, caution.probe].append(caution.flag)
     summary = read_table(results.path / "summary.parquet")
     best_groups = _tables(summary, flags, every_group=False)
-    return Findings(statements, best_groups, _tables(summary, flags, every_group=True), warnings)
+    return Findings(statements, best_groups, _tables(summary, flags, every_group=True), warnings, flags)
 
 
-def main_findings(found: Findings, results: ResultsFolder) -> list[str]:
+def main_findings(found: Findings, partial: bool) -> list[str]:
     """The lines of findings.txt. A line is read without the rest of the report, so it ends with its own cautions."""
     lines = []
     for statement in _most_important_first(found.statements):
-        models = {statement.model, *results.families.get(statement.model, [])}
-        notes = ["partial results"] if results.partial else []
-        for caution in found.cautions:
-            applies = caution.task in statement.tasks and caution.probe == statement.probe
-            if applies and models.intersection(caution.flagged_models):
-                notes.append(caution.flag if len(statement.tasks) == 1 else f"{caution.flag} ({caution.task})")
-        line = f"{statement.text} Caution: {'; '.join(notes)}." if notes else statement.text
+        notes = ["partial results"] if partial else []
+        for task, model in itertools.product(statement.tasks, statement.models):
+            for flag in found.flags[model, task, statement.probe]:
+                # That no probe finds a task is a finding with a line of its own.
+                if flag not in FOUND_BY_NO_PROBE:
+                    notes.append(flag if len(statement.tasks) == 1 else f"{flag} ({task})")
+        line = f"{statement.text} Caution: {'; '.join(dict.fromkeys(notes))}." if notes else statement.text
         lines.append(" ".join(line.splitlines()))
     return lines
 

@@ -33,11 +33,12 @@ def _statements(
 ) -> Iterator[Statement]:
     """For one model or family and one probe. `layers` holds every layer's test, and `learnt` each task's onset."""
     runs = int(layers["runs"].iloc[0])
+    models = results.families[name] if runs > 1 else [name]
     opening = f"In {name} ({runs} runs), by probe {probe}," if runs > 1 else f"In {name}, by probe {probe},"
     by_compression = layers["metric"].iloc[0] == COMPRESSION.name
 
     def statement(topic: str, tasks: list[str], text: str, positive: bool) -> Statement:
-        return Statement(topic, name, tasks, probe, f"{opening} {text}", positive)
+        return Statement(topic, models, tasks, probe, f"{opening} {text}", positive)
 
     for task, onset in learnt.items():
         yield statement(ONSET_TOPIC, [task], _onset_sentence(onset), True)
@@ -60,7 +61,7 @@ def _statements(
         yield statement(ORDER_TOPIC, list(learnt), *_order_sentence(list(learnt.values())))
     if by_compression:
         for task in tested:
-            pairs = pair_accuracy_onset(results, results.families[name] if runs > 1 else [name], task)
+            pairs = pair_accuracy_onset(results, models, task)
             if pairs is not None:
                 yield statement(PAIRS_TOPIC, [task], *_which_came_first(task, pairs, learnt.get(task)))
 

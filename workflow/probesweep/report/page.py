@@ -16,6 +16,7 @@ from probesweep.report.figure_index import read_index
 from probesweep.report.figures.drawing import unknown_labels
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.findings import findings, main_findings
+from probesweep.results.file_names import FINDINGS_FILE
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.metrics import METRICS
 from probesweep.results.summary import comparison_table
@@ -79,7 +80,7 @@ def write_report(folder: Path, options: FigureOptions) -> None:
             if key not in SHOWN_ELSEWHERE and value
         },
     )
-    write_text(folder / "findings.txt", "".join(f"{line}\n" for line in main_findings(found, results)))
+    write_text(folder / FINDINGS_FILE, "".join(f"{line}\n" for line in main_findings(found, results.partial)))
     write_text(folder / "report.html", page)
 
 

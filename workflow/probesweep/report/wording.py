@@ -13,7 +13,7 @@ class Statement:
     """One finding. Its text names the model and the tasks, so that it can be quoted alone."""
 
     topic: str
-    model: str  # or a family
+    models: list[str]  # one model, or the runs of a family
     tasks: list[str]
     probe: str
     text: str
