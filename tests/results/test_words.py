@@ -178,6 +178,16 @@ def test_the_best_layer_is_named_even_if_its_group_has_the_lower_median(tmp_path
     assert "not significantly lower at layer 6." in text(found, conclusions.FINAL_TOPIC)
 
 
+def test_a_layer_is_not_called_the_best_if_no_other_was_probed(tmp_path):
+    found = report(tmp_path, make_scores([Model(steps=[None], layers=[4])]))
+    assert "The task is decodable at layer 4" in text(found, conclusions.FINAL_TOPIC)
+
+
+def test_a_curve_that_jumps_to_its_peak_is_not_called_half_way_there(tmp_path):
+    scores = make_scores([Model(steps=[0, 10, 20, 40], layers=[2])]).assign(compression=[1, 8, 8, 8])
+    assert "has risen at least half of the way from 1.00 to 8.00" in text(report(tmp_path, scores), "When")
+
+
 def test_a_family_gets_the_sentence_and_an_order(tmp_path):
     runs = [Model(f"run-{run}", steps=STEPS, family="small") for run in range(3)]
     tasks = [Task("late", pace=0.25), Task("early", pace=5), Task("never", 0)]

@@ -94,9 +94,11 @@ def _untried(probes: list[ProbeEvidence], has_pair_accuracy: bool) -> Iterator[s
 
 
 def _score_sentence(evidence: ProbeEvidence) -> str:
+    metric = evidence.curves.metric.label
     score = f"{evidence.best_score_text()}, where chance is {evidence.chance:.2f}"
     if evidence.layers_above_chance:
-        sentence = f"The task is most decodable at layer {evidence.best_layer} (probe {evidence.probe}): {score}."
+        decodable = "most decodable" if len(evidence.layers) > 1 else "decodable"
+        sentence = f"The task is {decodable} at layer {evidence.best_layer} (probe {evidence.probe}): {metric} {score}."
         if evidence.tied_layers:
             sentence += f" The score is not significantly lower at {layer_list(evidence.tied_layers)}."
         return sentence
@@ -104,11 +106,11 @@ def _score_sentence(evidence: ProbeEvidence) -> str:
         accuracy = evidence.held_out["accuracy"]
         return (
             f"Probe {evidence.probe} reaches accuracy {accuracy.max():.2f} at layer {accuracy.idxmax()}, "
-            f"but at most {score}."
+            f"but its best {metric} is {score}."
         )
     weak = evidence.ratios_to_chance[evidence.best_layer].significantly_above_one(len(evidence.layers))
     outcome = "finds only a weak, though significant, signal" if weak else "does not find it"
-    return f"Probe {evidence.probe} {outcome}: at most {score}."
+    return f"Probe {evidence.probe} {outcome}: its best {metric} is {score}."
 
 
 def _offsets(evidence: ProbeEvidence) -> "pd.Series[float]":
@@ -200,7 +202,7 @@ def _gain_over_words(evidence: ProbeEvidence) -> Iterator[str]:
         yield _bits_saved(evidence, words, evidence.word_control)
     else:
         yield (
-            f"Layer {evidence.best_layer} has {evidence.best_score_text()}, "
+            f"Layer {evidence.best_layer} has {evidence.curves.metric.label} {evidence.best_score_text()}, "
             f"and {evidence.word_control} has {words['value'].mean():.2f}."
         )
 

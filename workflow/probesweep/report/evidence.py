@@ -80,7 +80,7 @@ class ProbeEvidence:
 
     def best_score_text(self) -> str:
         value, low, high = (float(self.layers[name][self.best_layer]) for name in ("value", "low", "high"))
-        return f"{self.curves.metric.label} {with_interval(value, low, high)}"
+        return with_interval(value, low, high)
 
     def cells(self, control: str = "none") -> pd.DataFrame:
         """A row per layer and seed."""

@@ -81,7 +81,7 @@ def _onset_sentence(onset: OnsetRow) -> str:
     p_value = "p < 0.001" if onset["p_value"] < 0.001 else f"p = {onset['p_value']:.3f}"
     return (
         f"layer {onset['layer']} learns {onset['task']} {_time_with_interval(onset)}. By then its "
-        f"{METRICS[onset['metric']].label} has risen half of the way from {start:.2f} to {peak}; {p_value}."
+        f"{METRICS[onset['metric']].label} has risen at least half of the way from {start:.2f} to {peak}; {p_value}."
     )
 
 

@@ -25,8 +25,8 @@ OVER_FOLDS = ErrorRange("fold_sd", "standard deviation over folds", "low", "high
 
 def comparison_bars(data: PlotData) -> Chart:
     caption = (
-        "A panel per head and a bar per model, at its last checkpoint and deepest probed layer. "
-        "Whiskers reach one standard deviation over folds each way."
+        "A panel per probe and a bar per model, at its last checkpoint and deepest probed layer. "
+        "Whiskers show ± one standard deviation over folds."
     )
     chart = Chart(data, "Cross-validated comparison", caption, section="Comparison")
     table = comparison_table(data.scores, data.pooled(data.results.folds))

@@ -25,8 +25,8 @@ GEOMETRY_CAPTION = (
 )
 DRIFT_CAPTION = (
     "Linear CKA is 1 where the vectors are the same up to rotation and scale. The turn is the mean principal "
-    "angle between the ridge probe's subspaces. A comparison with the previous checkpoint also depends on the "
-    "distance between the two."
+    "angle between the ridge probe's subspaces. A comparison with the previous checkpoint also depends on how "
+    "much training lies between the two checkpoints."
 )
 
 
