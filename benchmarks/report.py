@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.common import timed
 from probesweep import read_scores
 from probesweep.report.figure_index import read_index
-from probesweep.report.figures import write_figures
+from probesweep.report.figures.drawing import write_figures
 from probesweep.report.page import write_report
 from probesweep.study.figure_options import FigureOptions
 from support.analyses import write_paper_like

@@ -6,8 +6,7 @@ from PIL import Image
 from probesweep import ProbesweepError
 from probesweep.formats import read_record, write_record
 from probesweep.report.figure_index import read_index
-from probesweep.report.figures import write_figure, write_figures
-from probesweep.report.figures.drawing import draw_charts, safe_file_name
+from probesweep.report.figures.drawing import draw_charts, safe_file_name, write_figure, write_figures
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.style import GROUP_STYLES, REFERENCE_STYLES, drawable
 from probesweep.results.derive import write_derived_tables

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from probesweep.report.figure_index import write_index
-from probesweep.report.figures import write_figures
+from probesweep.report.figures.drawing import write_figures
 from probesweep.report.page import write_report
 from probesweep.results.derive import write_derived_tables
 from probesweep.results.schema import read_table

@@ -21,7 +21,7 @@ def tables(resolved: ResolvedStudy, folder: Path, cell_list: Path | None = None,
 
 
 def figures(resolved: ResolvedStudy, folder: Path, only: Path | None = None) -> None:
-    from probesweep.report.figures import write_figure, write_figures
+    from probesweep.report.figures.drawing import write_figure, write_figures
 
     if only:
         write_figure(folder, resolved.study.figures, only)

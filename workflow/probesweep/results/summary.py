@@ -159,5 +159,4 @@ def comparison_table(scores: pd.DataFrame, folds: pd.DataFrame) -> pd.DataFrame:
     over_seeds = cells.join(fold_sd, on=with_seed).groupby(COMPARISON_KEYS, sort=False)
     table = over_seeds[[*metrics, *fold_sd.columns]].mean()
     table = table.join(over_seeds[metrics].std().add_suffix("_seed_sd")).assign(seeds=over_seeds.size())
-    ordered: pd.DataFrame = table.reset_index()[list(COMPARISON_COLUMNS)]
-    return ordered
+    return table.reset_index()

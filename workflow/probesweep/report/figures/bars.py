@@ -8,11 +8,7 @@ from matplotlib.patches import Patch
 
 from probesweep.report.figures.chart import Chart
 from probesweep.report.figures.final_checkpoint import has_several_layers
-from probesweep.report.figures.panel import (
-    ErrorRange,
-    Panel,
-    best_error_range,
-)
+from probesweep.report.figures.panel import ErrorRange, Panel, best_error_range
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.style import BLUE, INK, Style, series_style
 from probesweep.results.curves import ProbeCurves

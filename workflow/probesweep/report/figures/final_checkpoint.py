@@ -7,13 +7,7 @@ from matplotlib.lines import Line2D
 
 from probesweep.report.figures.axis_ticks import set_layer_axis, set_log_ticks
 from probesweep.report.figures.chart import Chart
-from probesweep.report.figures.panel import (
-    INTERVAL,
-    Panel,
-    floats,
-    range_over_runs,
-    range_over_seeds,
-)
+from probesweep.report.figures.panel import INTERVAL, Panel, floats, range_over_runs, range_over_seeds
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.style import BLUE, GROUP_STYLES, RED, REFERENCE_STYLES, Style
 from probesweep.results.curves import ProbeCurves
