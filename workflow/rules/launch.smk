@@ -1,5 +1,6 @@
 # In: the study file. Out: GRAPH, with the jobs whose results the store lacks. Also the start and end of a run.
 
+import gc
 import logging
 import os
 import subprocess
@@ -83,7 +84,11 @@ def hide_snakemakes_account_of_each_job():
 
 if workflow.is_main_process:
     unlock_after_a_killed_run()
+    # A plan is many objects and no garbage. Scanning them would add half to the time of a large dry run.
+    gc.disable()
     PLAN = or_exit(plan_the_study)
+    gc.freeze()
+    gc.enable()
     GRAPH = PLAN.graph
     GRAPH.verbose = workflow.output_settings.verbose or workflow.output_settings.printshellcmds
 else:
