@@ -3,6 +3,7 @@
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -22,7 +23,9 @@ def measure(classes: int) -> None:
     groups = (rng.random(ROWS) < 1 / SENTENCE).cumsum()
     RidgeProbe(name="ridge").score(Cell(x, labels, classes, groups))
     usage = resource.getrusage(resource.RUSAGE_SELF)
-    peak = usage.ru_maxrss * 1024 / 1e9
+    # ru_maxrss would start from the peak of the parent process.
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    peak = int(status["VmHWM"].split()[0]) * 1024 / 1e9
     print(f"  {classes} classes: {peak:.2f} GB (at most {LIMITS_GB[classes]}), {usage.ru_utime:.0f} s")
 
 

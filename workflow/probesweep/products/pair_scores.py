@@ -7,6 +7,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -60,6 +61,10 @@ class PairScores(ModelProduct):
         return [cls(item.checkpoint, item.task, item.inputs, encoder) for item in vectors if item.task.minimal_pairs]
 
     def cost(self, store: Store) -> Cost:
+        return self._cost
+
+    @cached_property
+    def _cost(self) -> Cost:
         shape = self.checkpoint.encoder.shape
         tokens = self.task.n_tokens
         # A masked model reads a sentence once for each of its tokens, and some again with whole words masked.

@@ -88,7 +88,8 @@ class StoreListing:
         folder, _, stem = key.rpartition("/")
         if folder not in self._folders:
             self._folders[folder] = self._list(folder)
-        return [path for path in self._folders[folder].get(stem, ()) if path.suffix == suffix]
+        paths = self._folders[folder].get(stem)
+        return [path for path in paths if path.suffix == suffix] if paths else []
 
     def _list(self, folder: str) -> dict[str, list[Path]]:
         by_stem: dict[str, list[Path]] = {}
