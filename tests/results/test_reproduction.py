@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from probesweep import assets, read_scores
+from probesweep.assets import ROOT
 from probesweep.cli import main
 
 REFERENCE = assets.ROOT / "results/reference/scores.parquet"
@@ -85,3 +86,9 @@ def test_what_neither_mode_accepts(change, message, flags, compare):
     code, output = compare(change(read_scores(REFERENCE)), *flags)
     assert code != 0
     assert message in output
+
+
+def test_a_table_that_pandas_has_saved_again_is_the_same_table(tmp_path):
+    reference = ROOT / "results/reference/scores.parquet"
+    pd.read_parquet(reference).to_parquet(tmp_path / "saved.parquet")
+    assert compare_scores(reference, tmp_path / "saved.parquet", False).agrees

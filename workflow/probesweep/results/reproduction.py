@@ -54,7 +54,8 @@ def _read_scores(path: Path) -> pd.DataFrame:
         fault = "no cells" if table.empty else "a cell twice"
         raise ProbesweepError(f"{path} has {fault}. Give a study's scores.parquet, as it was written.")
     names = []
-    for cell in table[CELL].to_dict("records"):
+    # pandas turns whole numbers into floats when a user filters a table with nulls and saves it.
+    for cell in table[CELL].convert_dtypes().to_dict("records"):
         names.append(", ".join(f"{key} {value!r}" for key, value in cell.items() if pd.notna(value)))
     return table.set_axis(names)
 
