@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from probesweep import assets, read_scores
-from probesweep.assets import ROOT
 from probesweep.cli import main
 
 REFERENCE = assets.ROOT / "results/reference/scores.parquet"
@@ -89,6 +89,6 @@ def test_what_neither_mode_accepts(change, message, flags, compare):
 
 
 def test_a_table_that_pandas_has_saved_again_is_the_same_table(tmp_path):
-    reference = ROOT / "results/reference/scores.parquet"
+    reference = assets.ROOT / "results/reference/scores.parquet"
     pd.read_parquet(reference).to_parquet(tmp_path / "saved.parquet")
-    assert compare_scores(reference, tmp_path / "saved.parquet", False).agrees
+    assert main(["compare", str(reference), str(tmp_path / "saved.parquet")]) == 0
