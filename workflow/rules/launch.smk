@@ -123,10 +123,17 @@ onstart:
 
 
 onsuccess:
+    from probesweep.schedule import closing_text, controllers
+
     progress().stop()
-    say(launch().succeed())
+    controllers.withdraw()
+    launch().tidy_up()
+    say(closing_text.after_success(launch().plan))
 
 
 onerror:
+    from probesweep.schedule import closing_text, controllers
+
     progress().stop()
-    logger.error(launch().fail())
+    controllers.withdraw()
+    logger.error(closing_text.after_failure(launch().plan))

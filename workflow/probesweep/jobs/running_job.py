@@ -107,19 +107,24 @@ class RunningJob:
         except Exception as error:
             if isinstance(error, MachineError) or is_disk_full(error):
                 raise
-            self._failed.update(product.key for product in products)
+            keys = [product.key for product in products]
+            self._failed.update(keys)
             retry_may_help = not isinstance(error, UserFunctionError)
             if self._on_failure == "stop" or (self._on_failure == "retry" and retry_may_help):
-                self._to_retry.update(product.key for product in products)
-            reason = f"{products[0]}: {_reason(error)}"
-            # A user's function tends to fail alike for every checkpoint and task, so only the log file repeats it.
-            subject = reason if retry_may_help else products[0].table_names()
-            if subject in self._reported:
-                log.info("%s", reason)
-            else:
-                self._reported.add(subject)
-                self.notes.reasons.append(reason)
-                log.error("%s", reason, exc_info=not isinstance(error, ProbesweepError))
+                self._to_retry.update(keys)
+            self._report_failure(products[0], error)
+
+    def _report_failure(self, product: Product, error: Exception) -> None:
+        """The terminal gets each failure once, and the log file gets them all."""
+        reason = f"{product}: {_reason(error)}"
+        # A user's function tends to fail alike for every checkpoint and task, so that counts as one failure.
+        failure = product.table_names() if isinstance(error, UserFunctionError) else reason
+        if failure in self._reported:
+            log.info("%s", reason)
+            return
+        self._reported.add(failure)
+        self.notes.reasons.append(reason)
+        log.error("%s", reason, exc_info=not isinstance(error, ProbesweepError))
 
     def _temporary_inputs(self, product: Product) -> list[Path]:
         paths = []

@@ -25,7 +25,7 @@ class BuiltinTaskRows(StandaloneProduct):
     def __str__(self) -> str:
         return f"task '{self.task.name}'"
 
-    def cost(self, store: Store) -> Cost:
+    def estimate_cost(self, store: Store) -> Cost:
         return Cost()
 
     def find(self, listing: StoreListing) -> list[Path]:

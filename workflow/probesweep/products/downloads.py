@@ -10,7 +10,7 @@ from probesweep.fingerprint import fingerprint
 from probesweep.formats import read_record, write_record
 from probesweep.models.checkpoint import Checkpoint, Origin
 from probesweep.models.files import ADAPTER_CONFIG, weight_hashes
-from probesweep.models.hub import Hub, MissingRevisionError
+from probesweep.models.hub import Hub, Listing, MissingRevisionError
 from probesweep.models.metadata import AMBIGUOUS_ADAPTER, folder_metadata
 from probesweep.models.shape import PYTHIA
 from probesweep.models.tensors import digests
@@ -53,7 +53,7 @@ class CheckpointDownload(_Download):
         self.origins = [origin for origin in checkpoint.encoder.origins if origin.kind == "hub"]
         self.key = f"{self.rule}/{fingerprint(checkpoint.model, checkpoint.name)}"
 
-    def cost(self, store: Store) -> Cost:
+    def estimate_cost(self, store: Store) -> Cost:
         size = 0
         for origin in self.origins:
             is_kept_already = origin.folder.parent != store.transient and origin.folder.is_dir()
@@ -129,11 +129,26 @@ class TokenizerDownload(_Download):
     def __str__(self) -> str:
         return f"the tokenizer of model '{self.job_name}'"
 
-    def cost(self, store: Store) -> Cost:
+    def estimate_cost(self, store: Store) -> Cost:
         return Cost()
 
     def make(self, store: Store, forced: bool) -> None:
         _download(self.origins[0], store, self.remote_code)
+
+
+def download_small_files(origin: Origin, store: Store, remote_code: bool, folder: Path) -> Listing:
+    """Download only the configuration and the tokenizer, into a folder outside the store. Planning uses this."""
+    hub = Hub(store.cache)
+    listing = hub.listing(origin.source, _revision_to_download(origin, read_lock(store.lock(origin.key))))
+    hub.download(origin.source, listing, "tokenizer", remote_code, folder)
+    return listing
+
+
+def _revision_to_download(origin: Origin, lock: Lock | None) -> str:
+    """The commit that earlier results came from, even if its branch has moved since."""
+    if lock and lock.commit:
+        return lock.commit
+    return origin.commit or origin.revision or ""
 
 
 def _download(
@@ -145,7 +160,7 @@ def _download(
         return
     hub = Hub(store.cache)
     lock = read_lock(lock_path)
-    revision = (lock and lock.commit) or origin.commit or origin.revision or ""
+    revision = _revision_to_download(origin, lock)
     log.info("Downloading %s at %s", origin.source, revision)
     listing = hub.listing(origin.source, revision)
     if origin.part == "model" and ADAPTER_CONFIG in listing.checksums and not ignore_adapter:

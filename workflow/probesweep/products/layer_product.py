@@ -59,7 +59,7 @@ class LayerProduct(Product):
         size = ProblemSize.of(self.task, self.width)
         return Cost(300 * size.rows * size.width / NUMPY_FLOPS, 4 * input_bytes(self.task, self.width), CELL_BYTES)
 
-    def cost(self, store: Store) -> Cost:
+    def estimate_cost(self, store: Store) -> Cost:
         count = len(self.layers)
         key = (self.measure, self.task.fingerprint, self.width, count)
         if key not in _known_costs:

@@ -79,7 +79,7 @@ class ModelAnalysis(ModelProduct):
     def compute(self, model: "LoadedModel") -> Sequence[Any]:
         """The checkpoint's rows, as instances of `row`."""
 
-    def cost(self, store: Store) -> Cost:
+    def estimate_cost(self, store: Store) -> Cost:
         """A guess: a few seconds of work."""
         return Cost(seconds=5)
 

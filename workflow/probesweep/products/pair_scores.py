@@ -7,7 +7,6 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -60,11 +59,7 @@ class PairScores(ModelProduct):
         encoder = vectors[0].checkpoint.encoder.with_pooling("mean").fingerprint
         return [cls(item.checkpoint, item.task, item.inputs, encoder) for item in vectors if item.task.minimal_pairs]
 
-    def cost(self, store: Store) -> Cost:
-        return self._cost
-
-    @cached_property
-    def _cost(self) -> Cost:
+    def estimate_cost(self, store: Store) -> Cost:
         shape = self.checkpoint.encoder.shape
         tokens = self.task.n_tokens
         # A masked model reads a sentence once for each of its tokens, and some again with whole words masked.

@@ -64,13 +64,20 @@ class Product(ABC):
     # The results that must be stored first. Tasks' rows are not listed, since every job waits for those.
     inputs: Sequence["Product"] = ()
     layers: Sequence[int] = ()  # set if the result is computed a layer at a time, so that jobs can share it
+    _cost: Cost | None = None
 
     def __str__(self) -> str:
         """Opens the messages about this result."""
         return str(self.checkpoint)
 
     @abstractmethod
-    def cost(self, store: Store) -> Cost: ...
+    def estimate_cost(self, store: Store) -> Cost: ...
+
+    def cost(self, store: Store) -> Cost:
+        """The estimate, made once. Planning asks several times, for each of thousands of results."""
+        if self._cost is None:
+            self._cost = self.estimate_cost(store)
+        return self._cost
 
     @abstractmethod
     def find(self, listing: StoreListing) -> list[Path]:
@@ -84,6 +91,7 @@ class Product(ABC):
         """The part of this result that consists of these layers."""
         other = copy(self)
         other.layers = layers
+        other._cost = None
         return other
 
     def merged_with(self, other: Self) -> Self:

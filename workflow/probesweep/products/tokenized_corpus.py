@@ -36,7 +36,7 @@ class TokenizedCorpus(StandaloneProduct):
     def __str__(self) -> str:
         return f"the text of model '{self.job_name}'"
 
-    def cost(self, store: Store) -> Cost:
+    def estimate_cost(self, store: Store) -> Cost:
         size = sum(file.path.stat().st_size for file in self.corpus.text.files)
         # Training a tokenizer holds each distinct word in memory, which takes less room than the text.
         return Cost(size / TEXT_BYTES_PER_SECOND, memory_bytes=size, kept_bytes=size)

@@ -69,7 +69,7 @@ class TrainedModel(StandaloneProduct):
     def __str__(self) -> str:
         return f"model '{self.run.model}'"
 
-    def cost(self, store: Store) -> Cost:
+    def estimate_cost(self, store: Store) -> Cost:
         recipe = self.run.recipe
         vocabulary = self.run.corpus.vocabulary if self.run.corpus else 0
         parameters = 12 * recipe.layers * recipe.width**2 + vocabulary * recipe.width

@@ -196,7 +196,7 @@ class UserModelAnalysis(ModelAnalysis):
     def measure(self) -> str:
         return fingerprint(self.name, self.version, self.function.spec.function, self.function.source)
 
-    def cost(self, store: Store) -> Cost:
+    def estimate_cost(self, store: Store) -> Cost:
         """A guess: half a minute, and room for a copy of the weights."""
         return Cost(30, 4 * self.checkpoint.encoder.shape.parameters)
 

@@ -41,15 +41,8 @@ class Vectors(ModelProduct):
         self.encoder = checkpoint.encoder.with_pooling(task.pooling)
         self.key = f"embeddings/{self.encoder.fingerprint}/{task.examples}"
         self._names = [task.examples, *format_1_names]
-        self._cost: Cost | None = None
 
-    def cost(self, store: Store) -> Cost:
-        # Planning asks several times, for each of thousands of checkpoints.
-        if self._cost is None:
-            self._cost = self._estimate(store)
-        return self._cost
-
-    def _estimate(self, store: Store) -> Cost:
+    def estimate_cost(self, store: Store) -> Cost:
         shape = self.encoder.shape
         example_bytes = 4 * (shape.n_layers + 1) * shape.width
         size = example_bytes * self.task.n_vectors

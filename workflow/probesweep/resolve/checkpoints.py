@@ -147,12 +147,6 @@ class _ModelResolver:
 
     def _encoder(self, identity: object, files: _CheckpointFiles, untrained: bool) -> Encoder:
         spec = self.spec
-        pooling = spec.pooling or self.study.pooling
-        if pooling == "cls" and files.shape.causal:
-            raise ProbesweepError(
-                "`pooling: cls` makes no sense for a causal model: its first token sees nothing of the text. "
-                "Use `last` or `mean`."
-            )
         # Code from another repository is locked to a commit, and joins the fingerprint only if it uses another.
         if files.code and files.code.key != hub_key(files.code.source, "main", "code", True):
             identity = [identity, files.code.key]
@@ -166,7 +160,7 @@ class _ModelResolver:
             code=files.code,
             ignore_adapter=files.ignore_adapter,
             dtype=spec.dtype,
-            pooling=pooling,
+            pooling=spec.pooling or self.study.pooling,
             max_length=spec.max_length,
             untrained=untrained,
             remote_code=spec.trust_remote_code,

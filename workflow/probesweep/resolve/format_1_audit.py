@@ -15,7 +15,7 @@ from probesweep.models.files import ADAPTER_CONFIG, WEIGHTS
 from probesweep.models.hub import Hub, MissingRevisionError
 from probesweep.models.shape import known_shape
 from probesweep.models.tensors import saved_sizes
-from probesweep.resolve.origins import download_small_files
+from probesweep.products.downloads import download_small_files
 from probesweep.store.layout import Store
 
 FORMAT_1_POOLINGS = ("mean", "cls", "last")

@@ -13,7 +13,7 @@ from probesweep.fingerprint import fingerprint
 from probesweep.formats import read_record, write_record
 from probesweep.models.checkpoint import Origin
 from probesweep.models.files import Part, file_names, local_hashes, weights_sha256
-from probesweep.models.hub import Hub, Listing, MissingRevisionError
+from probesweep.models.hub import Hub, MissingRevisionError
 from probesweep.models.metadata import ModelMetadata, folder_metadata
 from probesweep.models.shape import known_shape
 from probesweep.resolve.checkpoint_lists import ListedCheckpoint, local_folder
@@ -125,12 +125,3 @@ class OriginFinder:
             with suppress(MissingRevisionError):
                 return fetch(listed)
         return fetch(first)
-
-
-def download_small_files(origin: Origin, store: Store, remote_code: bool, folder: Path) -> Listing:
-    """Download a Hub origin's configuration and tokenizer into `folder`, at its locked commit if it has one."""
-    hub = Hub(store.cache)
-    lock = read_lock(store.lock(origin.key))
-    listing = hub.listing(origin.source, (lock and lock.commit) or origin.commit or origin.revision or "")
-    hub.download(origin.source, listing, "tokenizer", remote_code, folder)
-    return listing

@@ -8,10 +8,11 @@ from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import file_sha256, fingerprint
 from probesweep.models.checkpoint import Checkpoint, Origin
 from probesweep.models.files import has_tokenizer, require_vocabulary
+from probesweep.products.downloads import download_small_files
 from probesweep.products.tokenized_corpus import TokenizedCorpus
 from probesweep.products.trained_model import TrainedModel
 from probesweep.resolve.checkpoints import resolve_model
-from probesweep.resolve.origins import OriginFinder, download_small_files
+from probesweep.resolve.origins import OriginFinder
 from probesweep.resolve.pins import Pins
 from probesweep.resolve.study_file import Study
 from probesweep.resolve.training_text import cached_in_store, resolve_text

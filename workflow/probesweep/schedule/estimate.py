@@ -1,12 +1,12 @@
 """What a plan will cost, in words."""
 
-import os
 from collections import Counter
 from pathlib import Path
 
 from probesweep.products.product import CPU_FLOPS, Cost
 from probesweep.products.vectors import Vectors
 from probesweep.schedule.changes import changes
+from probesweep.schedule.packing import are_local
 from probesweep.schedule.plan import START_SECONDS, Plan
 from probesweep.store.layout import size_in_words
 
@@ -132,7 +132,7 @@ def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
         f"  wall time   roughly {_duration(wall_seconds(plan, queue_wait_minutes))} on a cluster "
         f"where each job waits {queue_wait_minutes:g} minutes in the queue",
     ]
-    if plan.cores and plan.cores <= (os.cpu_count() or 1):
+    if plan.cores and are_local(plan.cores):
         here = _duration(expected_seconds(plan, on_cluster=False))
         lines.append(f"              or {here} on {plan.cores} core(s) of this machine")
     return "\n".join([*lines, *_warnings(plan)])

@@ -1,4 +1,4 @@
-"""One run of a study: writing its jobs' files, keeping stale results out of sight, and the last words on screen."""
+"""One run of a study: writing its jobs' files, setting stale results aside, and tidying up afterwards."""
 
 import os
 import time
@@ -10,17 +10,13 @@ from probesweep.atomic import remove
 from probesweep.errors import ProbesweepError
 from probesweep.formats import read_record, write_record
 from probesweep.report.figure_index import INDEX_NAME, figures_are_whole
-from probesweep.results.file_names import FINDINGS_FILE, remove_results, result_files
+from probesweep.results.file_names import remove_results, result_files
 from probesweep.schedule import controllers
 from probesweep.schedule.cleaning import needs_of, record_path
 from probesweep.schedule.plan import STATE, Plan
-from probesweep.store.job_files import JobFile, Parts, failure_notes, relative_to_store, write_cell_list
+from probesweep.store.job_files import JobFile, Parts, relative_to_store, write_cell_list
 from probesweep.store.parquet import is_intact
 from probesweep.store.task_rows import find_rows, write_rows
-
-FAILURES_SHOWN = 10
-WARNINGS_SHOWN = 5
-FINDINGS_SHOWN = 5
 
 
 class Launch:
@@ -32,12 +28,12 @@ class Launch:
         self.results = plan.resolved.results
         self.run_folder = self.store.runs / self.graph.run
         self.graph_file = STATE / "graphs" / f"{self.store.study_id}.{self.graph.run}.json"
-        self.results_are_whole = self._check_results()
-        self.results_are_current = self.results_are_whole and not plan.graph.jobs
+        self._results_match_study = self._check_results()
+        self._has_nothing_to_do = self._results_match_study and not plan.graph.jobs
 
     def write_table_inputs(self) -> None:
         """Snakemake needs these files before it plans. It remakes the tables whenever the study's file is new."""
-        if not self.results_are_whole or not Path(self.graph.study).exists():
+        if not self._results_match_study or not Path(self.graph.study).exists():
             self.resolved.save(Path(self.graph.study), written=str(time.time_ns()))
         # `begin` fills it in, which a dry run never reaches.
         if not Path(self.graph.cell_list).exists():
@@ -72,7 +68,7 @@ class Launch:
         stored = relative_to_store(self.plan.missing.stored, self.store.root)
         write_cell_list(Path(self.graph.cell_list), stored, self.graph.table_inputs)
         write_record(self.graph_file, {"probesweep_graph": self.graph.to_record()})
-        if not self.results_are_current:
+        if not self._has_nothing_to_do:
             self._set_results_aside()
 
     def _delete_unneeded_temporary_files(self) -> None:
@@ -98,26 +94,35 @@ class Launch:
             path = Path(self.graph.job_file(job))
             work = {product.key: list(product.layers) for product in self.plan.work[job.key]}
             readers = other_readers[job.key]
-            keys = set(work).union(*chain.from_iterable(readers.values()))
+            keys = set(work)
+            for parts in chain.from_iterable(readers.values()):
+                keys.update(parts)
             forced = sorted(keys & self.plan.missing.forced)
             JobFile(os.path.relpath(study, path.parent), work, forced, readers).save(path)
 
-    def _other_readers(self) -> dict[str, dict[str, list[Parts]]]:
-        """For each job and each temporary file that it shares with other jobs: what those compute from it."""
-        temporary = {}
+    def _readers_of_temporary_files(self) -> dict[str, dict[str, Parts]]:
+        """For each temporary file, by its path in the store: the jobs that read it, and what they compute from it."""
+        paths_by_key = {}
         for product in self.plan.missing.needed:
-            temporary[product.key] = [os.path.relpath(p, self.store.root) for p in product.temporary_paths(self.store)]
+            paths = product.temporary_paths(self.store)
+            paths_by_key[product.key] = [os.path.relpath(path, self.store.root) for path in paths]
         readers: dict[str, dict[str, Parts]] = defaultdict(lambda: defaultdict(dict))
-        for job, products in self.plan.work.items():
+        for job_key, products in self.plan.work.items():
             for product in products:
                 for needed in product.inputs:
-                    for path in temporary[needed.key]:
-                        readers[path][job][product.key] = list(product.layers)
-        others: dict[str, dict[str, list[Parts]]] = defaultdict(dict)
-        for path, by_job in readers.items():
-            for job in by_job if len(by_job) > 1 else ():
-                others[job][path] = [parts for other, parts in by_job.items() if other != job]
-        return others
+                    for path in paths_by_key[needed.key]:
+                        readers[path][job_key][product.key] = list(product.layers)
+        return readers
+
+    def _other_readers(self) -> dict[str, dict[str, list[Parts]]]:
+        """The `other_readers` of each job's file. Of the jobs that share a temporary file, the last one deletes it."""
+        other_readers: dict[str, dict[str, list[Parts]]] = defaultdict(dict)
+        for path, parts_by_job in self._readers_of_temporary_files().items():
+            for job_key in parts_by_job:
+                others = [parts for other_key, parts in parts_by_job.items() if other_key != job_key]
+                if others:
+                    other_readers[job_key][path] = others
+        return other_readers
 
     def _set_results_aside(self) -> None:
         stale = result_files(self.results)
@@ -129,48 +134,16 @@ class Launch:
             (previous / name).parent.mkdir(parents=True, exist_ok=True)
             (self.results / name).replace(previous / name)
 
-    def succeed(self) -> str:
-        """Tidy up, and give the text that ends the run."""
-        controllers.withdraw()
+    def tidy_up(self) -> None:
+        """After a run that succeeded, delete what only an unfinished run needs."""
         remove(self.graph_file)
         # A run may stop early on purpose, as with `--until extract`.
-        provenance = read_record(self.results / "provenance.json")
-        if provenance:
-            remove(self.store.transient)
-        if provenance and not self.results_are_current:
+        if not (self.results / "provenance.json").exists():
+            return
+        remove(self.store.transient)
+        if not self._has_nothing_to_do:
             cell_list = Path(self.graph.cell_list)
             for earlier in set(cell_list.parent.glob("*.json")) - {cell_list}:
                 remove(earlier)
-        # The warnings that planning found were shown at the start.
-        warnings = [text for text in (provenance or {}).get("warnings", ()) if text not in self.resolved.warnings]
-        lines = self._failures() + _first(WARNINGS_SHOWN, "Warning: ", warnings)
-        if not (self.results / "report.html").exists():
-            return "\n".join([*lines, f"Done. Results are in {self.results}/."])
-
-        remove_results(self.results / "partial")
-        if (self.results / FINDINGS_FILE).exists():
-            findings = (self.results / FINDINGS_FILE).read_text("utf-8").splitlines()
-            lines += ["Findings:", *_first(FINDINGS_SHOWN, "  ", findings)]
-        return "\n".join([*lines, f"Report: {self.results}/report.html (the tables and figures are beside it)"])
-
-    def fail(self) -> str:
-        """Give the text that ends a failed run."""
-        controllers.withdraw()
-        advice = (
-            f"The run is incomplete; logs are in {self.results}/logs/. Finished work is kept: run the same command "
-            "to go on, or `probesweep partial STUDY.yaml` for tables and figures of what there is."
-        )
-        return "\n".join([*self._failures(), advice])
-
-    def _failures(self) -> list[str]:
-        reasons = []
-        for job_file in [*map(self.graph.job_file, self.plan.jobs), self.graph.study]:
-            reasons += (read_record(failure_notes(Path(job_file))) or {}).get("reasons", ())
-        return _first(FAILURES_SHOWN, "Failed: ", list(dict.fromkeys(reasons)))
-
-
-def _first(count: int, prefix: str, texts: list[str]) -> list[str]:
-    lines = [prefix + text for text in texts[:count]]
-    if len(texts) > count:
-        lines.append(f"{prefix}... and {len(texts) - count} more.")
-    return lines
+        if (self.results / "report.html").exists():
+            remove_results(self.results / "partial")

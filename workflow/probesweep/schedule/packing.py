@@ -30,6 +30,11 @@ MAX_TEMPORARY_BYTES = 100 * 10**9  # unless the study sets `max_disk`
 MIN_LANES = 3
 
 
+def are_local(cores: int) -> bool:
+    """A run that is given more cores than this machine has must be meant for a cluster."""
+    return cores <= (os.cpu_count() or 1)
+
+
 def split_evenly(items: Sequence[T], cost: Callable[[T], float], max_cost: float, max_items: int) -> list[list[T]]:
     """Consecutive parts of about equal cost."""
     costs = [cost(item) for item in items]
@@ -131,8 +136,8 @@ class Packing:
         self.lanes, self.peak_temporary_bytes = self._lanes()
 
         self._probe_job_seconds = LONGEST_JOB_SECONDS * PROBE_THREADS
-        # On this machine, small jobs keep all cores busy. More cores than it has are a cluster's, where jobs queue.
-        if cores and cores <= (os.cpu_count() or 1):
+        # On this machine, small jobs keep all cores busy. On a cluster, each would wait in the queue.
+        if cores and are_local(cores):
             share = sum(work.probe_seconds for work in self.work) / math.ceil(cores / PROBE_THREADS)
             self._probe_job_seconds = min(self._probe_job_seconds, math.ceil(max(share, SHORTEST_SPLIT_SECONDS)))
 
