@@ -14,7 +14,7 @@ import yaml
 
 from probesweep import assets, scaffold
 from probesweep.errors import ProbesweepError
-from probesweep.probes.cell import Floats
+from probesweep.probes.probe_input import Floats
 from probesweep.resolve.resolved import ResolvedStudy
 from probesweep.resolve.resolver import resolve_file
 from probesweep.store.embeddings import Embeddings

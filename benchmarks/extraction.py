@@ -13,7 +13,7 @@ from transformers import AutoModel, AutoTokenizer
 from benchmarks.common import TASKS, must_agree, show, task_rows, timed
 from probesweep.models.embedding import embed
 from probesweep.models.loading import load_model
-from probesweep.probes.cell import Floats
+from probesweep.probes.probe_input import Floats
 
 THREADS = 2
 Embedder = Callable[[list[str]], Floats]

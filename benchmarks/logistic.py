@@ -10,11 +10,11 @@ from sklearn.preprocessing import scale
 
 import probesweep
 from benchmarks.common import STORE, must_agree, show, timed
-from probesweep.probes.cell import Cell, Floats, Indices, RandomStream
 from probesweep.probes.kinds import LogisticProbe, RidgeProbe
 from probesweep.probes.layer_inputs import LayerInputs
 from probesweep.probes.online_code import OnlineCoder, cut_points, shuffled_by_group, smoothed
 from probesweep.probes.probe import PAPER_PORTIONS
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream
 from probesweep.tasks.catalogue import catalogue_entry
 from probesweep.tasks.downloads import obtain
 
@@ -22,42 +22,42 @@ CELLS = (("coordinate_structures", None, "pythia-160m", 7), ("ewt_upos", "dev", 
 INVERSE_PENALTIES = (1, 0.1, 0.01)
 
 
-def real_cell(task: str, part: str | None, model: str, layer: int) -> Cell:
+def real_cell(task: str, part: str | None, model: str, layer: int) -> ProbeInput:
     recipe = catalogue_entry(task, part)
     rows = recipe.build({file.path: obtain(file, STORE / "data") for file in recipe.files})
     spans: list[list[tuple[int, int]]] = [[] for _ in rows.texts]
     for text, start, end in rows.spans or ():
         spans[text].append((start, end))
     vectors = probesweep.embed(f"EleutherAI/{model}", rows.texts, layers=[layer], spans=spans if rows.spans else None)
-    return LayerInputs(rows, lambda _: vectors[0]).cell(layer)
+    return LayerInputs(rows, lambda _: vectors[0]).probe_input(layer)
 
 
-def with_scikit_learn(cell: Cell, x: Floats, inverse_penalty: float) -> float:
+def with_scikit_learn(data: ProbeInput, x: Floats, inverse_penalty: float) -> float:
     """The compression, with the same order and blocks."""
 
     def predict(sent: Indices, block: Indices) -> Floats:
-        p = np.full((len(block), cell.n_classes), 1 / cell.n_classes)
-        if np.ptp(cell.labels[sent]):
-            model = LogisticRegression(C=inverse_penalty).fit(x[sent], cell.labels[sent])
+        p = np.full((len(block), data.n_classes), 1 / data.n_classes)
+        if np.ptp(data.labels[sent]):
+            model = LogisticRegression(C=inverse_penalty).fit(x[sent], data.labels[sent])
             p[:] = 0
             p[:, model.classes_] = model.predict_proba(x[block])
         return smoothed(p, len(sent))
 
-    order = shuffled_by_group(cell.groups, cell.rng(RandomStream.ORDER))
+    order = shuffled_by_group(data.groups, data.rng(RandomStream.ORDER))
     with warnings.catch_warnings(action="ignore"):
-        bits = OnlineCoder(cell, predict, fallback=False)(order, cut_points(cell.groups[order], PAPER_PORTIONS))
-    return float(np.log2(cell.n_classes) / bits.mean())
+        bits = OnlineCoder(data, predict, fallback=False)(order, cut_points(data.groups[order], PAPER_PORTIONS))
+    return float(np.log2(data.n_classes) / bits.mean())
 
 
-def report(name: str, cell: Cell) -> None:
+def report(name: str, data: ProbeInput) -> None:
     # The peer's standardising is left out of its time. Each probe gets a copy of the cell, and so pays for its own.
-    x = scale(cell.x.astype(np.float64)).astype(np.float32)
-    with_scikit_learn(cell, x[:, :2], 1)
-    peers = [timed(partial(with_scikit_learn, cell, x, c)) for c in INVERSE_PENALTIES]
+    x = scale(data.x.astype(np.float64)).astype(np.float32)
+    with_scikit_learn(data, x[:, :2], 1)
+    peers = [timed(partial(with_scikit_learn, data, x, c)) for c in INVERSE_PENALTIES]
     peer_seconds, best = sum(seconds for seconds, _ in peers), max(compression for _, compression in peers)
     print(f"    {name}: scikit-learn reaches", ", ".join(f"{compression:.2f}" for _, compression in peers))
     for probe, targets in ((LogisticProbe, ("at least 0.97", "at least 1")), (RidgeProbe, ("", ""))):
-        seconds, score = timed(partial((spec := probe(name="probe")).score, replace(cell)))
+        seconds, score = timed(partial((spec := probe(name="probe")).score, replace(data)))
         ratio = (score.compression or 0) / best
         must_agree(0.75 < ratio < 1.33, f"{name} with {spec.kind}")
         show(f"{spec.kind}, compression over the best", ratio, targets[0], f"{score.compression:.2f}")

@@ -12,11 +12,11 @@ from sklearn.metrics import log_loss
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks.common import must_agree, show, task_rows, timed, vectors
-from probesweep.probes.cell import Cell, Floats, Indices
 from probesweep.probes.kinds import MlpProbe, RidgeProbe
 from probesweep.probes.layer_inputs import LayerInputs
 from probesweep.probes.mlp_training import MIN_GAIN, score_mlp, split_rows
 from probesweep.probes.online_code import OnlineCoder, cut_points
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput
 from support.oracles import plain_mlp
 
 PAPER, RIDGE = MlpProbe(name="paper"), RidgeProbe(name="ridge")
@@ -24,26 +24,26 @@ TASK = "coordinate_structures"
 LAYERS = {"pythia-70m": (2, 4), "pythia-160m": (4, 8), "pythia-410m": (8, 16)}
 
 
-def with_scikit_learn(cell: Cell) -> float:
+def with_scikit_learn(data: ProbeInput) -> float:
     """The codelength of the same recipe with MLPClassifier, which has its own initial weights."""
-    train, dev, test = split_rows(cell, np.arange(len(cell.x)))
+    train, dev, test = split_rows(data, np.arange(len(data.x)))
 
     def fit_and_predict(sent: Indices, block: Indices) -> Floats:
-        model = MLPClassifier([cell.x.shape[1] // 4] * 2, batch_size=20, alpha=0, random_state=np.random.RandomState(0))
+        model = MLPClassifier([data.x.shape[1] // 4] * 2, batch_size=20, alpha=0, random_state=np.random.RandomState(0))
         best, best_loss, waited = model, math.inf, 0
         for _ in range(PAPER.epochs):
-            model.partial_fit(cell.x[sent], cell.labels[sent], classes=[0, 1])
-            loss = log_loss(cell.labels[dev], model.predict_proba(cell.x[dev]))
+            model.partial_fit(data.x[sent], data.labels[sent], classes=[0, 1])
+            loss = log_loss(data.labels[dev], model.predict_proba(data.x[dev]))
             if loss < best_loss - MIN_GAIN:
                 best, best_loss, waited = deepcopy(model), loss, 0
             elif (waited := waited + 1) == PAPER.patience:
                 break
-        log_p: Floats = np.log(best.predict_proba(cell.x[block]).clip(1e-7))
+        log_p: Floats = np.log(best.predict_proba(data.x[block]).clip(1e-7))
         return log_p
 
     with warnings.catch_warnings(action="ignore"):
         fit_and_predict(train, test)
-        return float(OnlineCoder(cell, fit_and_predict, fallback=False)(train, cut_points(train, PAPER.portions)).sum())
+        return float(OnlineCoder(data, fit_and_predict, fallback=False)(train, cut_points(train, PAPER.portions)).sum())
 
 
 def run() -> None:
@@ -51,13 +51,13 @@ def run() -> None:
     for model, layers in LAYERS.items():
         seconds: dict[str, float] = defaultdict(float)
         for layer in layers:
-            cell = LayerInputs(rows, partial(vectors, model, TASK)).cell(layer)
+            data = LayerInputs(rows, partial(vectors, model, TASK)).probe_input(layer)
             for warm_up in (plain_mlp, score_mlp):
-                warm_up(cell, MlpProbe(name="warm-up", epochs=1, portions=(1, 100)))
-            plain, (bits, _) = timed(partial(plain_mlp, cell, PAPER))
-            fast, score = timed(partial(score_mlp, cell, PAPER))
-            peer, peer_bits = timed(partial(with_scikit_learn, cell))
-            ridge, ridge_score = timed(partial(RIDGE.score, cell))
+                warm_up(data, MlpProbe(name="warm-up", epochs=1, portions=(1, 100)))
+            plain, (bits, _) = timed(partial(plain_mlp, data, PAPER))
+            fast, score = timed(partial(score_mlp, data, PAPER))
+            peer, peer_bits = timed(partial(with_scikit_learn, data))
+            ridge, ridge_score = timed(partial(RIDGE.score, data))
             # Training amplifies rounding, and may then stop at another epoch.
             must_agree(math.isclose(sum(bits), score.codelength or 0, rel_tol=0.1), f"{model}, layer {layer}")
             must_agree(math.isclose(peer_bits, score.codelength or 0, rel_tol=0.4), f"{model} with scikit-learn")
@@ -74,7 +74,7 @@ def run() -> None:
         ):
             ratios[what].append(seconds[baseline] / seconds[product])
             detail = f"{seconds[baseline]:.2f} s against {seconds[product]:.2f} s"
-            show(f"{what}, d = {cell.x.shape[1]}", ratios[what][-1], detail=detail)
+            show(f"{what}, d = {data.x.shape[1]}", ratios[what][-1], detail=detail)
     for what, values in ratios.items():
         show(
             f"{what}, geometric mean",

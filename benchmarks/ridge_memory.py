@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from probesweep.probes.cell import Cell, chunks
 from probesweep.probes.kinds import RidgeProbe
+from probesweep.probes.probe_input import ProbeInput, chunks
 
 ROWS, WIDTH, SENTENCE = 200_000, 768, 16
 LIMITS_GB = {17: 2, 500: 8}  # by the number of classes
@@ -21,7 +21,7 @@ def measure(classes: int) -> None:
     for part in chunks(ROWS, WIDTH):
         x[part] += means[labels[part]]
     groups = (rng.random(ROWS) < 1 / SENTENCE).cumsum()
-    RidgeProbe(name="ridge").score(Cell(x, labels, classes, groups))
+    RidgeProbe(name="ridge").score(ProbeInput(x, labels, classes, groups))
     usage = resource.getrusage(resource.RUSAGE_SELF)
     # ru_maxrss would start from the peak of the parent process.
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())

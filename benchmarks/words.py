@@ -16,7 +16,7 @@ from minicons.cwe import CWE
 from benchmarks.common import must_agree, show, task_rows, timed
 from probesweep.models.embedding import embed
 from probesweep.models.loading import load_model
-from probesweep.probes.cell import Floats
+from probesweep.probes.probe_input import Floats
 from probesweep.tasks.rows import Examples
 
 THREADS = 2

@@ -25,7 +25,7 @@ from probesweep.store.layout import StoreListing
 from probesweep.tasks.catalogue import CatalogueEntry, PinnedFile
 from probesweep.tasks.rows import from_pairs, sample
 from support import texts, tiny
-from support.cells import make_cell
+from support.probe_inputs import make_input
 from support.project import Project
 
 GOLDEN = Path(__file__).with_name("golden.json")
@@ -151,7 +151,7 @@ def test_a_results_output_changes_only_with_its_version(kind, studies):
 
 
 def probe_output(name):
-    cell = make_cell(300, classes=3, group_size=2)
+    cell = make_input(300, classes=3, group_size=2)
     groups = None if name == "paper" else cell.groups
     score = probesweep.score(cell.x, cell.labels, name, groups=groups, ordered=True)
     output = {
@@ -159,7 +159,7 @@ def probe_output(name):
     }
     # The stored deviations are what intervals and paired tests are made from.
     (probe,) = Study(name="s", models=["m"], tasks=["t"], probes=[name]).probes
-    stored = probe.score(make_cell(600, classes=3, group_size=2))
+    stored = probe.score(make_input(600, classes=3, group_size=2))
     return output | {
         f"{name} deviations": [len(stored.deviations), *projected(stored.deviations + stored.prior_deviations)]
     }
@@ -191,8 +191,8 @@ def grammar_output(folder):
 
 def sketch_output(_):
     """A task too large for the exact sketch, and one with more classes than the subspace has directions."""
-    products = np.frombuffer(sketch(make_cell(1000, 40)).products, "<f2")
-    subspace = np.frombuffer(sketch(make_cell(1000, 40, classes=20)).subspace, "<f2").astype(float).reshape(40, -1)
+    products = np.frombuffer(sketch(make_input(1000, 40)).products, "<f2")
+    subspace = np.frombuffer(sketch(make_input(1000, 40, classes=20)).subspace, "<f2").astype(float).reshape(40, -1)
     # The projector is free of the directions' signs. Rounding to float16 is noise at a hundredth of it.
     return {"products": projected(products), "subspace": projected(subspace @ np.linalg.pinv(subspace) / 10)}
 

@@ -57,6 +57,14 @@ def test_an_adapter_that_added_tokens_brings_its_table(base, tmp_path):
     assert_read_as(save_adapter(model, base[1], tmp_path, tables=True), tmp_path)
 
 
+def test_an_adapter_finds_the_tokenizer_of_its_base_models_run(tmp_path):
+    model = with_head()
+    model.save_pretrained(tmp_path / "run/checkpoint-10")
+    tiny.save_tokenizer(tmp_path / "run")
+    merged = save_adapter(model, tmp_path / "run/checkpoint-10", tmp_path / "adapter")
+    assert_vectors_of(merged, probesweep.embed(tmp_path / "adapter", TEXTS))
+
+
 def test_a_loaded_adapter_is_read_as_it_is():
     adapted, tokenizer = trained(with_head(vocab_size=400), ADAPTERS["LoRA"](), ""), subwords.tokenizer("sentencepiece")
     vectors = probesweep.embed(adapted, TEXTS, tokenizer=tokenizer)

@@ -19,7 +19,7 @@ from probesweep import ProbesweepError
 from probesweep.jobs.write_results import tables
 from probesweep.models.device import torch_threads
 from probesweep.models.loading import quiet_transformers
-from support.cells import make_cell
+from support.probe_inputs import make_input
 from support.saved import TEXTS, save, save_adapter, with_head
 
 
@@ -90,7 +90,7 @@ def test_embed_is_quiet(tmp_path, capfd):
 
 @pytest.mark.parametrize("probe", ["paper", "ridge", "logistic", "cv-simple"])
 def test_score_changes_nothing(probe, monkeypatch):
-    cell = make_cell()
+    cell = make_input()
     assert_changes_nothing(lambda: probesweep.score(cell.x, cell.labels, probe), monkeypatch)
 
 

@@ -7,10 +7,10 @@ from sklearn import metrics
 
 import probesweep
 from probesweep.probes.bag_of_words import bag_of_words
-from probesweep.probes.cell import Cell
 from probesweep.probes.held_out_metrics import held_out_metrics
 from probesweep.probes.mlp_training import stratified_folds
-from support.cells import make_cell, text_rows
+from probesweep.probes.probe_input import ProbeInput
+from support.probe_inputs import make_input, text_rows
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=40)
@@ -19,7 +19,7 @@ from support.cells import make_cell, text_rows
 def test_metrics_equal_scikit_learns(pairs):
     true, guessed = np.array(pairs).T
     rows = np.arange(len(true))
-    found = held_out_metrics(Cell(rows[:, None], true, 4, rows, ordered=True), rows, guessed)
+    found = held_out_metrics(ProbeInput(rows[:, None], true, 4, rows, ordered=True), rows, guessed)
     kappa = metrics.cohen_kappa_score(true, guessed, labels=range(4), weights="quadratic")
     assert found == pytest.approx(
         {
@@ -33,12 +33,12 @@ def test_metrics_equal_scikit_learns(pairs):
 
 @pytest.mark.parametrize("group_size", [1, 3])
 def test_folds_are_stratified_and_keep_groups_whole(group_size):
-    cell = make_cell(300, classes=3, shares=[0.6, 0.3, 0.1], group_size=group_size)
-    folds = stratified_folds(cell, 3)
+    data = make_input(300, classes=3, shares=[0.6, 0.3, 0.1], group_size=group_size)
+    folds = stratified_folds(data, 3)
     assert sorted(row for _, test in folds for row in test) == list(range(300))
     for train, test in folds:
-        assert set(cell.groups[train]).isdisjoint(cell.groups[test])
-        np.testing.assert_allclose(np.bincount(cell.labels[test]), np.bincount(cell.labels) / 3, atol=group_size)
+        assert set(data.groups[train]).isdisjoint(data.groups[test])
+        np.testing.assert_allclose(np.bincount(data.labels[test]), np.bincount(data.labels) / 3, atol=group_size)
 
 
 def test_only_the_head_with_a_hidden_layer_solves_exclusive_or():
@@ -57,17 +57,17 @@ def test_a_head_that_names_one_label_is_exactly_at_chance_in_uneven_folds():
 
 
 def test_the_public_function_takes_the_grades_in_order():
-    cell = make_cell(classes=3)
-    words = np.array(["low", "mid", "high"])[cell.labels]
-    by_number = probesweep.score(cell.x, cell.labels, "ridge", ordered=True)
-    assert probesweep.score(cell.x, words, "ridge", ordered=["low", "mid", "high"]) == by_number
-    assert probesweep.score(cell.x, cell.labels, "ridge", ordered=[1, 0, 2])["qwk"] != by_number["qwk"]
+    data = make_input(classes=3)
+    words = np.array(["low", "mid", "high"])[data.labels]
+    by_number = probesweep.score(data.x, data.labels, "ridge", ordered=True)
+    assert probesweep.score(data.x, words, "ridge", ordered=["low", "mid", "high"]) == by_number
+    assert probesweep.score(data.x, data.labels, "ridge", ordered=[1, 0, 2])["qwk"] != by_number["qwk"]
 
 
 def test_the_public_function_warns_of_groups_that_its_probe_ignores():
-    cell = make_cell(group_size=2)
+    data = make_input(group_size=2)
     with pytest.warns(UserWarning, match="ignores `groups`"):
-        probesweep.score(cell.x, cell.labels, groups=cell.groups)
+        probesweep.score(data.x, data.labels, groups=data.groups)
 
 
 def test_naming_the_commonest_label_never_gives_a_high_macro_f1():
@@ -78,8 +78,8 @@ def test_naming_the_commonest_label_never_gives_a_high_macro_f1():
 
 
 def test_none_means_unordered():
-    cell = make_cell()
-    assert probesweep.score(cell.x, cell.labels, "logistic", ordered=None)["qwk"] is None
+    data = make_input()
+    assert probesweep.score(data.x, data.labels, "logistic", ordered=None)["qwk"] is None
 
 
 def test_bag_of_words():
@@ -120,6 +120,20 @@ def test_bag_of_words():
     ],
 )
 def test_the_public_function_refuses_bad_input(change, message):
-    cell = make_cell()
+    data = make_input()
     with pytest.raises(probesweep.ProbesweepError, match=message):
-        probesweep.score(**{"vectors": cell.x, "labels": cell.labels} | change)
+        probesweep.score(**{"vectors": data.x, "labels": data.labels} | change)
+
+
+@pytest.mark.parametrize(
+    ("probe", "message"),
+    [
+        ({"portions": [1, 100]}, "needs a `kind` or a `name`"),
+        ({"kind": "cv", "fold": 3}, "probe.fold: unknown key. Did you mean 'folds'"),
+        ({"kind": "cv", "folds": "many"}, "probe.folds: expected a valid integer"),
+    ],
+)
+def test_a_mistake_in_a_probes_options_names_the_key(probe, message):
+    data = make_input()
+    with pytest.raises(probesweep.ProbesweepError, match=message):
+        probesweep.score(data.x, data.labels, probe)

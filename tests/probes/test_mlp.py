@@ -9,8 +9,8 @@ from probesweep.probes.kinds import MlpProbe
 from probesweep.probes.mlp_training import MlpNetwork, initial_layers, score_mlp, split_rows
 from probesweep.probes.online_code import cut_points
 from probesweep.probes.probe import PAPER_PORTIONS
-from support.cells import make_cell
 from support.oracles import plain_mlp, sequential
+from support.probe_inputs import make_input
 
 
 @pytest.mark.parametrize(
@@ -25,11 +25,11 @@ from support.oracles import plain_mlp, sequential
     ],
 )
 def test_the_kernel_takes_the_steps_of_pytorch(sizes, batch, dropout):
-    cell = make_cell(n=90, width=sizes[0], classes=sizes[-1])
+    data = make_input(n=90, width=sizes[0], classes=sizes[-1])
     layers = initial_layers(sizes, np.random.default_rng(0))
-    network, model = MlpNetwork(layers, cell.x, cell.labels, batch), sequential(layers)
+    network, model = MlpNetwork(layers, data.x, data.labels, batch), sequential(layers)
     optimiser = torch.optim.Adam(model.parameters(), lr=0.003)
-    x, y, everything = torch.tensor(cell.x), torch.tensor(cell.labels), np.arange(90)
+    x, y, everything = torch.tensor(data.x), torch.tensor(data.labels), np.arange(90)
     before = network.log_probabilities(everything)
     for epoch in range(3):
         order = np.random.default_rng(epoch).permutation(90)
@@ -58,9 +58,9 @@ def test_the_kernel_takes_the_steps_of_pytorch(sizes, batch, dropout):
     ],
 )
 def test_a_whole_cell_matches_the_plain_recipe(options):
-    cell, probe = make_cell(n=300, classes=3), MlpProbe(name="p", **options)
-    bits, accuracy = plain_mlp(cell, probe)
-    found = score_mlp(cell, probe)
+    data, probe = make_input(n=300, classes=3), MlpProbe(name="p", **options)
+    bits, accuracy = plain_mlp(data, probe)
+    found = score_mlp(data, probe)
     assert [block["bits"] for block in found.blocks] == pytest.approx(bits, rel=1e-3)
     assert (found.n, found.accuracy) == (240, pytest.approx(accuracy))
     assert found.compression == pytest.approx(240 * np.log2(3) / sum(bits), rel=1e-3)
@@ -75,40 +75,40 @@ def test_the_papers_cuts():
 
 
 def test_a_blocks_labels_touch_no_earlier_block():
-    cell, probe = make_cell(), MlpProbe(name="p")
-    train, _, test = split_rows(cell, np.arange(200))
-    labels = cell.labels.copy()
+    data, probe = make_input(), MlpProbe(name="p")
+    train, _, test = split_rows(data, np.arange(200))
+    labels = data.labels.copy()
     labels[[*train[80:], *test]] ^= 1
-    one, other = score_mlp(cell, probe).blocks, score_mlp(replace(cell, labels=labels), probe).blocks
+    one, other = score_mlp(data, probe).blocks, score_mlp(replace(data, labels=labels), probe).blocks
     assert one[:-1] == other[:-1]
     assert other[-1]["bits"] > one[-1]["bits"]
 
 
 def test_groups_and_given_splits_are_respected():
-    cell = make_cell(group_size=5)
-    parts = split_rows(cell, cell.groups)
+    data = make_input(group_size=5)
+    parts = split_rows(data, data.groups)
     assert [len(part) for part in parts] == [160, 20, 20]
-    assert sum(len(set(cell.groups[part])) for part in parts) == 40
-    blocks = score_mlp(cell, MlpProbe(name="p", keep_groups=True)).blocks
+    assert sum(len(set(data.groups[part])) for part in parts) == 40
+    blocks = score_mlp(data, MlpProbe(name="p", keep_groups=True)).blocks
     assert all(block["rows"] % 5 == 0 for block in blocks)
 
-    given = replace(cell, splits=np.array(["test"] * 50 + ["train"] * 150))
+    given = replace(data, splits=np.array(["test"] * 50 + ["train"] * 150))
     train, dev, test = split_rows(given, np.arange(200))
     assert (sorted(test), len(train), len(dev)) == (list(range(50)), 135, 15)
 
 
 @pytest.mark.parametrize("option", ["standardize", "center"])
 def test_vectors_with_a_large_mean_can_be_rescued(option):
-    cell = make_cell(n=600, width=64)
-    cell = replace(cell, x=cell.x + 300)
-    raw, standardised = (score_mlp(cell, MlpProbe(name="p", **{option: flag})) for flag in (False, True))
+    data = make_input(n=600, width=64)
+    data = replace(data, x=data.x + 300)
+    raw, standardised = (score_mlp(data, MlpProbe(name="p", **{option: flag})) for flag in (False, True))
     assert raw.compression < 1.2 < 2 < standardised.compression
 
 
 def test_centring_subtracts_the_mean_and_keeps_the_scale():
-    x = make_cell().x * 7 + 5
+    x = make_input().x * 7 + 5
     np.testing.assert_allclose(
-        MlpProbe(name="p", center=True).inputs(replace(make_cell(), x=x)), x - x.mean(0), atol=1e-4
+        MlpProbe(name="p", center=True).inputs(replace(make_input(), x=x)), x - x.mean(0), atol=1e-4
     )
 
 
@@ -123,6 +123,6 @@ def test_a_rare_label_that_the_recipe_misses_is_warned_of():
 
 
 def test_divergence_is_an_error_and_not_a_number():
-    cell = make_cell()
+    data = make_input()
     with pytest.raises(ProbesweepError, match="diverged"):
-        score_mlp(replace(cell, x=cell.x * 1e30), MlpProbe(name="p", learning_rate=1e20))
+        score_mlp(replace(data, x=data.x * 1e30), MlpProbe(name="p", learning_rate=1e20))

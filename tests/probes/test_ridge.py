@@ -7,10 +7,10 @@ from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 
 from probesweep.probes import ridge_regression
-from probesweep.probes.cell import chunks
 from probesweep.probes.kinds import RidgeProbe
+from probesweep.probes.probe_input import chunks
 from probesweep.probes.ridge_regression import RidgePath, RidgePredictor
-from support.cells import make_cell
+from support.probe_inputs import make_input
 
 PROBE = RidgeProbe(name="ridge")
 
@@ -28,9 +28,9 @@ def refit_without_each_group(x, targets, groups, penalty):
 @pytest.mark.parametrize("sizes", [[1] * 30, [2] * 15, [1, 2, 2, 3, 5, 5, 12, 20]])
 def test_leaving_groups_out_equals_refitting(width, sizes):
     groups = np.random.RandomState(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
-    cell = make_cell(len(groups), width, classes=3, shares=[0.6, 0.3, 0.1])
-    cell = replace(cell, x=cell.x + 3, groups=groups)
-    x, targets, path = cell.standardized(), np.eye(3)[cell.labels], RidgePath(cell, np.arange(len(groups)))
+    data = make_input(len(groups), width, classes=3, shares=[0.6, 0.3, 0.1])
+    data = replace(data, x=data.x + 3, groups=groups)
+    x, targets, path = data.standardized(), np.eye(3)[data.labels], RidgePath(data, np.arange(len(groups)))
     left_out = path.left_out(len(groups))
     for index in (0, 7, 14):
         penalty = path.penalties[index]
@@ -39,23 +39,23 @@ def test_leaving_groups_out_equals_refitting(width, sizes):
 
 
 def test_chunks_change_nothing_and_a_sample_for_calibration_little(monkeypatch):
-    cell = make_cell(1200, 12, classes=5, group_size=3)
-    whole = PROBE.score(cell).codelength
+    data = make_input(1200, 12, classes=5, group_size=3)
+    whole = PROBE.score(data).codelength
     monkeypatch.setattr(ridge_regression, "chunks", lambda rows, *_: chunks(rows, 1, 97))
-    assert PROBE.score(cell).codelength == pytest.approx(whole, rel=1e-7)
+    assert PROBE.score(data).codelength == pytest.approx(whole, rel=1e-7)
     monkeypatch.setattr(ridge_regression, "RIDGE_CALIBRATION_ENTRIES", 1000)
-    assert 0 < abs(PROBE.score(cell).codelength / whole - 1) < 0.03
+    assert 0 < abs(PROBE.score(data).codelength / whole - 1) < 0.03
 
 
 def test_a_blocks_probabilities_equal_a_brute_force_search():
-    cell = make_cell(80, 10, classes=3, shares=[0.6, 0.3, 0.1], group_size=4)
-    sent, block, coder = np.arange(60), np.arange(60, 80), RidgePredictor(cell)
-    x = (cell.x.astype(float) - cell.x.mean(axis=0, dtype=float)) / cell.x.std(axis=0, dtype=float)
-    labels = cell.labels[sent]
+    data = make_input(80, 10, classes=3, shares=[0.6, 0.3, 0.1], group_size=4)
+    sent, block, coder = np.arange(60), np.arange(60, 80), RidgePredictor(data)
+    x = (data.x.astype(float) - data.x.mean(axis=0, dtype=float)) / data.x.std(axis=0, dtype=float)
+    labels = data.labels[sent]
     targets, frequencies = np.eye(3)[labels], np.log((np.bincount(labels) + 1) / 63)
 
     def calibrated(penalty):
-        left_out = refit_without_each_group(x[sent], targets, cell.groups[sent], penalty)
+        left_out = refit_without_each_group(x[sent], targets, data.groups[sent], penalty)
         spread = np.sqrt(np.mean(left_out**2))
 
         def loss(w):

@@ -8,7 +8,7 @@ from probesweep.probes.bag_of_words import bag_of_words
 from probesweep.probes.layer_inputs import LayerInputs
 from probesweep.probes.setting import ProbeSetting
 from probesweep.tasks.rows import TaskRows
-from support.cells import text_rows
+from support.probe_inputs import text_rows
 
 RANDOM = np.random.RandomState(0)
 TYPES = RANDOM.randint(20, size=600)
@@ -49,13 +49,13 @@ def test_a_row_joins_its_picks_and_is_left_out_if_one_is_lost():
     picks = [[row - row % 5, row] for row in range(600)]
     vectors = NOISE.copy()
     vectors[[5, 12]] = np.nan
-    cell = LayerInputs(replace(WORDS, picks=picks), lambda _: vectors).cell(0)
+    data = LayerInputs(replace(WORDS, picks=picks), lambda _: vectors).probe_input(0)
     kept = [row for row in range(600) if row not in (5, 6, 7, 8, 9, 12)]
-    np.testing.assert_array_equal(cell.x, [[*NOISE[row - row % 5], *NOISE[row]] for row in kept])
-    assert (cell.labels.tolist(), cell.groups.tolist()) == ([WORDS.labels[r] for r in kept], [r // 5 for r in kept])
+    np.testing.assert_array_equal(data.x, [[*NOISE[row - row % 5], *NOISE[row]] for row in kept])
+    assert (data.labels.tolist(), data.groups.tolist()) == ([WORDS.labels[r] for r in kept], [r // 5 for r in kept])
     vectors[20:] = np.nan
     with pytest.raises(ProbesweepError, match="Only 18 of the task's 600 rows"):
-        LayerInputs(WORDS, lambda _: vectors).cell(0)
+        LayerInputs(WORDS, lambda _: vectors).probe_input(0)
 
 
 def test_the_bag_of_words_of_a_span_is_the_word_itself():
@@ -79,8 +79,8 @@ def test_the_control_task_is_solved_by_word_identity_and_not_by_the_true_labels(
 
 
 def test_the_control_task_draws_by_the_labels_frequencies():
-    cell = replace(LayerInputs(WORDS, lambda _: NOISE).cell(0), labels=(np.arange(600) < 60).astype(int))
-    assert cell.with_labels_by_type(np.arange(600)).labels.mean() == pytest.approx(0.1, abs=0.04)
+    data = replace(LayerInputs(WORDS, lambda _: NOISE).probe_input(0), labels=(np.arange(600) < 60).astype(int))
+    assert data.with_labels_by_type(np.arange(600)).labels.mean() == pytest.approx(0.1, abs=0.04)
 
 
 def test_a_layer_saves_bits_only_by_what_the_embedding_lacks():

@@ -13,13 +13,13 @@ from sklearn.preprocessing import StandardScaler
 
 import probesweep
 from probesweep.probes import user_probe
-from probesweep.probes.cell import RandomStream
 from probesweep.probes.kinds import ProbeSpec, probe_class, versions
 from probesweep.probes.online_code import shuffled_by_group
+from probesweep.probes.probe_input import RandomStream
 from probesweep.probes.setting import ProbeSetting
-from support.cells import make_cell
+from support.probe_inputs import make_input
 
-CELL = make_cell(200, 8, classes=3, signal=2)
+CELL = make_input(200, 8, classes=3, signal=2)
 CENTROIDS = """
 import numpy as np
 

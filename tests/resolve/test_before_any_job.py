@@ -73,3 +73,14 @@ def test_more_folds_than_any_class_can_fill_are_refused(project):
 def test_a_store_below_a_file_is_refused(project):
     with pytest.raises(ProbesweepError, match=r"a\.csv is a file"):
         project.resolved(store=str(project.folder / "a.csv/store"))
+
+
+@pytest.mark.parametrize("pooling", ["cls", "first"])
+def test_a_causal_models_first_token_is_refused_for_texts_but_not_for_spans(pooling, project):
+    with pytest.raises(ProbesweepError, match=f"task 'a': `pooling: {pooling}` makes no sense for the causal model"):
+        project.resolved(pooling=pooling)
+    rows = [(text, 1, 2, label) for text, label in tiny.labelled_sentences(0)]
+    tiny.save_csv(project.folder / "a.csv", [("text", "start", "end", "label"), *rows])
+    second_words = task("a") | {"span": ["start", "end"], "span_unit": "words"}
+    (spans,) = project.resolved(pooling=pooling, tasks=[second_words]).tasks
+    assert spans.has_spans

@@ -4,7 +4,7 @@ import pytest
 
 from probesweep import compare_cells, score
 from probesweep.errors import ProbesweepError
-from probesweep.probes.cell import Cell
+from probesweep.probes.probe_input import ProbeInput
 from probesweep.probes.variance import BUCKETS, REPEATS, deviations
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 from support.simulated import Population, coverage
@@ -30,7 +30,7 @@ def test_deviations_add_up_to_the_variance_of_a_code_that_learns_nothing():
     shares = []
     for _ in range(60):
         costs = rng.gamma(4, 0.25, 400)[groups]
-        cell = Cell(np.zeros((1600, 1)), groups % 2, 2, groups)
+        cell = ProbeInput(np.zeros((1600, 1)), groups % 2, 2, groups)
         own, prior = deviations(cell, np.arange(1600), cuts, costs, lambda rows, _, costs=costs: costs[rows])
         assert (len(own), max(np.abs(prior))) == (BUCKETS + REPEATS, 0)
         shares.append(np.sum(np.square(own)) * costs.sum() ** 2 / (400 * 4**2 * 0.25))

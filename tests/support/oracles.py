@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from probesweep.probes.cell import RandomStream
 from probesweep.probes.mlp_training import initial_layers
+from probesweep.probes.probe_input import RandomStream
 
 
 def sequential(layers):
@@ -21,21 +21,21 @@ def sequential(layers):
     return nn.Sequential(*modules[:-1])
 
 
-def plain_mlp(cell, probe):
+def plain_mlp(data, probe):
     """The paper's recipe with nn.Sequential and default Adam. Returns each block's bits, and the accuracy."""
-    x, y = torch.tensor(cell.x), torch.tensor(cell.labels)
+    x, y = torch.tensor(data.x), torch.tensor(data.labels)
     if probe.standardize:
         x = (x - x.mean(0)) / x.std(0, correction=0)
     n, width = x.shape
-    order = np.argsort(cell.rng(RandomStream.ORDER).permutation(n))
+    order = np.argsort(data.rng(RandomStream.ORDER).permutation(n))
     train, dev, test = order[: n * 8 // 10], order[n * 8 // 10 : n * 9 // 10], order[n * 9 // 10 :]
-    sizes = [width, *[probe.width or width // 4] * probe.depth, cell.n_classes]
-    initial = initial_layers(sizes, cell.rng(RandomStream.WEIGHTS))
+    sizes = [width, *[probe.width or width // 4] * probe.depth, data.n_classes]
+    initial = initial_layers(sizes, data.rng(RandomStream.WEIGHTS))
 
     def fit(rows):
         model = sequential(initial)
         optimiser = torch.optim.Adam(model.parameters(), lr=probe.learning_rate)
-        rng = cell.rng(RandomStream.TRAINING, len(rows))
+        rng = data.rng(RandomStream.TRAINING, len(rows))
         best, best_loss, waited = None, math.inf, 0
         for _ in range(probe.epochs):
             for batch in torch.tensor(rng.permutation(rows)).split(probe.batch):
@@ -52,7 +52,7 @@ def plain_mlp(cell, probe):
         return best.requires_grad_(False)
 
     cuts = sorted({max(1, int(len(train) * portion / 100 + 1e-9)) for portion in probe.portions})
-    bits = [cuts[0] * math.log2(cell.n_classes)]
+    bits = [cuts[0] * math.log2(data.n_classes)]
     for start, end in pairwise(cuts):
         block = train[start:end]
         nats = nn.functional.cross_entropy(fit(train[:start])(x[block]), y[block], reduction="sum")

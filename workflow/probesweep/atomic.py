@@ -1,14 +1,12 @@
 """Writing so that a reader sees a whole file or none, without file locks."""
 
 import errno
-import json
 import os
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from probesweep.errors import MachineError
 
@@ -59,7 +57,3 @@ def is_disk_full(error: BaseException) -> bool:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
-
-
-def write_json(path: Path, content: dict[str, Any], indent: int | None = None) -> None:
-    write_text(path, json.dumps(content, indent=indent) + "\n")

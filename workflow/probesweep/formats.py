@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from probesweep.atomic import write_json
+from probesweep.atomic import write_text
 from probesweep.errors import ProbesweepError
 
 FORMAT_VERSION = 2
@@ -35,7 +35,7 @@ def check_format(path: Path, version: str | bytes | int | None) -> None:
 
 
 def write_record(path: Path, content: dict[str, Any], indent: int | None = None) -> None:
-    write_json(path, {FORMAT_KEY: FORMAT_VERSION, **content}, indent)
+    write_text(path, json.dumps({FORMAT_KEY: FORMAT_VERSION, **content}, indent=indent) + "\n")
 
 
 def read_record(path: Path) -> dict[str, Any] | None:

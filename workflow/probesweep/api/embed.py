@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from probesweep.errors import ProbesweepError
 
 if TYPE_CHECKING:
-    from probesweep.probes.cell import Floats
+    from probesweep.probes.probe_input import Floats
     from probesweep.tasks.rows import Span
 
 Layer = int | Literal["last"]

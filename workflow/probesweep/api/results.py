@@ -53,15 +53,15 @@ def draw_figure(
     from probesweep.report.figures.drawing import draw_chart
     from probesweep.report.figures.plot_data import PlotData
     from probesweep.results.folder import ResultsFolder
+    from probesweep.study.base import describe_error
     from probesweep.study.figure_options import FigureOptions
 
     folder = ResultsFolder(Path(results))
     try:
         figure_options = FigureOptions.model_validate(folder.provenance["study"].get("figures", {}) | options)
     except ValidationError as error:
-        first = error.errors()[0]
-        key = first["loc"][0] if first["loc"] else first["ctx"]["key"]
-        raise ProbesweepError(f"{key}: {first['msg'].removeprefix('Value error, ')}") from None
+        _, problem = describe_error(error.errors()[0])
+        raise ProbesweepError(problem) from None
     models = [models] if isinstance(models, str) else list(models)
     tasks = [tasks] if isinstance(tasks, str) else list(tasks)
     return draw_chart(PlotData(folder, figure_options, models, tasks), name).figure

@@ -1,4 +1,4 @@
-"""Building a cell from the arguments of `probesweep.score`, with the checks that a task's files get in a study."""
+"""A probe's input from the arguments of `probesweep.score`, with the checks that a task's files get in a study."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from numbers import Integral, Real
@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from probesweep.errors import ProbesweepError
-from probesweep.probes.cell import Cell, Floats
+from probesweep.probes.probe_input import Floats, ProbeInput
 from probesweep.tasks.files.class_labels import normalize_label
 from probesweep.tasks.rows import MIN_GROUPS, MIN_ROWS, number_by_appearance
 
@@ -75,13 +75,13 @@ def _classes(labels: list[Any], ordered: bool | list[Any]) -> list[Any]:
     return sorted(distinct, key=str)
 
 
-def cell_from_arrays(
+def input_from_arrays(
     vectors: ArrayLike,
     labels: Any,
     groups: Sequence[Hashable] | None,
     ordered: bool | Sequence[Hashable] | None,
     seed: int,
-) -> Cell:
+) -> ProbeInput:
     x = _as_matrix(vectors)
     order = _parse_ordered(ordered)
     labels = _as_column(labels, "labels", x.shape)
@@ -92,7 +92,7 @@ def cell_from_arrays(
     group_numbers = number_by_appearance(groups)
     if len(x) < MIN_ROWS or len(class_numbers) < 2 or len(set(group_numbers)) < MIN_GROUPS:
         raise ProbesweepError(f"A probe needs at least {MIN_ROWS} rows, two classes and {MIN_GROUPS} groups.")
-    return Cell(
+    return ProbeInput(
         x=x,
         labels=np.array([class_numbers[label] for label in labels]),
         n_classes=len(class_numbers),

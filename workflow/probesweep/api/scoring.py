@@ -18,19 +18,21 @@ def _parse_probe(probe: object) -> "Probe":
 
     from probesweep.probes.kinds import ProbeSpec
     from probesweep.probes.user_probe import UserProbe
+    from probesweep.study.base import describe_error
 
     if hasattr(probe, "fit"):
         return UserProbe.of(probe)
     if not isinstance(probe, str | Mapping):
         raise ProbesweepError(f"`probe` must be a name, a dictionary of options or a classifier, not {probe!r:.60}.")
+    if isinstance(probe, Mapping) and "name" not in probe and "kind" not in probe:
+        raise ProbesweepError('`probe` needs a `kind` or a `name` beside its options, as in {"kind": "ridge"}.')
     entry = probe if isinstance(probe, str) else {"name": "probe", **probe}
     try:
         spec: Probe = TypeAdapter(ProbeSpec).validate_python(entry)
     except ValidationError as error:
         first = error.errors()[0]
-        key = first["ctx"]["key"] if first["type"] == "unknown_key" else ".".join(map(str, first["loc"]))
-        where = f"probe.{key}" if key else "probe"
-        raise ProbesweepError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from error
+        _, problem = describe_error(first | {"loc": ("probe", *first["loc"])})
+        raise ProbesweepError(problem) from error
     if spec.given:
         raise ProbesweepError(
             "`given` needs a study. Without one, score layer 0 alone, and compare that with the score of "
@@ -55,14 +57,14 @@ def score(
     import numpy as np
     from threadpoolctl import threadpool_limits
 
-    from probesweep.api.score_arguments import cell_from_arrays
+    from probesweep.api.score_arguments import input_from_arrays
 
-    cell = cell_from_arrays(vectors, labels, groups, ordered, seed)
+    data = input_from_arrays(vectors, labels, groups, ordered, seed)
     spec = _parse_probe(probe)
     if groups is not None and spec.splits_groups:
         warnings.warn('This probe ignores `groups`. Use {"kind": "mlp", "keep_groups": True}.', stacklevel=2)
-    for warning in spec.check_labels(np.bincount(cell.labels).tolist()):
+    for warning in spec.check_labels(np.bincount(data.labels).tolist()):
         warnings.warn(warning[0].upper() + warning[1:], stacklevel=2)
     # The workflow's jobs use one thread for each cell. More threads would round differently.
     with threadpool_limits(1):
-        return asdict(spec.score(cell))
+        return asdict(spec.score(data))

@@ -11,7 +11,7 @@ from probesweep.errors import UPGRADED, MachineError, ProbesweepError, UserFunct
 from probesweep.formats import read_record, write_record
 from probesweep.products.product import Product, StandaloneProduct
 from probesweep.resolve.resolved import ResolvedStudy
-from probesweep.store.job_files import JobFile, JobOutput, Parts, failure_notes, relative_to_store
+from probesweep.store.job_files import JobFile, JobOutput, LayersByKey, failure_notes, relative_to_store
 from probesweep.store.layout import StoreListing
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ class RunningJob:
             for temporary in self._temporary_inputs(product):
                 self._readers[temporary].add(product.key)
 
-    def _products_of(self, parts: Parts) -> list[Product]:
+    def _products_of(self, parts: LayersByKey) -> list[Product]:
         products = self._resolved.products
         if not parts.keys() <= products.keys():
             raise ProbesweepError(UPGRADED)

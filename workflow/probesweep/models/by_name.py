@@ -39,6 +39,15 @@ def _locate(name: str, revision: str = "main") -> Path | _HubRevision:
     return _HubRevision(name, revision)
 
 
+def _tokenizer_of(model: Path | _HubRevision, metadata: ModelMetadata) -> Path | _HubRevision | None:
+    if metadata.has_tokenizer:
+        return model
+    # A training run often saves its tokenizer once, beside its checkpoints.
+    if isinstance(model, Path) and has_tokenizer(model.absolute().parent):
+        return model.absolute().parent
+    return None
+
+
 def load_by_name(
     model: str,
     revision: str = "main",
@@ -82,13 +91,9 @@ def load_by_name(
 
         if tokenizer:
             tokenizer_location = _locate(tokenizer)
-        elif metadata.has_tokenizer:
-            tokenizer_location = checkpoint
-        elif isinstance(checkpoint, Path) and has_tokenizer(checkpoint.absolute().parent):
-            # A training run often saves its tokenizer once, beside its checkpoints.
-            tokenizer_location = checkpoint.absolute().parent
         else:
-            tokenizer_location = full_model
+            own_tokenizer = _tokenizer_of(checkpoint, metadata)
+            tokenizer_location = own_tokenizer or _tokenizer_of(full_model, full_metadata) or full_model
         tokenizer_part: Part = "chat_tokenizer" if options.get("chat_template") else "tokenizer"
         tokenizer_folder = folder_of(tokenizer_location, tokenizer_part)
 

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
-from probesweep.models.forward import BatchRow, Inputs, Tokens, run_batches
+from probesweep.models.forward import BatchRow, Inputs, TokenIds, run_batches
 from probesweep.models.loading import LoadedModel
 from probesweep.models.tokens import TokenizedInput, tokenize
 from probesweep.tasks.rows import Examples
@@ -34,8 +34,8 @@ class EmbeddingResult:
 class TokenizedWindow:
     """The model's inputs for a window of examples. The dictionaries' keys are the rows of the texts."""
 
-    sequences: dict[int, Tokens] = field(default_factory=dict)
-    type_ids: dict[int, Tokens] = field(default_factory=dict)
+    sequences: dict[int, TokenIds] = field(default_factory=dict)
+    type_ids: dict[int, TokenIds] = field(default_factory=dict)
     # For each text and each of its examples, the positions that are averaged into the example's vector.
     pooled: dict[int, dict[int, list[int]]] = field(default_factory=dict)
     truncated: int = 0

@@ -150,7 +150,7 @@ def weights_sha256(hashes: Mapping[str, str]) -> str | None:
     return "+".join(weight_hashes(hashes).values()) or None
 
 
-def _part_files(folder: Path, part: Part, code: bool) -> list[str]:
+def _part_files(folder: Path, part: Part, remote_code: bool) -> list[str]:
     names = file_names(folder)
     if part == "model":
         files = [CONFIG, *weight_files(names, folder.joinpath, str(folder)), *matching(names, ["adapter_*"])]
@@ -158,17 +158,17 @@ def _part_files(folder: Path, part: Part, code: bool) -> list[str]:
         files = [ADAPTER_CONFIG, *weight_files(names, folder.joinpath, str(folder), part)]
     else:
         files = tokenizer_files(names, part)
-    if code:
+    if remote_code:
         files += matching(names, ["*.py"])
     return files
 
 
-def local_hashes(folder: Path, part: Part, code: bool, cache: Path) -> dict[str, str]:
-    """The SHA-256 of each file of a part, and of the .py files if `code` is set.
+def local_hashes(folder: Path, part: Part, remote_code: bool, cache: Path) -> dict[str, str]:
+    """The SHA-256 of each file of a part, and of the .py files if `remote_code` is set.
 
     A hash is cached in the folder `cache` for as long as its file keeps its size, timestamps and inode.
     """
-    names = _part_files(folder, part, code)
+    names = _part_files(folder, part, remote_code)
     cache_file = cache / f"{fingerprint(str(folder.resolve()), part)}.json"
     cached = (read_record(cache_file) or {}).get("files", {})
     hashes = {}

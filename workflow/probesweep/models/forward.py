@@ -17,7 +17,7 @@ from probesweep.models.loading import LoadedModel
 
 log = logging.getLogger(__name__)
 
-Tokens = Sequence[int]
+TokenIds = Sequence[int]
 Inputs = dict[str, torch.Tensor]
 
 BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
@@ -31,19 +31,19 @@ class BatchRow:
 
     tokens: list[int] = field(default_factory=list)
     positions: dict[int, list[int]] = field(default_factory=dict)  # by sequence: where its tokens are in `tokens`
-    type_ids: Tokens | None = None
+    type_ids: TokenIds | None = None
 
 
-def _single_rows(sequences: Mapping[int, Tokens], type_ids: Mapping[int, Tokens]) -> list[BatchRow]:
+def _single_rows(sequences: Mapping[int, TokenIds], type_ids: Mapping[int, TokenIds]) -> list[BatchRow]:
     return [
         BatchRow(list(tokens), {key: list(range(len(tokens)))}, type_ids.get(key)) for key, tokens in sequences.items()
     ]
 
 
-def prefix_trees(sequences: Mapping[int, Tokens]) -> list[BatchRow]:
+def prefix_trees(sequences: Mapping[int, TokenIds]) -> list[BatchRow]:
     """Merge common prefixes. A causal model gives a prefix the same states whatever follows it."""
     trees: list[BatchRow] = []
-    previous: Tokens = ()
+    previous: TokenIds = ()
     positions: list[int] = []
     # In sorted order, a sequence shares its longest prefix with the one before it.
     for key in sorted(sequences, key=lambda key: tuple(sequences[key])):
@@ -136,11 +136,11 @@ def _run_within_memory(
 
 def run_batches(
     loaded: LoadedModel,
-    sequences: Mapping[int, Tokens],
+    sequences: Mapping[int, TokenIds],
     process: Callable[[list[BatchRow], Inputs], None],
     threads: int,
     batch_tokens: int | None,
-    type_ids: Mapping[int, Tokens] | None = None,
+    type_ids: Mapping[int, TokenIds] | None = None,
 ) -> int:
     """Batch the sequences, and call `process` with each batch and the model's inputs for it.
 
@@ -161,7 +161,7 @@ def run_batches(
 
     # Sequences on different sides of a LongRoPE threshold must not share a batch.
     thresholds = longrope_thresholds(model.config)
-    by_thresholds_passed: dict[int, dict[int, Tokens]] = defaultdict(dict)
+    by_thresholds_passed: dict[int, dict[int, TokenIds]] = defaultdict(dict)
     for key, tokens in sequences.items():
         by_thresholds_passed[bisect_left(thresholds, len(tokens))][key] = tokens
 

@@ -196,11 +196,11 @@ class Hub:
             return Path(shutil.copyfile(cached, folder / name))
         return _with_retries(download, repo, listing.commit)
 
-    def metadata(self, repo: str, revision: str, code: bool) -> ModelMetadata:
+    def metadata(self, repo: str, revision: str, remote_code: bool) -> ModelMetadata:
         listing = self.listing(repo, revision)
         with tempfile.TemporaryDirectory() as scratch:
             fetch = partial(self.fetch, repo, listing, folder=Path(scratch))
-            return read_metadata(listing.checksums, fetch, repo, code)
+            return read_metadata(listing.checksums, fetch, repo, remote_code)
 
     def tensor_sizes(self, repo: str, commit: str) -> dict[str, list[int]]:
         """Read from the headers of a model's safetensors files, without downloading the tensors."""
@@ -214,16 +214,16 @@ class Hub:
         return sizes
 
     def download(
-        self, repo: str, listing: Listing, part: Part, code: bool, folder: Path, only: Collection[str] = ()
+        self, repo: str, listing: Listing, part: Part, remote_code: bool, folder: Path, only: Collection[str] = ()
     ) -> None:
         """Download a part's files into a new folder, with the weights in one format only.
 
-        `code` adds the .py files. If `only` names any files, the repository's other files are ignored.
+        `remote_code` adds the .py files. If `only` names any files, the repository's other files are ignored.
         """
         folder.mkdir(parents=True, exist_ok=True)
         fetch = partial(self.fetch, repo, listing, folder=folder)
         available = [name for name in listing.checksums if name in only or not only]
-        names = matching(available, ["*.py"]) if code else []
+        names = matching(available, ["*.py"]) if remote_code else []
         if part not in ("adapter", "code"):
             names += tokenizer_files(available, part)
         if part in ("model", "adapter"):

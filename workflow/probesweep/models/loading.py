@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from huggingface_hub.utils.tqdm import progress_bar_states
 from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
@@ -171,24 +170,30 @@ def _prepare_for_probing(
 
 
 @contextmanager
+def without_progress_bars() -> Iterator[None]:
+    """It uses a hook, because transformers' switch for progress bars also overwrites those of huggingface_hub."""
+
+    def hidden_bar(make_bar: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        return make_bar(*arguments, **options | {"disable": True})
+
+    previous_hook = transformers.logging.set_tqdm_hook(hidden_bar)
+    try:
+        yield
+    finally:
+        transformers.logging.set_tqdm_hook(previous_hook)
+
+
+@contextmanager
 def quiet_transformers() -> Iterator[None]:
     """Hide transformers' warnings and progress bars, and restore the caller's settings afterwards."""
     logger = transformers.logging.get_logger()
     level = logger.level
-    had_bars = transformers.logging.is_progress_bar_enabled()
-    # transformers' switch for progress bars also overwrites all of huggingface_hub's switches.
-    hub_bars = dict(progress_bar_states)
     transformers.logging.set_verbosity_error()
-    if had_bars:
-        transformers.logging.disable_progress_bar()
     try:
-        yield
+        with without_progress_bars():
+            yield
     finally:
         logger.setLevel(level)
-        if had_bars:
-            transformers.logging.enable_progress_bar()
-        progress_bar_states.clear()
-        progress_bar_states.update(hub_bars)
 
 
 @contextmanager

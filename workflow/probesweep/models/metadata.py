@@ -31,12 +31,12 @@ class ModelMetadata:
     code: str | None = None  # another repository that holds the model's remote code
     has_tokenizer: bool = True
 
-    def record(self, code: bool) -> dict[str, Any]:
-        """The stored form. `code` says whether remote code was looked for."""
+    def record(self, remote_code: bool) -> dict[str, Any]:
+        """The stored form. `remote_code` says whether remote code was looked for."""
         record = asdict(self.shape) if self.shape else {}
         if self.base is not None:
             record |= {"base": self.base, "has_tokenizer": self.has_tokenizer}
-        if code:
+        if remote_code:
             record["code"] = self.code
         return record
 
@@ -100,8 +100,10 @@ def _code_repository(configs: list[dict[str, Any]], origin: str) -> str | None:
     return repositories.pop() if repositories else None
 
 
-def read_metadata(names: Collection[str], fetch: Callable[[str], Path], origin: str, code: bool) -> ModelMetadata:
-    """`names` are the checkpoint's files, and `fetch` gives a local path for one. `code` is `trust_remote_code`."""
+def read_metadata(
+    names: Collection[str], fetch: Callable[[str], Path], origin: str, remote_code: bool
+) -> ModelMetadata:
+    """`names` are the checkpoint's files, and `fetch` gives a local path for one."""
     has_tokenizer = bool(matching(names, VOCABULARIES))
     base = None
     if ADAPTER_CONFIG in names:
@@ -112,11 +114,11 @@ def read_metadata(names: Collection[str], fetch: Callable[[str], Path], origin: 
             return ModelMetadata(None, base, None, has_tokenizer)
     config = read_json(fetch(CONFIG))
     repository = None
-    if code:
+    if remote_code:
         tokenizer_config = read_json(fetch(TOKENIZER_CONFIG)) if TOKENIZER_CONFIG in names else {}
         repository = _code_repository([config, tokenizer_config], origin)
     return ModelMetadata(Shape.from_config(config, origin), base, repository, has_tokenizer)
 
 
-def folder_metadata(folder: Path, code: bool) -> ModelMetadata:
-    return read_metadata(file_names(folder), folder.joinpath, str(folder), code)
+def folder_metadata(folder: Path, remote_code: bool) -> ModelMetadata:
+    return read_metadata(file_names(folder), folder.joinpath, str(folder), remote_code)

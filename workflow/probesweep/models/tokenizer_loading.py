@@ -95,7 +95,8 @@ def load_tokenizer(folder: Path, origin: str, remote_code: bool) -> tuple[Any, l
     config = read_tokenizer_config(folder)
     for key, value in settings.items():
         if value is not None and config.get(key) not in (None, value):
-            return tokenizer, [f"its {TOKENIZER_CONFIG} and {TOKENIZER_JSON} disagree on `{key}`. The first is used."]
+            warning = f"its {TOKENIZER_CONFIG} and {TOKENIZER_JSON} disagree on `{key}`. The first is used."
+            return tokenizer, [warning, *warnings]
     vocabulary = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER_JSON)).get_vocab()
     special = {role: token for role, token in tokenizer.special_tokens_map.items() if token in vocabulary}
     generic = transformers.PreTrainedTokenizerFast.from_pretrained(folder, local_files_only=True, **special)

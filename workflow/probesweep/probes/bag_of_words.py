@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from probesweep.probes.cell import Floats
+from probesweep.probes.probe_input import Floats
 from probesweep.probes.setting import BAG_OF_WORDS_WIDTH
 from probesweep.tasks.rows import TaskRows
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from probesweep.probes.cell import Cell, Indices
+from probesweep.probes.probe_input import Indices, ProbeInput
 from probesweep.probes.score import HeldOutMetrics
 
 
-def held_out_metrics(cell: Cell, rows: Indices, predicted: Indices) -> HeldOutMetrics:
-    k = cell.n_classes
-    confusion = np.bincount(cell.labels[rows] * k + predicted, minlength=k * k).reshape(k, k)
+def held_out_metrics(data: ProbeInput, rows: Indices, predicted: Indices) -> HeldOutMetrics:
+    k = data.n_classes
+    confusion = np.bincount(data.labels[rows] * k + predicted, minlength=k * k).reshape(k, k)
     true_counts = confusion.sum(axis=1)
     predicted_counts = confusion.sum(axis=0)
     correct = confusion.diagonal()
@@ -23,7 +23,7 @@ def held_out_metrics(cell: Cell, rows: Indices, predicted: Indices) -> HeldOutMe
         "accuracy": float(correct.sum() / len(rows)),
         "f1_macro": float(f1.mean()),
         "f1_weighted": float((f1 * true_counts).sum() / len(rows)),
-        "qwk": float(1 - disagreement / chance_disagreement) if cell.ordered and chance_disagreement else None,
+        "qwk": float(1 - disagreement / chance_disagreement) if data.ordered and chance_disagreement else None,
     }
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from probesweep.errors import ProbesweepError, suggestion
-from probesweep.probes.probe import PAPER_PORTIONS, Portions, Probe, ProblemSize, RawProbe, Tolerance
+from probesweep.probes.probe import PAPER_PORTIONS, OptionallyScaledProbe, Portions, Probe, ProblemSize, Tolerance
 from probesweep.probes.score import Score
 from probesweep.probes.user_probe import UserProbe
 from probesweep.study.base import Natural, Positive
@@ -18,7 +18,7 @@ from probesweep.tasks.task import Task
 from probesweep.user_code import IMPORT_PATH
 
 if TYPE_CHECKING:
-    from probesweep.probes.cell import Cell
+    from probesweep.probes.probe_input import ProbeInput
 
 RIDGE_PENALTIES = 15  # the number that are tried
 # If rows x classes exceeds this, the ridge probe is calibrated on a sample of the groups.
@@ -36,7 +36,7 @@ MLP_MIN_RARE_SHARE = 0.1
 
 
 class RidgeProbe(Probe):
-    """An online code with ridge regression in closed form. A receiver could really decode it."""
+    """An online code with ridge regression in closed form. Each block is predicted from earlier labels only."""
 
     version = 2
     tolerance = Tolerance(code=0.01, metric=0.01, shift=1e-4)  # allows for choosing a neighbouring penalty
@@ -62,11 +62,11 @@ class RidgeProbe(Probe):
         calibration = 8 * RIDGE_PENALTIES * min(entries, RIDGE_CALIBRATION_ENTRIES)
         return 10**8 + eigenvectors + calibration + 16 * entries
 
-    def score(self, cell: "Cell") -> Score:
+    def score(self, data: "ProbeInput") -> Score:
         from probesweep.probes.online_code import decodable_score
         from probesweep.probes.ridge_regression import RidgePredictor
 
-        return decodable_score(cell, self.portions, RidgePredictor(cell))
+        return decodable_score(data, self.portions, RidgePredictor(data))
 
 
 class LogisticProbe(Probe):
@@ -86,16 +86,16 @@ class LogisticProbe(Probe):
     def memory_bytes(self, size: ProblemSize) -> int:
         return 4 * size.rows * size.width + 40 * size.rows * size.classes + 100 * size.width * size.classes
 
-    def score(self, cell: "Cell") -> Score:
+    def score(self, data: "ProbeInput") -> Score:
         from probesweep.probes.logistic_regression import LogisticPredictor
         from probesweep.probes.online_code import decodable_score
 
         # The penalty chosen in the first blocks affects the later blocks too, so repeating the first blocks would
         # underestimate the variance. This probe's confidence interval needs several seeds.
-        return decodable_score(cell, self.portions, LogisticPredictor(cell), repeats=False)
+        return decodable_score(data, self.portions, LogisticPredictor(data), repeats=False)
 
 
-class NetworkProbe(RawProbe):
+class NetworkProbe(OptionallyScaledProbe):
     """The options and costs that are shared by the kinds that train a neural network."""
 
     random_weights = True
@@ -129,7 +129,7 @@ class MlpProbe(NetworkProbe):
     # Near chance, rounding decides whether training gets anywhere. The limits for such outliers are three times the
     # differences that were seen between an AMD and an Intel processor.
     tolerance = Tolerance(
-        code=0.15, metric=0.26, shift=1e-3, stray_share=0.04, stray_code=0.39, stray_code_near_chance=0.87
+        code=0.15, metric=0.26, shift=1e-3, outlier_share=0.04, outlier_code=0.39, outlier_code_near_chance=0.87
     )
     presets: ClassVar = {"paper": {}}
 
@@ -170,10 +170,10 @@ class MlpProbe(NetworkProbe):
         rows_per_epoch = 0.8 * size.rows * sum(self.portions) / 100
         return self._training_seconds(size, rows_per_epoch * min(self.epochs, MLP_USUAL_EPOCHS))
 
-    def score(self, cell: "Cell") -> Score:
+    def score(self, data: "ProbeInput") -> Score:
         from probesweep.probes.mlp_training import score_mlp
 
-        return score_mlp(cell, self)
+        return score_mlp(data, self)
 
 
 class CvProbe(NetworkProbe):
@@ -203,10 +203,10 @@ class CvProbe(NetworkProbe):
         dropout_seconds = 3e-9 * rows_seen * size.width if self.dropout else 0
         return self._training_seconds(size, rows_seen) + dropout_seconds
 
-    def score(self, cell: "Cell") -> Score:
+    def score(self, data: "ProbeInput") -> Score:
         from probesweep.probes.mlp_training import score_cv
 
-        return score_cv(cell, self)
+        return score_cv(data, self)
 
 
 def require_rows_for_folds(folds: int, largest_class: int) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
 from probesweep.probes.bag_of_words import bag_of_words
-from probesweep.probes.cell import Cell, Floats, Indices
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput
 from probesweep.probes.score import Score
 from probesweep.tasks.rows import MIN_GROUPS, TaskRows, number_by_appearance
 
@@ -80,9 +80,9 @@ class LayerInputs:
             return x
         return x[self._picks[kept]].reshape(len(kept), -1)
 
-    def cell(self, layer: int, seed: int = 0) -> Cell:
+    def probe_input(self, layer: int, seed: int = 0) -> ProbeInput:
         rows, kept = self.rows, self.kept
-        return Cell(
+        return ProbeInput(
             x=self.vectors(layer),
             labels=np.array(rows.labels)[kept],
             n_classes=len(rows.classes),
@@ -94,7 +94,7 @@ class LayerInputs:
             of_spans=rows.spans is not None,
         )
 
-    def cell_given_embedding(self, layer: int, seed: int) -> Cell:
+    def input_given_embedding(self, layer: int, seed: int) -> ProbeInput:
         """Layer 0 concatenated with `layer`. Layer 0 itself is padded with zeros, so that both probes are as wide."""
-        cell = self.cell(0, seed)
-        return replace(cell, x=np.hstack([cell.x, self.vectors(layer) if layer else np.zeros_like(cell.x)]))
+        data = self.probe_input(0, seed)
+        return replace(data, x=np.hstack([data.x, self.vectors(layer) if layer else np.zeros_like(data.x)]))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probesweep.probes.cell import Cell, Floats, Indices, chunks
 from probesweep.probes.online_code import cut_points, smoothed
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput, chunks
 
 MAX_STEPS = 200
 MAX_HALVINGS = 30  # of a step's length
@@ -122,23 +122,23 @@ def _scale_losses(logits: Floats, log_frequencies: Floats, labels: Indices) -> F
 class LogisticPredictor:
     """Each fit continues from a fit to about half of its rows. The other half validates the penalty and the scale."""
 
-    def __init__(self, cell: Cell) -> None:
-        self.cell = cell
-        self.basis = contrast_basis(cell.n_classes)
+    def __init__(self, data: ProbeInput) -> None:
+        self.data = data
+        self.basis = contrast_basis(data.n_classes)
         self.initial = _Fit(
             rows=np.empty(0, np.int64),
-            penalty=FIRST_PENALTY * cell.mean_squared_length(),
-            weights=np.zeros((cell.n_classes - 1, cell.x.shape[1] + 1), np.float32),
-            log_frequencies=np.zeros((cell.n_classes, 1), np.float32),
+            penalty=FIRST_PENALTY * data.mean_squared_length(),
+            weights=np.zeros((data.n_classes - 1, data.x.shape[1] + 1), np.float32),
+            log_frequencies=np.zeros((data.n_classes, 1), np.float32),
             scale_losses=np.zeros(len(SCALES)),
         )
         self.latest = self.initial
 
     def _features(self, rows: Indices) -> Floats:
-        x = np.empty((len(rows), self.cell.x.shape[1] + 1), np.float32)
+        x = np.empty((len(rows), self.data.x.shape[1] + 1), np.float32)
         x[:, -1] = INTERCEPT
         for chunk in chunks(len(x), x.shape[1], 2**16):
-            x[chunk, :-1] = self.cell.standardized(rows[chunk], np.float32)
+            x[chunk, :-1] = self.data.standardized(rows[chunk], np.float32)
         return x
 
     def _weights(self, x: Floats, labels: Indices, log_frequencies: Floats, penalty: float, start: Floats) -> Floats:
@@ -148,7 +148,7 @@ class LogisticPredictor:
 
     def _extend(self, old: _Fit, rows: Indices, x: Floats) -> _Fit:
         """Fit `rows`, which begin with the old fit's rows. The rest choose the penalty first."""
-        labels = self.cell.labels[rows]
+        labels = self.data.labels[rows]
         n_old = len(old.rows)
         penalties = [old.penalty]
         if n_old and len(rows) - n_old >= MIN_VALIDATION_ROWS:
@@ -166,7 +166,7 @@ class LogisticPredictor:
             candidates.append(((losses + SCALE_COSTS).min() + change_cost, penalty, weights, losses))
         _, penalty, weights, losses = min(candidates, key=lambda candidate: candidate[0])
 
-        counts = np.bincount(labels, minlength=self.cell.n_classes) + 1
+        counts = np.bincount(labels, minlength=self.data.n_classes) + 1
         log_frequencies = np.log(counts / counts.sum(), dtype=np.float32)[:, None]
         weights = self._weights(x, labels, log_frequencies, penalty, weights)
         return _Fit(rows, penalty, weights, log_frequencies, losses + old.scale_losses / 2)
@@ -179,7 +179,7 @@ class LogisticPredictor:
         x = self._features(sent)
         cuts = [len(sent)]
         while cuts[0] > MAX_GROWTH * len(fit.rows):
-            halves = cut_points(self.cell.groups[sent[: cuts[0]]], (50, 100))
+            halves = cut_points(self.data.groups[sent[: cuts[0]]], (50, 100))
             if len(halves) == 1 or halves[0] <= len(fit.rows):
                 break
             cuts.insert(0, halves[0])

@@ -8,10 +8,10 @@ import numpy as np
 
 from probesweep.errors import ProbesweepError
 from probesweep.probes import mlp_kernel
-from probesweep.probes.cell import Cell, Floats, Indices, RandomStream, log_softmax
 from probesweep.probes.held_out_metrics import held_out_metrics, majority_accuracy
 from probesweep.probes.kinds import CvProbe, MlpProbe, NetworkProbe, require_rows_for_folds
 from probesweep.probes.online_code import OnlineCoder, cut_points, score_from_bits, shuffled_by_group
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream, log_softmax
 from probesweep.probes.score import Fold, HeldOutMetrics, Score
 from probesweep.probes.simd import LANES
 
@@ -140,19 +140,19 @@ class MlpNetwork:
         return log_softmax(logits)
 
 
-def _new_network(cell: Cell, probe: NetworkProbe) -> MlpNetwork:
-    x = probe.inputs(cell)
-    layers = initial_layers(probe.layer_sizes(x.shape[1], cell.n_classes), cell.rng(RandomStream.WEIGHTS))
-    return MlpNetwork(layers, x, cell.labels, probe.batch)
+def _new_network(data: ProbeInput, probe: NetworkProbe) -> MlpNetwork:
+    x = probe.inputs(data)
+    layers = initial_layers(probe.layer_sizes(x.shape[1], data.n_classes), data.rng(RandomStream.WEIGHTS))
+    return MlpNetwork(layers, x, data.labels, probe.batch)
 
 
-def split_rows(cell: Cell, groups: Indices) -> tuple[Indices, Indices, Indices]:
+def split_rows(data: ProbeInput, groups: Indices) -> tuple[Indices, Indices, Indices]:
     """Training, development and test rows, in random order: 80/10/10 unless the task has its own split."""
-    order = shuffled_by_group(groups, cell.rng(RandomStream.ORDER))
-    if cell.splits is None:
+    order = shuffled_by_group(groups, data.rng(RandomStream.ORDER))
+    if data.splits is None:
         parts = np.split(order, cut_points(groups[order], (80, 90, 100))[:-1])
     else:
-        train, dev, test = (order[cell.splits[order] == name] for name in ("train", "dev", "test"))
+        train, dev, test = (order[data.splits[order] == name] for name in ("train", "dev", "test"))
         parts = [train, dev, test]
         if not len(dev):
             parts = [*np.split(train, cut_points(groups[train], (90, 100))[:-1]), test]
@@ -164,21 +164,21 @@ def split_rows(cell: Cell, groups: Indices) -> tuple[Indices, Indices, Indices]:
     return parts[0], parts[1], parts[2]
 
 
-def score_mlp(cell: Cell, probe: MlpProbe) -> Score:
+def score_mlp(data: ProbeInput, probe: MlpProbe) -> Score:
     """Code the training rows, with a network that is trained afresh for each block."""
-    groups = cell.groups if probe.keep_groups or cell.of_spans else np.arange(len(cell.x))
-    train, dev, test = split_rows(cell, groups)
-    network = _new_network(cell, probe)
+    groups = data.groups if probe.keep_groups or data.of_spans else np.arange(len(data.x))
+    train, dev, test = split_rows(data, groups)
+    network = _new_network(data, probe)
 
     def fit_and_predict(sent: Indices, block: Indices) -> Floats:
         network.restart()
-        rng = cell.rng(RandomStream.TRAINING, len(sent))
+        rng = data.rng(RandomStream.TRAINING, len(sent))
         best_loss = np.inf
         best_weights = network.weights.copy()
         epochs_without_gain = 0
         for _ in range(probe.epochs):
             network.train_epoch(rng.permutation(sent), probe.learning_rate)
-            loss = -network.log_probabilities(dev)[np.arange(len(dev)), cell.labels[dev]].mean()
+            loss = -network.log_probabilities(dev)[np.arange(len(dev)), data.labels[dev]].mean()
             if loss < best_loss - MIN_GAIN:
                 best_loss = loss
                 best_weights[:] = network.weights
@@ -190,48 +190,48 @@ def score_mlp(cell: Cell, probe: MlpProbe) -> Score:
         network.weights[:] = best_weights
         return network.log_probabilities(block)
 
-    metrics = held_out_metrics(cell, test, fit_and_predict(train, test).argmax(axis=1))
+    metrics = held_out_metrics(data, test, fit_and_predict(train, test).argmax(axis=1))
     cuts = cut_points(groups[train], probe.portions)
     # The paper's recipe has no fallback to the label frequencies, so a probe that fails to train gets a long code.
-    bits = OnlineCoder(cell, fit_and_predict, fallback=False)(train, cuts)
-    return score_from_bits(cell, train, cuts, bits, metrics)
+    bits = OnlineCoder(data, fit_and_predict, fallback=False)(train, cuts)
+    return score_from_bits(data, train, cuts, bits, metrics)
 
 
-def stratified_folds(cell: Cell, count: int) -> list[tuple[Indices, Indices]]:
+def stratified_folds(data: ProbeInput, count: int) -> list[tuple[Indices, Indices]]:
     """The training and test rows of each fold. Groups stay whole."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-    require_rows_for_folds(count, int(np.bincount(cell.labels).max()))
-    state = int(cell.rng(RandomStream.ORDER).integers(2**32))
-    if len(np.unique(cell.groups)) == len(cell.groups):
-        splits = StratifiedKFold(count, shuffle=True, random_state=state).split(cell.x, cell.labels)
+    require_rows_for_folds(count, int(np.bincount(data.labels).max()))
+    state = int(data.rng(RandomStream.ORDER).integers(2**32))
+    if len(np.unique(data.groups)) == len(data.groups):
+        splits = StratifiedKFold(count, shuffle=True, random_state=state).split(data.x, data.labels)
     else:
         splitter = StratifiedGroupKFold(count, shuffle=True, random_state=state)
-        splits = splitter.split(cell.x, cell.labels, cell.groups)
+        splits = splitter.split(data.x, data.labels, data.groups)
     folds = list(splits)
     if not all(len(test) for _, test in folds):
         raise ProbesweepError(f"The task's groups do not fill {count} folds. Lower the probe's `folds`.")
     return folds
 
 
-def score_cv(cell: Cell, probe: CvProbe) -> Score:
+def score_cv(data: ProbeInput, probe: CvProbe) -> Score:
     """Train for a fixed number of epochs in each fold, and average the folds' metrics."""
-    network = _new_network(cell, probe)
+    network = _new_network(data, probe)
     folds: list[Any] = []
     majority_accuracies = []
-    for fold, (train, test) in enumerate(stratified_folds(cell, probe.folds)):
+    for fold, (train, test) in enumerate(stratified_folds(data, probe.folds)):
         network.restart()
-        rng = cell.rng(RandomStream.TRAINING, fold)
+        rng = data.rng(RandomStream.TRAINING, fold)
         for _ in range(probe.epochs):
             network.train_epoch(rng.permutation(train), probe.learning_rate, probe.dropout, rng)
         predicted = network.log_probabilities(test).argmax(axis=1)
-        folds.append(Fold(fold=fold, rows=len(test), **held_out_metrics(cell, test, predicted)))
+        folds.append(Fold(fold=fold, rows=len(test), **held_out_metrics(data, test, predicted)))
         # The baseline is averaged over the folds like the accuracy, so that a constant prediction cannot beat it.
-        majority_accuracies.append(majority_accuracy(cell.labels[test]))
+        majority_accuracies.append(majority_accuracy(data.labels[test]))
 
     means: dict[str, Any] = {}
     for metric in HeldOutMetrics.__annotations__:
         values = [fold[metric] for fold in folds]
         means[metric] = None if None in values else float(np.mean(values))
     accuracy_prior = float(np.mean(majority_accuracies))
-    return Score(n=len(cell.x), n_classes=cell.n_classes, accuracy_prior=accuracy_prior, folds=folds, **means)
+    return Score(n=len(data.x), n_classes=data.n_classes, accuracy_prior=accuracy_prior, folds=folds, **means)

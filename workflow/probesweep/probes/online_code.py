@@ -11,8 +11,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from probesweep.probes.cell import Cell, Floats, Indices, RandomStream
 from probesweep.probes.held_out_metrics import held_out_metrics, majority_accuracy
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream
 from probesweep.probes.score import Block, HeldOutMetrics, Score
 from probesweep.probes.variance import compression_interval, deviations
 
@@ -61,17 +61,17 @@ class OnlineCoder:
     can compute both, so an overconfident probe costs at most three bits a block more than the frequencies.
     """
 
-    def __init__(self, cell: Cell, predict: Predictor, fallback: bool) -> None:
-        self.cell = cell
+    def __init__(self, data: ProbeInput, predict: Predictor, fallback: bool) -> None:
+        self.data = data
         self.predict = predict
         self.fallback = fallback
         self.last_predictions = np.empty(0, np.int64)  # the probe's most likely labels in the latest block
 
     def __call__(self, order: Indices, cuts: Sequence[int]) -> Floats:
         """The bits of each row of `order`, up to the last cut."""
-        labels = self.cell.labels[order[: cuts[-1]]]
-        log_p = np.full(len(labels), -math.log(self.cell.n_classes))
-        frequency_log_p = _running_frequency_log_p(labels, self.cell.n_classes)
+        labels = self.data.labels[order[: cuts[-1]]]
+        log_p = np.full(len(labels), -math.log(self.data.n_classes))
+        frequency_log_p = _running_frequency_log_p(labels, self.data.n_classes)
         for start, end in pairwise(cuts):
             predicted = self.predict(order[:start], order[start:end])
             self.last_predictions = predicted.argmax(axis=1)
@@ -86,28 +86,28 @@ class OnlineCoder:
         return np.asarray(-log_p / math.log(2))
 
 
-def decodable_score(cell: Cell, portions: Sequence[float], predict: Predictor, repeats: bool = True) -> Score:
+def decodable_score(data: ProbeInput, portions: Sequence[float], predict: Predictor, repeats: bool = True) -> Score:
     """Code all rows, keeping groups whole. Held-out metrics are from the task's test rows, or else the last block.
 
     With `repeats`, the first blocks are coded again with other rows, which gives a single seed a confidence interval.
     """
-    order = shuffled_by_group(cell.groups, cell.rng(RandomStream.ORDER))
-    cuts = cut_points(cell.groups[order], portions)
-    coder = OnlineCoder(cell, predict, fallback=True)
+    order = shuffled_by_group(data.groups, data.rng(RandomStream.ORDER))
+    cuts = cut_points(data.groups[order], portions)
+    coder = OnlineCoder(data, predict, fallback=True)
     bits = coder(order, cuts)
-    if cell.splits is None:
+    if data.splits is None:
         test = order[cuts[-2] :]
         predicted = coder.last_predictions
     else:
-        is_test = cell.splits[order] == "test"
+        is_test = data.splits[order] == "test"
         test = order[is_test]
         predicted = predict(order[~is_test], test).argmax(axis=1)
-    metrics = held_out_metrics(cell, test, predicted)
-    return score_from_bits(cell, order, cuts, bits, metrics, coder if repeats else None)
+    metrics = held_out_metrics(data, test, predicted)
+    return score_from_bits(data, order, cuts, bits, metrics, coder if repeats else None)
 
 
 def score_from_bits(
-    cell: Cell,
+    data: ProbeInput,
     order: Indices,
     cuts: Sequence[int],
     bits: Floats,
@@ -122,18 +122,18 @@ def score_from_bits(
     first_bits = blocks[0]["bits"]
     later_bits = sum(block["bits"] for block in blocks[1:])
     codelength = first_bits + later_bits
-    uniform_bits = len(order) * math.log2(cell.n_classes)
+    uniform_bits = len(order) * math.log2(data.n_classes)
     compression = uniform_bits / codelength
 
-    _, counts = np.unique(cell.labels[order], return_counts=True)
+    _, counts = np.unique(data.labels[order], return_counts=True)
     # Labels of a single class would cost nothing, but no online code is shorter than its first block.
     prior_bits = float(-(counts * np.log2(counts / len(order))).sum()) or first_bits
-    probe_deviations, prior_deviations = deviations(cell, order, cuts, bits, repeat_with)
+    probe_deviations, prior_deviations = deviations(data, order, cuts, bits, repeat_with)
     low, high = compression_interval(compression, probe_deviations, prior_bits)
-    test_labels = cell.labels if cell.splits is None else cell.labels[cell.splits == "test"]
+    test_labels = data.labels if data.splits is None else data.labels[data.splits == "test"]
     return Score(
         n=len(order),
-        n_classes=cell.n_classes,
+        n_classes=data.n_classes,
         codelength=codelength,
         compression=compression,
         compression_low=low,

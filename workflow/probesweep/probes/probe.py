@@ -14,7 +14,7 @@ from probesweep.study.base import Name, Section
 from probesweep.tasks.task import Task
 
 if TYPE_CHECKING:
-    from probesweep.probes.cell import Cell, Floats
+    from probesweep.probes.probe_input import Floats, ProbeInput
 
 
 def _rising_percentages(portions: tuple[float, ...]) -> tuple[float, ...]:
@@ -37,9 +37,9 @@ class Tolerance:
     metric: float  # the largest difference in accuracy, F1 or kappa
     shift: float  # a mean shift over all cells that is below this counts as rounding
     # If the noise has a long tail, this share of the cells may exceed `code`, up to the two limits that follow.
-    stray_share: float = 0
-    stray_code: float = 0
-    stray_code_near_chance: float = 0
+    outlier_share: float = 0
+    outlier_code: float = 0
+    outlier_code_near_chance: float = 0
 
 
 @dataclass(frozen=True)
@@ -107,16 +107,16 @@ class Probe(Section):
         """The estimated memory to score one cell, in addition to its float32 vectors."""
 
     @abstractmethod
-    def score(self, cell: "Cell") -> Score: ...
+    def score(self, data: "ProbeInput") -> Score: ...
 
 
-class RawProbe(Probe):
+class OptionallyScaledProbe(Probe):
     """A probe that takes the raw vectors, unless `standardize` or `center` is set."""
 
     standardize: bool = False
     center: bool = False  # subtract the mean vector of all rows
 
-    def inputs(self, cell: "Cell") -> "Floats":
+    def inputs(self, data: "ProbeInput") -> "Floats":
         if self.standardize:
-            return cell.standardized()
-        return cell.centered() if self.center else cell.x
+            return data.standardized()
+        return data.centered() if self.center else data.x

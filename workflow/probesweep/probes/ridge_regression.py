@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probesweep.probes.cell import Cell, Floats, Indices, chunks, log_softmax
 from probesweep.probes.kinds import RIDGE_CALIBRATION_ENTRIES, RIDGE_PENALTIES
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput, chunks, log_softmax
 
 RELATIVE_PENALTIES = np.logspace(-4, 3, RIDGE_PENALTIES)  # times the mean squared length of a row
 # The calibration has two parameters, with Gaussian priors: the scale of the predictions once they have unit variance,
@@ -167,18 +167,18 @@ class RidgePath:
     _components: Callable[[Indices], Floats]  # from indices into `rows` to those rows' principal components
     _to_columns: Callable[[Floats], Floats]  # from weights on the principal components to weights on the columns
 
-    def __init__(self, cell: Cell, rows: Indices) -> None:
-        self.cell = cell
+    def __init__(self, data: ProbeInput, rows: Indices) -> None:
+        self.data = data
         self.rows = rows
-        self.penalties = RELATIVE_PENALTIES * cell.mean_squared_length()
-        self.counts = np.bincount(cell.labels[rows], minlength=cell.n_classes)
-        if len(rows) <= cell.x.shape[1]:
+        self.penalties = RELATIVE_PENALTIES * data.mean_squared_length()
+        self.counts = np.bincount(data.labels[rows], minlength=data.n_classes)
+        if len(rows) <= data.x.shape[1]:
             self._decompose_rows()
         else:
             self._decompose_columns()
 
     def _decompose_rows(self) -> None:
-        x = self.cell.standardized(self.rows)
+        x = self.data.standardized(self.rows)
         self.mean = x.mean(axis=0)
         x -= self.mean
         eigenvalues, eigenvectors = np.linalg.eigh(x @ x.T)
@@ -191,12 +191,12 @@ class RidgePath:
         self._to_columns = lambda weights: x.T @ (components @ (weights / eigenvalues[nonzero, None]))
 
     def _decompose_columns(self) -> None:
-        cell, rows = self.cell, self.rows
-        width = cell.x.shape[1]
+        data, rows = self.data, self.rows
+        width = data.x.shape[1]
         gram = np.zeros((width, width))
-        products = np.zeros((width, cell.n_classes))
+        products = np.zeros((width, data.n_classes))
         for chunk in chunks(len(rows), width, 2**22):
-            x = cell.standardized(rows[chunk])
+            x = data.standardized(rows[chunk])
             gram += x.T @ x
             products += x.T @ self._targets(rows[chunk])
         self.mean = mean = products.sum(axis=1) / len(rows)
@@ -204,11 +204,11 @@ class RidgePath:
         eigenvalues, axes = np.linalg.eigh(gram - len(rows) * np.outer(mean, mean))
         self._eigenvalues = eigenvalues.clip(min=0)
         self._products = axes.T @ products
-        self._components = lambda indices: (cell.standardized(rows[indices]) - mean) @ axes
+        self._components = lambda indices: (data.standardized(rows[indices]) - mean) @ axes
         self._to_columns = lambda weights: axes @ weights
 
     def _targets(self, rows: Indices) -> Floats:
-        return np.asarray(self.cell.labels[rows][..., None] == np.arange(self.cell.n_classes), np.float64)
+        return np.asarray(self.data.labels[rows][..., None] == np.arange(self.data.n_classes), np.float64)
 
     def weights(self, penalty: int) -> Floats:
         """The weights (width x classes) at the penalty with this index."""
@@ -220,20 +220,20 @@ class RidgePath:
         The result is penalties x classes x the first `count` rows, which must be whole groups.
         """
         n = len(self.rows)
-        classes = self.cell.n_classes
+        classes = self.data.n_classes
         # The intercept is one more component, of unit length and with no penalty.
         shrinkage = np.column_stack([1 / (self._eigenvalues + self.penalties[:, None]), np.ones(RIDGE_PENALTIES)])
         products = np.vstack([self._products, self.counts / np.sqrt(n)])
         coefficients = (shrinkage.T[:, :, None] * products[:, None]).reshape(len(products), -1)
 
-        groups = self.cell.groups[self.rows[:count]]
+        groups = self.data.groups[self.rows[:count]]
         by_group = np.argsort(groups, kind="stable")
         _, starts, sizes = np.unique(groups[by_group], return_index=True, return_counts=True)
         result = np.empty((RIDGE_PENALTIES, classes, count))
         # Groups of the same size are solved together.
         for size in np.unique(sizes):
             members = by_group[starts[sizes == size, None] + np.arange(size)]  # groups x size
-            for chunk in chunks(len(members), size * (self.cell.x.shape[1] + RIDGE_PENALTIES * classes)):
+            for chunk in chunks(len(members), size * (self.data.x.shape[1] + RIDGE_PENALTIES * classes)):
                 rows = self.rows[members[chunk]]
                 components = np.column_stack([self._components(members[chunk].ravel()), np.full(rows.size, n**-0.5)])
                 targets = self._targets(rows)
@@ -246,27 +246,27 @@ class RidgePath:
 
     def calibrated(self) -> Calibration:
         """A large task is calibrated on its first groups. The groups are in random order, so those are a sample."""
-        groups = self.cell.groups[self.rows]
+        groups = self.data.groups[self.rows]
         group_ends = np.append(np.flatnonzero(np.diff(groups)) + 1, len(groups))
-        count = group_ends[np.searchsorted(group_ends[:-1], RIDGE_CALIBRATION_ENTRIES // self.cell.n_classes)]
-        return calibrate(self.left_out(count), self.cell.labels[self.rows[:count]], self.counts)
+        count = group_ends[np.searchsorted(group_ends[:-1], RIDGE_CALIBRATION_ENTRIES // self.data.n_classes)]
+        return calibrate(self.left_out(count), self.data.labels[self.rows[:count]], self.counts)
 
 
 class RidgePredictor:
-    def __init__(self, cell: Cell) -> None:
-        self.cell = cell
+    def __init__(self, data: ProbeInput) -> None:
+        self.data = data
 
     def __call__(self, sent: Indices, block: Indices) -> Floats:
         """Log-probabilities for the rows of `block`. Only the labels of `sent` are read."""
-        cell = self.cell
+        data = self.data
         # A single group cannot be left out, so the code stays uniform.
-        if np.ptp(cell.groups[sent]) == 0:
-            return log_softmax(np.zeros((len(block), cell.n_classes)))
-        path = RidgePath(cell, sent)
+        if np.ptp(data.groups[sent]) == 0:
+            return log_softmax(np.zeros((len(block), data.n_classes)))
+        path = RidgePath(data, sent)
         calibration = path.calibrated()
         weights = calibration.scale * path.weights(calibration.penalty)
         bias = calibration.bias - path.mean @ weights
-        log_p = np.empty((len(block), cell.n_classes))
+        log_p = np.empty((len(block), data.n_classes))
         for chunk in chunks(len(block), sum(weights.shape)):
-            log_p[chunk] = log_softmax(cell.standardized(block[chunk]) @ weights + bias)
+            log_p[chunk] = log_softmax(data.standardized(block[chunk]) @ weights + bias)
         return log_p

@@ -12,8 +12,8 @@ from probesweep.probes.score import Score
 from probesweep.tasks.task import Task
 
 if TYPE_CHECKING:
-    from probesweep.probes.cell import Cell
     from probesweep.probes.layer_inputs import LayerInputs
+    from probesweep.probes.probe_input import ProbeInput
 
 LabelControl = Literal["none", "shuffled_labels", "control_task"]
 BAG_OF_WORDS_WIDTH = 2000  # at most, for all the parts of a row together
@@ -51,10 +51,10 @@ class ProbeSetting(BaseModel):
 
     def compute(self, inputs: "LayerInputs", layer: int) -> Score:
         if not self.probe.given:
-            return self._score(inputs, inputs.cell(layer, self.seed))
+            return self._score(inputs, inputs.probe_input(layer, self.seed))
 
         def beside_layer_0(layer: int) -> Score:
-            return self._score(inputs, inputs.cell_given_embedding(layer, self.seed))
+            return self._score(inputs, inputs.input_given_embedding(layer, self.seed))
 
         alone = inputs.cached_score(self.fingerprint, lambda: beside_layer_0(0))
         score = beside_layer_0(layer) if layer else alone
@@ -63,9 +63,9 @@ class ProbeSetting(BaseModel):
         bits_saved = (alone.codelength - score.codelength) / score.n
         return replace(score, compression_given=alone.compression, bits_saved=bits_saved)
 
-    def _score(self, inputs: "LayerInputs", cell: "Cell") -> Score:
+    def _score(self, inputs: "LayerInputs", data: "ProbeInput") -> Score:
         if self.control == "shuffled_labels":
-            cell = cell.with_shuffled_labels()
+            data = data.with_shuffled_labels()
         elif self.control == "control_task":
-            cell = cell.with_labels_by_type(inputs.word_types[inputs.kept])
-        return self.probe.score(cell)
+            data = data.with_labels_by_type(inputs.word_types[inputs.kept])
+        return self.probe.score(data)

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import clone
 
 from probesweep.errors import ProbesweepError
-from probesweep.probes.cell import Cell, Floats, Indices, RandomStream, log_softmax
 from probesweep.probes.online_code import cut_points, smoothed
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream, log_softmax
 from probesweep.probes.user_probe import UserProbe
 
 log = logging.getLogger(__name__)
@@ -49,17 +49,17 @@ def _predict(model: Any, x: Floats, classes: int) -> _Outputs:
 
 
 class ClassifierPredictor:
-    def __init__(self, cell: Cell, probe: UserProbe) -> None:
-        self.cell = cell
+    def __init__(self, data: ProbeInput, probe: UserProbe) -> None:
+        self.data = data
         self.name = probe.name
-        self.x = probe.inputs(cell)
+        self.x = probe.inputs(data)
         self.prototype = probe.classifier()
-        self.enough_rows = max(ENOUGH_SHARE * len(cell.x), ENOUGH_ROWS)
+        self.enough_rows = max(ENOUGH_SHARE * len(data.x), ENOUGH_ROWS)
 
     def _new_model(self) -> Any:
-        """An unfitted copy of the classifier. Any `random_state` that is unset is derived from the cell's seed."""
+        """An unfitted copy of the classifier. Any `random_state` that is unset is derived from the input's seed."""
         model = clone(self.prototype, safe=False)
-        state = int(self.cell.rng(RandomStream.WEIGHTS).integers(2**31))
+        state = int(self.data.rng(RandomStream.WEIGHTS).integers(2**31))
         if hasattr(model, "get_params"):
             unset = [key for key, value in model.get_params().items() if key.endswith("random_state") and value is None]
             model.set_params(**dict.fromkeys(unset, state))
@@ -68,10 +68,10 @@ class ClassifierPredictor:
         return model
 
     def _uniform(self, block: Indices) -> _Outputs:
-        return _Outputs(np.zeros((len(block), self.cell.n_classes)), are_probabilities=False)
+        return _Outputs(np.zeros((len(block), self.data.n_classes)), are_probabilities=False)
 
     def _fit_and_predict(self, sent: Indices, block: Indices) -> _Outputs:
-        seen_classes, labels = np.unique(self.cell.labels[sent], return_inverse=True)
+        seen_classes, labels = np.unique(self.data.labels[sent], return_inverse=True)
         if len(seen_classes) == 1:
             return self._uniform(block)
         model = self._new_model()
@@ -79,7 +79,7 @@ class ClassifierPredictor:
         outputs = _predict(model, self.x[block], len(seen_classes))
         # A class that has not been sent yet gets no probability, or the lowest score.
         lowest = 0.0 if outputs.are_probabilities else outputs.values.min()
-        values = np.full((len(block), self.cell.n_classes), lowest, np.float64)
+        values = np.full((len(block), self.data.n_classes), lowest, np.float64)
         values[:, seen_classes] = outputs.values
         return _Outputs(values, outputs.are_probabilities)
 
@@ -96,14 +96,14 @@ class ClassifierPredictor:
 
     def _logit_scale(self, sent: Indices) -> float:
         """The scale that works best on the second half of `sent`, for a classifier fitted to the first half."""
-        cuts = cut_points(self.cell.groups[sent], (50, 100))
+        cuts = cut_points(self.data.groups[sent], (50, 100))
         if len(cuts) == 1:
             return 1.0
         first_half, second_half = np.split(sent, cuts[:1])
         outputs = self._try_to_predict(first_half, second_half)
         if outputs is None:
             return 1.0
-        labels = self.cell.labels[second_half]
+        labels = self.data.labels[second_half]
         rows = np.arange(len(labels))
         log_likelihoods = [log_softmax(scale * outputs.values)[rows, labels].sum() for scale in SCALES]
         # Scales far from 1 are penalised, so that a handful of labels cannot make the code overconfident.

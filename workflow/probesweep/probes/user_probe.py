@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from pydantic import JsonValue, PrivateAttr
 
 from probesweep.errors import ProbesweepError
-from probesweep.probes.probe import PAPER_PORTIONS, Portions, ProblemSize, RawProbe, Tolerance
+from probesweep.probes.probe import PAPER_PORTIONS, OptionallyScaledProbe, Portions, ProblemSize, Tolerance
 from probesweep.probes.score import Score
 from probesweep.tasks.task import Task
 from probesweep.user_code import import_object, source_fingerprint
 
 if TYPE_CHECKING:
-    from probesweep.probes.cell import Cell
+    from probesweep.probes.probe_input import ProbeInput
 
 PREDICTION_METHODS = ("predict_proba", "decision_function", "predict")
 
@@ -32,7 +32,7 @@ def _class_and_version(kind: str) -> tuple[type, str]:
     return found, " ".join([*versions, source[:12]])
 
 
-class UserProbe(RawProbe):
+class UserProbe(OptionallyScaledProbe):
     version = 1  # of probesweep's own code that runs the user's class
     # Its sensitivity to rounding is unknown, so it gets the MLP's tolerance.
     tolerance = Tolerance(code=0.15, metric=0.26, shift=1e-3)
@@ -77,9 +77,9 @@ class UserProbe(RawProbe):
     def memory_bytes(self, size: ProblemSize) -> int:
         return 2 * 10**8 + 24 * size.rows * (size.width + size.classes)
 
-    def score(self, cell: "Cell") -> Score:
+    def score(self, data: "ProbeInput") -> Score:
         from probesweep.probes.online_code import decodable_score
         from probesweep.probes.user_classifier import ClassifierPredictor
 
         # Its fits may be slow, so the first blocks are coded only once, and its interval needs several seeds.
-        return decodable_score(cell, self.portions, ClassifierPredictor(cell, self), repeats=False)
+        return decodable_score(data, self.portions, ClassifierPredictor(data, self), repeats=False)

@@ -19,7 +19,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from probesweep.probes.cell import Cell, Floats, Indices
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput
 
 # Takes an order of the rows and the ends of its blocks. Returns the bits of each row up to the last end.
 Coder = Callable[[Indices, Sequence[int]], Floats]
@@ -34,24 +34,24 @@ REPEATED_ROWS = 300
 
 
 def deviations(
-    cell: Cell, order: Indices, cuts: Sequence[int], bits: Floats, coder: Coder | None = None
+    data: ProbeInput, order: Indices, cuts: Sequence[int], bits: Floats, coder: Coder | None = None
 ) -> tuple[list[float], list[float]]:
     """The deviations of the probe's code and of the label frequencies' code, each relative to its own codelength.
 
     `bits` has the cost of each row of `order`, and `cuts` the ends of the blocks. The repeats need `coder`.
     """
-    counts = np.bincount(cell.labels[order], minlength=cell.n_classes)
-    prior_bits = np.log2(len(order) / counts.clip(min=1))[cell.labels]
+    counts = np.bincount(data.labels[order], minlength=data.n_classes)
+    prior_bits = np.log2(len(order) / counts.clip(min=1))[data.labels]
     # In this array and those derived from it, the first axis is the code: the probe's, and the label frequencies'.
     costs = np.stack([bits, prior_bits[order]])
     if coder is None:
-        in_bits = _bucket_deviations(cell.groups, order, [0, *cuts], costs)
+        in_bits = _bucket_deviations(data.groups, order, [0, *cuts], costs)
     else:
         limit = min(REPEATED_SHARE * len(order), REPEATED_ROWS)
         repeated_cuts = [cut for cut in cuts if cut <= limit]
         other_edges = [0, *cuts][len(repeated_cuts) :]
-        by_bucket = _bucket_deviations(cell.groups, order, other_edges, costs)
-        by_repeat = _repeat_deviations(cell.groups, order, repeated_cuts, bits, prior_bits, coder)
+        by_bucket = _bucket_deviations(data.groups, order, other_edges, costs)
+        by_repeat = _repeat_deviations(data.groups, order, repeated_cuts, bits, prior_bits, coder)
         in_bits = np.hstack([by_bucket, by_repeat])
     # If all labels are of one class, the frequencies' code has length 0.
     codelengths = costs.sum(axis=1, keepdims=True).clip(min=1)
@@ -109,7 +109,7 @@ class Variance:
     """An estimated variance. NaN means that it cannot be estimated."""
 
     value: Floats
-    freedom: Floats  # the estimate's degrees of freedom
+    degrees_of_freedom: Floats
 
     @classmethod
     def of(cls, deviations: Floats) -> "Variance":
@@ -119,12 +119,12 @@ class Variance:
     def __add__(self, other: "Variance") -> "Variance":
         """The variance of a sum of independent terms, with the Welch-Satterthwaite degrees of freedom."""
         total = self.value + other.value
-        denominator = self.value**2 / self.freedom + other.value**2 / other.freedom
+        denominator = self.value**2 / self.degrees_of_freedom + other.value**2 / other.degrees_of_freedom
         return Variance(total, np.divide(total**2, denominator, out=np.ones_like(total), where=denominator > 0))
 
     def quantile(self) -> Floats:
         """The critical value of Student's t, two-sided."""
-        return np.asarray(-stdtrit(self.freedom, LEVEL / 2))
+        return np.asarray(-stdtrit(self.degrees_of_freedom, LEVEL / 2))
 
     def margin(self) -> Floats:
         """Half the width of Student's interval."""
@@ -133,7 +133,7 @@ class Variance:
     def p_value(self, estimate: Floats) -> Floats:
         """A two-sided t-test of whether the true value is 0."""
         standard_error = np.sqrt(self.value).clip(min=np.finfo(float).eps)
-        return np.asarray(2 * stdtr(self.freedom, -np.abs(estimate) / standard_error))
+        return np.asarray(2 * stdtr(self.degrees_of_freedom, -np.abs(estimate) / standard_error))
 
 
 def variance_with_repeats(deviations: Floats) -> Variance:

@@ -55,7 +55,7 @@ class Drift(LayerAnalysis):
     def compute(self, inputs: "LayerInputs", layer: int) -> "Sketch":
         from probesweep.products.drift_sketches import sketch
 
-        return sketch(inputs.cell(layer))
+        return sketch(inputs.probe_input(layer))
 
     @classmethod
     def table_rows(cls, found: Sequence[Found], study: str) -> list[dict[str, Any]]:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probesweep.probes.cell import Cell, Floats, RandomStream, chunks
 from probesweep.probes.online_code import shuffled_by_group
+from probesweep.probes.probe_input import Floats, ProbeInput, RandomStream, chunks
 from probesweep.probes.ridge_regression import RidgePath
 
 BINS = 2**14
@@ -55,9 +55,9 @@ def _tensor_sketch(x: Floats) -> Floats:
     return np.fft.irfft(spectrum)
 
 
-def _subspace(cell: Cell) -> Floats:
+def _subspace(data: ProbeInput) -> Floats:
     """The directions that a ridge probe reads when it is fitted to all rows, in standardised columns."""
-    path = RidgePath(cell, shuffled_by_group(cell.groups, cell.rng(RandomStream.ORDER)))
+    path = RidgePath(data, shuffled_by_group(data.groups, data.rng(RandomStream.ORDER)))
     chosen = path.calibrated()
     # A probe that makes no use of the vectors has chosen no penalty. The heaviest gives the steadiest weights.
     directions, lengths, _ = np.linalg.svd(path.weights(chosen.penalty if chosen.scale else -1), full_matrices=False)
@@ -65,17 +65,17 @@ def _subspace(cell: Cell) -> Floats:
     return subspace
 
 
-def sketch(cell: Cell) -> Sketch:
-    rows, width = cell.x.shape
+def sketch(data: ProbeInput) -> Sketch:
+    rows, width = data.x.shape
     exact = rows * min(rows, width) <= EXACT_ENTRIES
-    if not cell.varying_columns():
+    if not data.varying_columns():
         return Sketch(rows, width, exact, b"", b"")
     if exact:
-        left, lengths, _ = np.linalg.svd(cell.x - cell.x.mean(axis=0, dtype=np.float64), full_matrices=False)
+        left, lengths, _ = np.linalg.svd(data.x - data.x.mean(axis=0, dtype=np.float64), full_matrices=False)
         products = left * lengths
     else:
-        products = _tensor_sketch(cell.x)
-    return Sketch(rows, width, exact, _packed(products), _packed(_subspace(cell)))
+        products = _tensor_sketch(data.x)
+    return Sketch(rows, width, exact, _packed(products), _packed(_subspace(data)))
 
 
 def linear_cka(one: Sketch, other: Sketch) -> float | None:

@@ -8,8 +8,8 @@ from probesweep.products.layer_product import CELL_BYTES, NUMPY_FLOPS, LayerAnal
 from probesweep.products.product import Cost
 
 if TYPE_CHECKING:
-    from probesweep.probes.cell import Floats
     from probesweep.probes.layer_inputs import LayerInputs
+    from probesweep.probes.probe_input import Floats
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Geometry(LayerAnalysis):
 def geometry_of(vectors: "Floats") -> LayerGeometry:
     import numpy as np
 
-    from probesweep.probes.cell import chunks
+    from probesweep.probes.probe_input import chunks
 
     rows, width = vectors.shape
     parts = chunks(rows, width, 2**22)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from probesweep.models.checkpoint import Checkpoint
 from probesweep.products.model_product import ModelProduct, forward_seconds
 from probesweep.products.product import DISK_BYTES_PER_SECOND, Cost, Product
-from probesweep.store.embeddings import read_metadata, writing_embeddings
+from probesweep.store.embeddings import read_header, writing_embeddings
 from probesweep.store.layout import Store, StoreListing
 from probesweep.tasks.rows import Examples
 from probesweep.tasks.task import Task
@@ -67,7 +67,7 @@ class Vectors(ModelProduct):
         for folder in folders:
             for name in self._names:
                 files += listing.files(f"{folder}/{self.encoder.fingerprint}/{name}", ".safetensors")
-        complete = [path for path in files if read_metadata(path)]
+        complete = [path for path in files if read_header(path)]
         # A forced run may have written a second file.
         return [max(complete, key=lambda path: path.stat().st_mtime)] if len(complete) > 1 else complete
 

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator
-from pydantic_core import ErrorDetails
 
 from probesweep.errors import ProbesweepError, suggestion
 from probesweep.probes.kinds import ProbeSpec
 from probesweep.products.registry import ANALYSES
-from probesweep.study.base import refuse_repeats
+from probesweep.study.base import describe_error, refuse_repeats
 from probesweep.study.study import StudyFile, UserAnalysisSpec
 
 ERRORS_SHOWN = 5
@@ -44,23 +43,6 @@ class Study(StudyFile):
         return entries
 
 
-def _describe(error: ErrorDetails) -> tuple[list[int | str], str]:
-    """The location of a validation error in the study, and a sentence that says what is wrong."""
-    # pydantic adds the branch of a union to the location.
-    location = [p for p in error["loc"] if not set(str(p)) & set("<[")]
-    if error["type"] == "unknown_key":
-        location.append(str(error["ctx"]["key"]))
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
-    if error["type"] == "missing":
-        problem = "this key is required."
-    elif error["type"] in ("value_error", "unknown_key"):
-        problem = error["msg"].removeprefix("Value error, ")
-    else:
-        expected = error["msg"].split(" or instance of ")[0].replace("Input should be", "expected")
-        problem = f"{expected}; found {error['input']!r:.80}."
-    return location, f"{key}: {problem}"
-
-
 def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Study:
     """Read and check a study file. `overrides` replace top-level keys, as `snakemake --config` does."""
     # Jobs import this module, and need no parser.
@@ -75,6 +57,6 @@ def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     except ValidationError as error:
         lines = []
         for details in error.errors()[:ERRORS_SHOWN]:
-            location, problem = _describe(details)
+            location, problem = describe_error(details)
             lines.append(f"{path}, line {line_of(root, location)}: {problem}")
         raise ProbesweepError("\n".join(lines)) from error

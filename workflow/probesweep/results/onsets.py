@@ -164,7 +164,7 @@ def pair_accuracy_onset(results: ResultsFolder, runs: list[str], task: str) -> d
     # From chance upward, the binomial variance of a log accuracy is at most 1 / pairs.
     pairs = np.asarray(float(rows["pairs"].min()))
     between_runs = points.variance_of_a_change()
-    noise = Variance(1 / pairs, pairs) + Variance(between_runs.value / (2 * len(runs)), between_runs.freedom)
+    noise = Variance(1 / pairs, pairs) + Variance(between_runs.value / (2 * len(runs)), between_runs.degrees_of_freedom)
     curve = LearningCurve(points, PAIR_ACCURACY.name, PAIR_CHANCE, noise=noise)
     onset = curve.onset()
     if onset is None:

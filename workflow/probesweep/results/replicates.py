@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from probesweep.probes.cell import Floats, Indices
 from probesweep.probes.kinds import probe_class
+from probesweep.probes.probe_input import Floats, Indices
 from probesweep.probes.variance import BUCKETS, LEVEL, REPEATS, Variance, compression_bounds, variance_with_repeats
 from probesweep.results.metrics import COMPRESSION, Metric, prior_codelength
 
@@ -70,13 +70,15 @@ class Replicates:
         logs = np.log(self.values)
         squares = np.nansum((logs - _mean(logs)[..., None]) ** 2, axis=-1)
         between = between or Variance(squares / (enough - 1), enough - 1)
-        training = Variance(between.value / np.where(self.independent, enough, enough.clip(max=1)), between.freedom)
+        training = Variance(
+            between.value / np.where(self.independent, enough, enough.clip(max=1)), between.degrees_of_freedom
+        )
         from_replicates = Variance.of(deviations[..., :BUCKETS]) + training
 
         known = np.isfinite(from_deviations.value)
         return Variance(
             np.where(known, from_deviations.value, from_replicates.value),
-            np.where(known, from_deviations.freedom, from_replicates.freedom),
+            np.where(known, from_deviations.degrees_of_freedom, from_replicates.degrees_of_freedom),
         )
 
     def variance_of_a_change(self) -> Variance:

@@ -97,13 +97,13 @@ def _unstable_cells(first: pd.DataFrame, second: pd.DataFrame, changes: pd.DataF
     code = changes[CODE_COLUMNS].abs().max(axis=1)
     metric = changes[HELD_OUT_COLUMNS].abs().max(axis=1)
     outliers = (code > limit["code"]) | (metric > limit["metric"])
-    allowed = np.ceil(limit["stray_share"].groupby(kinds).transform("sum") - 1e-9)
+    allowed = np.ceil(limit["outlier_share"].groupby(kinds).transform("sum") - 1e-9)
     few = outliers.groupby(kinds).transform("sum") <= allowed
     near_chance = np.minimum(first["compression"], second["compression"]) < NEAR_CHANCE * first["compression_prior"]
     explained = np.where(
         near_chance,
-        code <= limit["stray_code_near_chance"],
-        (code <= limit["stray_code"]) & (metric <= limit["metric"]),
+        code <= limit["outlier_code_near_chance"],
+        (code <= limit["outlier_code"]) & (metric <= limit["metric"]),
     )
     unstable: pd.Series[bool] = outliers & explained & few
     return unstable

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from probesweep.probes.cell import Floats
+from probesweep.probes.probe_input import Floats
 from probesweep.probes.variance import LEVEL, Variance
 from probesweep.results.metrics import METRICS
 from probesweep.results.replicates import Replicates, log_ratio
@@ -62,7 +62,7 @@ class LearningCurve:
     def _can_detect_a_jump(self) -> bool:
         """A jump adds to the scatter, so on a short curve even a large, clean jump is not significant."""
         jump = scatter((np.arange(len(self.values)) >= len(self.values) // 2).astype(float))
-        return bool(self.tests * Variance(2 * jump.value, jump.freedom).p_value(np.asarray(1.0)) < LEVEL)
+        return bool(self.tests * Variance(2 * jump.value, jump.degrees_of_freedom).p_value(np.asarray(1.0)) < LEVEL)
 
     @property
     def noise(self) -> float:
@@ -75,7 +75,7 @@ class LearningCurve:
             return log_ratio(self.points, level, between)
         # Without intervals, only a median filter keeps a single outlier from counting as a change.
         smoothed = median_filter(self.values, 3, mode="nearest")
-        return np.log(smoothed / level.mean), Variance(2 * self._scatter.value, self._scatter.freedom)
+        return np.log(smoothed / level.mean), Variance(2 * self._scatter.value, self._scatter.degrees_of_freedom)
 
     def _clearly_above(self, values: Floats, end: int) -> list[bool]:
         # A change below chance reflects the probe's calibration, and not what the model encodes.

@@ -14,7 +14,7 @@ from probesweep.results.file_names import remove_results, result_files
 from probesweep.schedule import controllers
 from probesweep.schedule.cleaning import needs_of, record_path
 from probesweep.schedule.plan import STATE, Plan
-from probesweep.store.job_files import JobFile, Parts, relative_to_store, write_cell_list
+from probesweep.store.job_files import JobFile, LayersByKey, relative_to_store, write_cell_list
 from probesweep.store.parquet import is_intact
 from probesweep.store.task_rows import find_rows, write_rows
 
@@ -100,13 +100,13 @@ class Launch:
             forced = sorted(keys & self.plan.missing.forced)
             JobFile(os.path.relpath(study, path.parent), work, forced, readers).save(path)
 
-    def _readers_of_temporary_files(self) -> dict[str, dict[str, Parts]]:
+    def _readers_of_temporary_files(self) -> dict[str, dict[str, LayersByKey]]:
         """For each temporary file, by its path in the store: the jobs that read it, and what they compute from it."""
         paths_by_key = {}
         for product in self.plan.missing.needed:
             paths = product.temporary_paths(self.store)
             paths_by_key[product.key] = [os.path.relpath(path, self.store.root) for path in paths]
-        readers: dict[str, dict[str, Parts]] = defaultdict(lambda: defaultdict(dict))
+        readers: dict[str, dict[str, LayersByKey]] = defaultdict(lambda: defaultdict(dict))
         for job_key, products in self.plan.work.items():
             for product in products:
                 for needed in product.inputs:
@@ -114,9 +114,9 @@ class Launch:
                         readers[path][job_key][product.key] = list(product.layers)
         return readers
 
-    def _other_readers(self) -> dict[str, dict[str, list[Parts]]]:
+    def _other_readers(self) -> dict[str, dict[str, list[LayersByKey]]]:
         """The `other_readers` of each job's file. Of the jobs that share a temporary file, the last one deletes it."""
-        other_readers: dict[str, dict[str, list[Parts]]] = defaultdict(dict)
+        other_readers: dict[str, dict[str, list[LayersByKey]]] = defaultdict(dict)
         for path, parts_by_job in self._readers_of_temporary_files().items():
             for job_key in parts_by_job:
                 others = [parts for other_key, parts in parts_by_job.items() if other_key != job_key]

@@ -12,7 +12,7 @@ from probesweep.atomic import replacing
 from probesweep.formats import FORMAT_KEY, FORMAT_VERSION, DamagedFileError, check_format, set_aside
 
 if TYPE_CHECKING:
-    from probesweep.probes.cell import Floats
+    from probesweep.probes.probe_input import Floats
 
 LONGEST_HEADER = 10**7
 # The header comes first in the file but is known last. The format lets it be padded with spaces.
@@ -59,7 +59,7 @@ def writing_embeddings(path: Path, layers: int, examples: int, width: int) -> It
         writer.finish()
 
 
-def read_metadata(path: Path) -> dict[str, str] | None:
+def read_header(path: Path) -> dict[str, str] | None:
     """None if the file is missing, or is not as long as its header says. This is cheap enough for planning."""
     try:
         with path.open("rb") as stream:
@@ -78,7 +78,7 @@ def read_metadata(path: Path) -> dict[str, str] | None:
 class Embeddings:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        if (metadata := read_metadata(self.path)) is None:
+        if (metadata := read_header(self.path)) is None:
             raise DamagedFileError(f"{self.path} is missing or cut short. Run again to remake it.")
         try:
             self.extraction: dict[str, Any] = json.loads(metadata["extraction"])

@@ -9,7 +9,7 @@ from probesweep.formats import read_record, write_record
 from probesweep.version import __version__
 
 # Results by their key, each with the layers that are meant. A result that has no layers has an empty list.
-Parts = dict[str, list[int]]
+LayersByKey = dict[str, list[int]]
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class JobFile:
     """It never changes once it is written, so that the job's command can be run again at any time."""
 
     study: str  # the resolved study, relative to the job file's folder
-    work: Parts
+    work: LayersByKey
     forced: list[str]  # the keys of the results that count as stored only if they are newer than this file
     # For each temporary file that the job reads: what other jobs compute from it. Paths are relative to the store.
-    other_readers: dict[str, list[Parts]]
+    other_readers: dict[str, list[LayersByKey]]
 
     def save(self, path: Path) -> None:
         write_record(path, {"probesweep": __version__, **vars(self)})

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic_core import ErrorDetails, PydanticCustomError
 
 from probesweep.errors import suggestion
 
@@ -26,6 +26,23 @@ class Section(BaseModel):
                 advice = suggestion(str(key), cls.model_fields)
                 raise PydanticCustomError("unknown_key", "unknown key. {advice}", {"key": key, "advice": advice})
         return value
+
+
+def describe_error(error: ErrorDetails) -> tuple[list[int | str], str]:
+    """The location of a validation error among the keys, and a sentence that says what is wrong."""
+    # pydantic adds the branch of a union to the location.
+    location = [p for p in error["loc"] if not set(str(p)) & set("<[")]
+    if error["type"] == "unknown_key":
+        location.append(str(error["ctx"]["key"]))
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    if error["type"] == "missing":
+        problem = "this key is required."
+    elif error["type"] in ("value_error", "unknown_key"):
+        problem = error["msg"].removeprefix("Value error, ")
+    else:
+        expected = error["msg"].split(" or instance of ")[0].replace("Input should be", "expected")
+        problem = f"{expected}; found {error['input']!r:.80}."
+    return location, f"{key}: {problem}"
 
 
 def refuse_repeats(values: Iterable[Hashable], what: str) -> None:

@@ -19,8 +19,8 @@ PARAGRAPHS_AT_ONCE = 1000
 # A longer paragraph is stored as several, so that a book on one line cannot fill many steps in a row.
 MAX_SENTENCES = 100
 
-Tokens = list[int]
-Paragraph = list[Tokens]  # its sentences
+TokenIds = list[int]
+Paragraph = list[TokenIds]  # its sentences
 
 
 def _tokenize(paragraphs: Iterable[str], tokenizer: Any) -> Iterator[Paragraph]:
@@ -91,9 +91,9 @@ class Paragraphs:
         return int(np.searchsorted(self._pair_counts, rng.integers(self._pair_counts[-1]), side="right"))
 
 
-def passages(sentences: Paragraph, max_tokens: int) -> list[Tokens]:
+def passages(sentences: Paragraph, max_tokens: int) -> list[TokenIds]:
     """Join sentences into passages of at most `max_tokens`. Only a sentence that is longer than that is cut."""
-    joined: list[Tokens] = []
+    joined: list[TokenIds] = []
     for sentence in sentences:
         for start in range(0, len(sentence), max_tokens):
             piece = sentence[start : start + max_tokens]
@@ -104,7 +104,7 @@ def passages(sentences: Paragraph, max_tokens: int) -> list[Tokens]:
     return joined
 
 
-def adjacent_pairs(sentences: Paragraph, max_tokens: int, rng: np.random.Generator) -> list[tuple[Tokens, Tokens]]:
+def adjacent_pairs(sentences: Paragraph, max_tokens: int, rng: np.random.Generator) -> list[tuple[TokenIds, TokenIds]]:
     """Each passage with the next. One boundary is placed at random, so that a short paragraph gives a pair too."""
     if len(sentences) < 2:
         return []

@@ -19,7 +19,7 @@ from transformers import (
 )
 
 from probesweep.study.model_specs import HEAD_WIDTH, ObjectiveName, TrainingRecipe
-from probesweep.training.corpus import Paragraphs, Tokens, adjacent_pairs, passages
+from probesweep.training.corpus import Paragraphs, TokenIds, adjacent_pairs, passages
 from probesweep.training.tokenization import InputTemplate, ModelInput
 
 # These labels are those of transformers.
@@ -197,7 +197,7 @@ class NextSentence(MaskedLm):
     def new_model(self) -> Any:
         return BertForPreTraining(self.config())
 
-    def pairs(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> list[tuple[Tokens, Tokens]]:
+    def pairs(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> list[tuple[TokenIds, TokenIds]]:
         # Each text gets half of the context. A false pair then never needs truncating, which would give it away.
         return adjacent_pairs(paragraphs[index], (self.recipe.context - self.pair.n_special) // 2, rng)
 
@@ -209,7 +209,7 @@ class NextSentence(MaskedLm):
                 unrelated = self._unrelated_passage(paragraphs, index, rng)
                 yield TrainingExample((self.pair.fill(first, unrelated),), DOES_NOT_FOLLOW)
 
-    def _unrelated_passage(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> Tokens:
+    def _unrelated_passage(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> TokenIds:
         """The second half of a pair from another paragraph."""
         other = index
         while other == index:

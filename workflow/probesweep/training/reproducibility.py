@@ -6,9 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 import torch
-from transformers.utils import logging as transformers_logging
 
 from probesweep.models.device import torch_threads
+from probesweep.models.loading import without_progress_bars
 from probesweep.study.model_specs import TrainingRecipe
 
 
@@ -34,11 +34,5 @@ def seeded(seed: int) -> Iterator[None]:
 @contextmanager
 def training_settings(recipe: TrainingRecipe) -> Iterator[None]:
     """Set the seed and the number of threads, and hide the progress bar of each save. All are restored afterwards."""
-    had_progress_bars = transformers_logging.is_progress_bar_enabled()
-    transformers_logging.disable_progress_bar()
-    try:
-        with torch_threads(recipe.threads), seeded(recipe.seed):
-            yield
-    finally:
-        if had_progress_bars:
-            transformers_logging.enable_progress_bar()
+    with without_progress_bars(), torch_threads(recipe.threads), seeded(recipe.seed):
+        yield

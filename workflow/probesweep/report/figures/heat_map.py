@@ -9,7 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
-from probesweep.probes.cell import Floats
+from probesweep.probes.probe_input import Floats
 from probesweep.report.figures.axis_ticks import UNIT_NAMES
 from probesweep.report.figures.chart import Chart
 from probesweep.report.figures.panel import Panel, differ

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 
-from probesweep.probes.cell import Floats
+from probesweep.probes.probe_input import Floats
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.style import GREY, INK, REFERENCE_STYLES, Style
 from probesweep.results.curves import ProbeCurves

@@ -16,8 +16,6 @@ from probesweep.tasks.files.format_detection import read_table
 from probesweep.tasks.files.table import InputFile, TaskTable
 from probesweep.tasks.rows import TaskRows
 
-__all__ = ["read_task_file"]
-
 
 def read_task_file(spec: FileTask, paths: Path | Mapping[str | None, Path]) -> TaskRows:
     """Read one file, or one file for each split, keyed like `spec.files`. Errors name the file and the line."""

@@ -26,7 +26,7 @@ class RandomStream(IntEnum):
 
 
 @dataclass(frozen=True)
-class Cell:
+class ProbeInput:
     x: Floats  # rows x width
     labels: Indices
     n_classes: int
@@ -40,7 +40,7 @@ class Cell:
     def rng(self, stream: RandomStream, *keys: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(SEED_NAMESPACE, stream, *keys)))
 
-    def with_shuffled_labels(self) -> "Cell":
+    def with_shuffled_labels(self) -> "ProbeInput":
         """Labels are shuffled within each of the task's own splits, so that the chance level does not change."""
         rng = self.rng(RandomStream.SHUFFLED_LABELS)
         if self.splits is None:
@@ -51,7 +51,7 @@ class Cell:
             labels[in_split] = rng.permutation(labels[in_split])
         return replace(self, labels=labels)
 
-    def with_labels_by_type(self, types: Indices) -> "Cell":
+    def with_labels_by_type(self, types: Indices) -> "ProbeInput":
         """Hewitt and Liang's control task: each word type gets one random label, drawn with the labels' frequencies."""
         label_of_type = self.rng(RandomStream.CONTROL_TASK).choice(self.labels, types.max() + 1)
         return replace(self, labels=label_of_type[types])
@@ -73,7 +73,7 @@ class Cell:
         return np.where(std > 1e-6 * np.abs(self._mean), std, np.inf)
 
     def standardized(self, rows: Indices | slice = slice(None), dtype: type[np.floating[Any]] = np.float64) -> Floats:
-        """Uses the mean and deviation of all rows. That leaks nothing: the code's receiver has all the vectors."""
+        """Uses the mean and deviation of all rows. That involves no labels, so the codelength stays valid."""
         x: Floats = self.x[rows].astype(dtype)
         if not self.prescaled:
             x -= self._mean.astype(dtype)
