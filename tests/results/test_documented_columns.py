@@ -17,18 +17,23 @@ TABLES = COLLECTED_COLUMNS | {
     "onsets": ONSET_COLUMNS,
     "family_onsets": FAMILY_ONSET_COLUMNS,
 }
+# A section may open by naming columns that another one describes.
 OPENINGS = {
+    "The cell's keys, without `layer` and `seed`": set(CELL_COLUMNS) - {"layer", "seed"},
     "The cell's keys": CELL_COLUMNS,
     "The checkpoint's keys": TASK_COLUMNS,
-    "The columns of `onsets.parquet`": ONSET_COLUMNS,
+    "The columns of `onsets.parquet`, except `model`": set(ONSET_COLUMNS) - {"model"},
 }
 
 
 @pytest.mark.parametrize("table", [*WRITTEN, "comparison"])
-def test_every_column_is_documented(table):
+def test_the_documented_columns_are_the_tables(table):
     page = "".join((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("results.md", "training.md"))
     assert f"\n## {table}.parquet\n" in page, f"describe the table in docs/results.md, under '## {table}.parquet'"
     section = page.split(f"\n## {table}.parquet\n")[1].split("\n## ")[0]
     documented = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]*)", section, re.MULTILINE))))
-    documented.update(*(names for opening, names in OPENINGS.items() if section.lstrip().startswith(opening)))
-    assert set(TABLES[table]) <= documented
+    for opening, names in OPENINGS.items():
+        if section.lstrip().startswith(opening):
+            documented.update(names)
+            break
+    assert set(TABLES[table]) == documented
