@@ -71,7 +71,7 @@ def test_both_kinds_give_a_table_and_an_edit_reruns_only_that_analysis(finished,
     # The user's own files in that folder outlast every later run.
     own_folder = finished.results / "analyses"
     (own_folder / "notes.txt").write_text("mine")
-    norms.to_parquet(own_folder / "edited.parquet")
+    shutil.copy(own_folder / "norms.parquet", own_folder / "first_try.parquet")
     write(finished, "my_norms", NORMS.replace("lengths.mean()", "2 * lengths.mean()"))
     run = finished.run()
     assert (run.work, run.jobs["extract"]) == ((0, 8), 0)
@@ -84,7 +84,7 @@ def test_both_kinds_give_a_table_and_an_edit_reruns_only_that_analysis(finished,
     assert finished.run().jobs == {"tables": 1}
     assert not (finished.results / "analyses/sizes.parquet").exists()
     assert (finished.results / "previous/analyses/sizes.parquet").exists()
-    assert {path.name for path in own_folder.iterdir()} == {"norms.parquet", "notes.txt", "edited.parquet"}
+    assert {path.name for path in own_folder.iterdir()} == {"norms.parquet", "notes.txt", "first_try.parquet"}
 
 
 def test_a_function_that_raises_is_named_and_the_other_results_are_kept(finished, write):
@@ -102,13 +102,13 @@ def test_a_function_that_raises_is_named_and_the_other_results_are_kept(finished
     assert (len(partial["scores"]), len(partial["geometry"]), len(partial["analyses/norms"])) == (16, 8, 0)
 
 
-def test_partial_results_have_no_table_of_an_analysis_that_was_removed(finished):
-    stale = finished.results / "partial/analyses/removed.parquet"
-    stale.parent.mkdir(parents=True)
-    shutil.copy(finished.results / "geometry.parquet", stale)
-    finished.cli("partial", "study.yaml")
-    assert (finished.results / "partial/scores.parquet").exists()
-    assert not stale.exists()
+def test_partial_results_have_no_table_of_an_analysis_that_was_removed(finished, write):
+    write(finished, "my_norms", NORMS)
+    for analyses in (BOTH[:1], []):
+        finished.study["analyses"] = analyses
+        finished.save()
+        finished.cli("partial", "study.yaml")
+        assert (finished.results / "partial/analyses/norms.parquet").exists() == bool(analyses)
 
 
 @pytest.mark.parametrize(
@@ -178,6 +178,42 @@ def of_vectors(vectors, labels):
     tables = tables_of(project)
     assert tables["scores"].codelength.tolist() == expected.codelength.tolist()
     assert tables["analyses/first"]["sum"][0] == tables["analyses/second"]["sum"][0] != 0
+
+
+def test_every_call_starts_with_torchs_usual_settings(finished, write):
+    source = """
+import torch
+torch.set_grad_enabled(False)
+
+def settings(model, tokenizer):
+    row = {"grad": torch.is_grad_enabled(), "dtype": str(torch.ones(1).dtype), "device": str(torch.ones(1).device)}
+    torch.set_grad_enabled(False)
+    torch.set_default_dtype(torch.float64)
+    torch.set_default_device("meta")
+    return [row]
+"""
+    write(finished, "mine", source)
+    finished.study["analyses"] = [{"name": "x", "model": "mine:settings"}]
+    assert finished.run("tables").jobs["extract"] == 1
+    table = pd.read_parquet(finished.results / "analyses/x.parquet")
+    assert table[["grad", "dtype", "device"]].to_numpy().tolist() == [[True, "torch.float32", "cpu"]] * 2
+
+
+def test_a_warning_that_every_cell_gives_is_shown_once(finished, write):
+    # Libraries use `catch_warnings`, which makes Python forget the warnings that it has shown.
+    source = """
+import warnings
+
+def noisy(vectors, labels):
+    with warnings.catch_warnings():
+        warnings.warn("Not " + "converged")
+    return {"x": 1}
+"""
+    write(finished, "mine", source)
+    finished.study["analyses"] = [{"name": "x", "vectors": "mine:noisy"}]
+    finished.verbose = False
+    assert finished.run("tables").output.count("Not converged") == 1
+    assert next(finished.results.glob("logs/probe/**/*.run-2.log")).read_text().count("Not converged") == 8
 
 
 def test_a_function_that_is_edited_while_jobs_wait_is_not_run_under_its_old_fingerprint(project, write):

@@ -71,12 +71,26 @@ def _write_results(args: argparse.Namespace) -> None:
             write_results.report(resolved, args.out)
 
 
+class _EachTextOnce(logging.Filter):
+    """A library may give the same warning for every cell."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._shown
+        self._shown.add(record.getMessage())
+        return is_new
+
+
 @contextmanager
 def _logging_to(path: Path | None, quiet: bool) -> Iterator[None]:
     """The log file gets everything. Its first line is the command, ready to be pasted."""
     if quiet:
         for terminal in logging.getLogger().handlers:
             terminal.setLevel(logging.WARNING)
+            terminal.addFilter(_EachTextOnce())
     if path is None:
         yield
         return

@@ -75,6 +75,18 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@contextmanager
+def restoring_torch_settings() -> Iterator[None]:
+    """Undo what a user's code sets for the whole process. The precision is set anew whenever a model is loaded."""
+    dtype = torch.get_default_dtype()
+    try:
+        with torch_threads(torch.get_num_threads()), torch.set_grad_enabled(torch.is_grad_enabled()):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+        torch.set_default_device(None)
+
+
 class _OnednnLinear(torch.nn.Linear):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if input.is_cpu and input.dtype == torch.float32 and input.numel() and torch.is_inference_mode_enabled():

@@ -201,7 +201,13 @@ class UserModelAnalysis(ModelAnalysis):
         return Cost(30, 4 * self.checkpoint.encoder.shape.parameters)
 
     def compute(self, model: "LoadedModel") -> list[dict[str, Any]]:
-        rows = self.function.call(model.language_model or model.model, model.tokenizer)
+        from probesweep.models.device import restoring_torch_settings
+
+        # The import has its own block, or what the module sets would hold for a job's first checkpoint alone.
+        with restoring_torch_settings():
+            _imported(self.function.spec.function)
+        with restoring_torch_settings():
+            rows = self.function.call(model.language_model or model.model, model.tokenizer)
         if not isinstance(rows, list | tuple):
             raise UserFunctionError(f"{self.function} returned {rows!r:.60}, but must return a list of dictionaries.")
         return [self.function.checked_row(row, CHECKPOINT_COLUMNS, text_allowed=True) for row in rows]

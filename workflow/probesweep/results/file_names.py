@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from probesweep.atomic import remove
+from probesweep.formats import read_record
 from probesweep.products.registry import TABLE_COLUMNS
 from probesweep.resolve.resolved import ResolvedStudy
-from probesweep.store.parquet import is_intact
 
 # The tables that every study has: those that products fill, and those that describe or summarise the study.
 TABLES = (*TABLE_COLUMNS, "labels", "models", "layer_groups", "summary", "onsets", "family_onsets")
@@ -23,12 +23,13 @@ _FIXED_NAMES = (
 
 def result_files(folder: Path) -> list[str]:
     """The results that are in a folder now. Anything else there is the user's, and is never moved or deleted."""
-    names = [name for name in _FIXED_NAMES if (folder / name).exists()]
-    # Users name their analyses, so those tables are recognised by the checksum that probesweep writes into them.
-    for path in sorted(folder.glob("analyses/*.parquet")):
-        if is_intact(path):
-            names.append(f"analyses/{path.name}")
-    return names
+    names = list(_FIXED_NAMES)
+    # Users name their own analyses, so those names come from the study that filled the folder.
+    provenance = read_record(folder / "provenance.json") or {}
+    for analysis in provenance.get("study", {}).get("analyses", ()):
+        if isinstance(analysis, dict):
+            names.append(f"analyses/{analysis['name']}.parquet")
+    return [name for name in names if (folder / name).exists()]
 
 
 def remove_results(folder: Path) -> None:
