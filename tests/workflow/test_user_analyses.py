@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import transformers
 
 import probesweep
 from probesweep import ProbesweepError
@@ -139,6 +140,7 @@ def test_a_result_of_the_wrong_shape_is_refused_by_name(key, returned, message, 
     [
         ({"name": "x", "vectors": "absent:f"}, "analysis 'x': Its function 'absent:f' cannot be imported"),
         ({"name": "x", "vectors": "mine:one_argument"}, r"must take two arguments, \(vectors, labels\)"),
+        ({"name": "x", "vectors": "json:f"}, r"there is no 'f' in .*json/__init__\.py"),
         ({"name": "x", "model": "mine:CONSTANT"}, "is not a function"),
         ({"name": "x", "vectors": "mine.f"}, r"line \d+: analyses\[0\].vectors: expected a module and a function"),
         ({"name": "x"}, "needs either `vectors` or `model`"),
@@ -197,6 +199,42 @@ def settings(model, tokenizer):
     assert finished.run("tables").jobs["extract"] == 1
     table = pd.read_parquet(finished.results / "analyses/x.parquet")
     assert table[["grad", "dtype", "device"]].to_numpy().tolist() == [[True, "torch.float32", "cpu"]] * 2
+
+
+@pytest.mark.parametrize("chat_template", [False, True])
+def test_a_function_sees_no_file_whose_edit_would_go_unnoticed(chat_template, project, write):
+    source = """
+def settings(model, tokenizer):
+    return [{"template": str(tokenizer.chat_template), "beams": model.generation_config.num_beams or 1}]
+"""
+    write(project, "mine", source)
+    template = "{{ messages[0].content }}"
+    folder = project.folder / "other"
+    transformers.GPTNeoXForCausalLM(tiny.make_model(1).config).save_pretrained(folder)
+    (folder / "chat_template.jinja").write_text(template)
+    (folder / "generation_config.json").write_text('{"num_beams": 7}')
+    model = {"name": "other", "source": "other", "chat_template": chat_template}
+    project.study.update(models=[model], tasks=[task("a")], analyses=[{"name": "x", "model": "mine:settings"}])
+    (row,) = tables_of(project)["analyses/x"].itertuples()
+    assert (row.template, row.beams) == (template if chat_template else "None", 1)
+
+
+def test_attention_needs_the_eager_implementation_and_no_rows_give_a_warning(project, write, caplog):
+    source = """
+def default(model, tokenizer):
+    output = model(**tokenizer("the cat", return_tensors="pt"), output_attentions=True)
+    return [{"first_token": weights[0, 0, 0, 0]} for weights in output.attentions]
+
+def eager(model, tokenizer):
+    model.set_attn_implementation("eager")
+    return default(model, tokenizer)
+"""
+    write(project, "mine", source)
+    analyses = [{"name": name, "model": f"mine:{name}"} for name in ("default", "eager")]
+    project.study.update(models=["other"], tasks=[task("a")], analyses=analyses)
+    assert tables_of(project)["analyses/eager"].first_token.tolist() == [1, 1, 1]
+    warnings = [text for text in caplog.messages if "no rows" in text]
+    assert warnings == ["The analysis 'default' (mine:default) returned no rows for a checkpoint of 'other'."]
 
 
 def test_a_warning_that_every_cell_gives_is_shown_once(finished, write):

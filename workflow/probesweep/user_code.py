@@ -20,12 +20,16 @@ def import_object(path: str, description: str) -> Any:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        return getattr(importlib.import_module(module), name)
+        imported = importlib.import_module(module)
     except (Exception, SystemExit) as error:
         raise ProbesweepError(
             f"{description} '{path}' cannot be imported ({type(error).__name__}: {error}). Its module must be "
             "installed or lie in the working folder, on every node."
         ) from error
+    if not hasattr(imported, name):
+        # The module's file is named, since a library's module of the same name hides the user's.
+        raise ProbesweepError(f"{description} '{path}' cannot be imported: there is no '{name}' in {imported}.")
+    return getattr(imported, name)
 
 
 def source_fingerprint(modules: Iterable[str]) -> str:

@@ -200,9 +200,19 @@ class UserModelAnalysis(ModelAnalysis):
         """A guess: half a minute, and room for a copy of the weights."""
         return Cost(30, 4 * self.checkpoint.encoder.shape.parameters)
 
+    def _forget_unhashed_files(self, model: "LoadedModel") -> None:
+        """transformers reads two files that are not in the fingerprint. An edit of them would leave a stale result."""
+        from transformers import GenerationConfig
+
+        if not self.checkpoint.encoder.chat_template:
+            model.tokenizer.chat_template = None
+        if model.language_model and model.language_model.can_generate():
+            model.language_model.generation_config = GenerationConfig.from_model_config(model.language_model.config)
+
     def compute(self, model: "LoadedModel") -> list[dict[str, Any]]:
         from probesweep.models.device import restoring_torch_settings
 
+        self._forget_unhashed_files(model)
         # The import has its own block, or what the module sets would hold for a job's first checkpoint alone.
         with restoring_torch_settings():
             _imported(self.function.spec.function)
@@ -210,6 +220,8 @@ class UserModelAnalysis(ModelAnalysis):
             rows = self.function.call(model.language_model or model.model, model.tokenizer)
         if not isinstance(rows, list | tuple):
             raise UserFunctionError(f"{self.function} returned {rows!r:.60}, but must return a list of dictionaries.")
+        if not rows:
+            log.warning("%s returned no rows for a checkpoint of '%s'.", self.function, self.checkpoint.model)
         return [self.function.checked_row(row, CHECKPOINT_COLUMNS, text_allowed=True) for row in rows]
 
     def table_names(self) -> tuple[str, ...]:
