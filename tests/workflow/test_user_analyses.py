@@ -141,6 +141,7 @@ def test_a_result_of_the_wrong_shape_is_refused_by_name(key, returned, message, 
         ({"name": "x", "vectors": "absent:f"}, "analysis 'x': Its function 'absent:f' cannot be imported"),
         ({"name": "x", "vectors": "mine:one_argument"}, r"must take two arguments, \(vectors, labels\)"),
         ({"name": "x", "vectors": "json:f"}, r"there is no 'f' in .*json/__init__\.py"),
+        ({"name": "x", "vectors": "lazy:f"}, r"'lazy:f' cannot be imported \(ModuleNotFoundError"),
         ({"name": "x", "model": "mine:CONSTANT"}, "is not a function"),
         ({"name": "x", "vectors": "mine.f"}, r"line \d+: analyses\[0\].vectors: expected a module and a function"),
         ({"name": "x"}, "needs either `vectors` or `model`"),
@@ -150,6 +151,11 @@ def test_a_result_of_the_wrong_shape_is_refused_by_name(key, returned, message, 
 )
 def test_a_bad_entry_is_refused_before_any_job(entry, message, project, write):
     write(project, "mine", "CONSTANT = 3\ndef one_argument(a): ...\n")
+    write(
+        project,
+        "lazy",
+        "def __getattr__(name):\n    if name == 'f':\n        import absent\n    raise AttributeError(name)\n",
+    )
     project.study["analyses"] = [entry]
     with pytest.raises(ProbesweepError, match=message):
         project.resolved()
@@ -205,7 +211,8 @@ def settings(model, tokenizer):
 def test_a_function_sees_no_file_whose_edit_would_go_unnoticed(chat_template, project, write):
     source = """
 def settings(model, tokenizer):
-    return [{"template": str(tokenizer.chat_template), "beams": model.generation_config.num_beams or 1}]
+    used = model.generation_config
+    return [{"template": str(tokenizer.chat_template), "beams": used.num_beams or 1, "cache": used.use_cache}]
 """
     write(project, "mine", source)
     template = "{{ messages[0].content }}"
@@ -216,10 +223,10 @@ def settings(model, tokenizer):
     model = {"name": "other", "source": "other", "chat_template": chat_template}
     project.study.update(models=[model], tasks=[task("a")], analyses=[{"name": "x", "model": "mine:settings"}])
     (row,) = tables_of(project)["analyses/x"].itertuples()
-    assert (row.template, row.beams) == (template if chat_template else "None", 1)
+    assert (row.template, row.beams, row.cache) == (template if chat_template else "None", 1, True)
 
 
-def test_attention_needs_the_eager_implementation_and_no_rows_give_a_warning(project, write, caplog):
+def test_attention_needs_the_eager_implementation_and_no_rows_give_a_warning(project, write):
     source = """
 def default(model, tokenizer):
     output = model(**tokenizer("the cat", return_tensors="pt"), output_attentions=True)
@@ -233,7 +240,8 @@ def eager(model, tokenizer):
     analyses = [{"name": name, "model": f"mine:{name}"} for name in ("default", "eager")]
     project.study.update(models=["other"], tasks=[task("a")], analyses=analyses)
     assert tables_of(project)["analyses/eager"].first_token.tolist() == [1, 1, 1]
-    warnings = [text for text in caplog.messages if "no rows" in text]
+    with contextlib.chdir(project.folder):
+        warnings = [text for text in collect(project.resolved()).warnings if "no rows" in text]
     assert warnings == ["The analysis 'default' (mine:default) returned no rows for a checkpoint of 'other'."]
 
 

@@ -21,15 +21,17 @@ def import_object(path: str, description: str) -> Any:
         sys.path.append(str(Path.cwd()))
     try:
         imported = importlib.import_module(module)
+        # A lazy module imports more when it is asked for a name.
+        found = getattr(imported, name, None)
     except (Exception, SystemExit) as error:
         raise ProbesweepError(
             f"{description} '{path}' cannot be imported ({type(error).__name__}: {error}). Its module must be "
             "installed or lie in the working folder, on every node."
         ) from error
-    if not hasattr(imported, name):
+    if found is None:
         # The module's file is named, since a library's module of the same name hides the user's.
         raise ProbesweepError(f"{description} '{path}' cannot be imported: there is no '{name}' in {imported}.")
-    return getattr(imported, name)
+    return found
 
 
 def source_fingerprint(modules: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Self
 
@@ -207,7 +208,10 @@ class UserModelAnalysis(ModelAnalysis):
         if not self.checkpoint.encoder.chat_template:
             model.tokenizer.chat_template = None
         if model.language_model and model.language_model.can_generate():
-            model.language_model.generation_config = GenerationConfig.from_model_config(model.language_model.config)
+            settings = GenerationConfig.from_model_config(model.language_model.config)
+            # Loading turns the cache off for probing, but generating without it is slow.
+            settings.use_cache = True
+            model.language_model.generation_config = settings
 
     def compute(self, model: "LoadedModel") -> list[dict[str, Any]]:
         from probesweep.models.device import restoring_torch_settings
@@ -220,9 +224,13 @@ class UserModelAnalysis(ModelAnalysis):
             rows = self.function.call(model.language_model or model.model, model.tokenizer)
         if not isinstance(rows, list | tuple):
             raise UserFunctionError(f"{self.function} returned {rows!r:.60}, but must return a list of dictionaries.")
-        if not rows:
-            log.warning("%s returned no rows for a checkpoint of '%s'.", self.function, self.checkpoint.model)
         return [self.function.checked_row(row, CHECKPOINT_COLUMNS, text_allowed=True) for row in rows]
+
+    def read(self, files: Sequence[Path], store: Store) -> Found:
+        found = super().read(files, store)
+        if not found.content:
+            found.warnings.append(f"{self.function} returned no rows for a checkpoint of '{self.checkpoint.model}'.")
+        return found
 
     def table_names(self) -> tuple[str, ...]:
         return (self.function.table,)
