@@ -68,15 +68,14 @@ def _error_at(node: Any, problem: str) -> MarkedYAMLError:
     return MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-def parse(path: Path) -> tuple[Any, Any]:
-    """The file's content, and the root of its YAML nodes, from which `line_of` finds line numbers."""
+def parse(path: Path) -> Any:
+    """The file's content."""
     text = ""
     try:
         text = path.read_text(encoding="utf-8")
         parser = YAML(typ="safe", pure=True)
         parser.Constructor = _StudyConstructor
         content = parser.load(text)
-        root = parser.compose(text)
         # Snakemake loads the file too, as JSON or else as YAML 1.1, so one of those must be able to read it.
         try:
             json.loads(text)
@@ -95,11 +94,12 @@ def parse(path: Path) -> tuple[Any, Any]:
         raise ProbesweepError(f"{path}, line {line}: not valid YAML: {error.problem}.{advice}") from error
     except (YAMLError, yaml.YAMLError, ValueError, LookupError, AssertionError, RecursionError) as error:
         raise ProbesweepError(f"{path} is not valid YAML: {error}. Put text values in quotes.") from error
-    return content, root
+    return content
 
 
-def line_of(node: Any, location: Sequence[int | str]) -> int:
-    """The line of the value at a path of keys and indices, such as ["models", 0, "name"]."""
+def line_of(path: Path, location: Sequence[int | str]) -> int:
+    """The line of the value at a location of keys and indices, such as ["models", 0, "name"], in a file that parses."""
+    node = YAML(typ="safe", pure=True).compose(path.read_text(encoding="utf-8"))
     line: int = node.start_mark.line
     for part in location:
         if isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
