@@ -1,3 +1,4 @@
+import os
 import re
 
 import pytest
@@ -193,3 +194,11 @@ def test_studies_of_one_name_in_two_folders_keep_their_transient_files_apart(wri
     (tmp_path / "second").mkdir()
     monkeypatch.chdir(tmp_path / "second")
     assert resolve_file(study).store.transient != first
+
+
+def test_an_error_names_its_line_in_a_file_that_can_be_read_only_once():
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as stream:
+        stream.write("name: s\nmodels: 3\n")
+    with os.fdopen(reading), pytest.raises(ProbesweepError, match="line 2: models"):
+        load_study(f"/dev/fd/{reading}")

@@ -22,16 +22,16 @@ def import_object(path: str, description: str) -> Any:
     try:
         imported = importlib.import_module(module)
         # A lazy module imports more when it is asked for a name.
-        found = getattr(imported, name, None)
+        has_name = hasattr(imported, name)
     except (Exception, SystemExit) as error:
         raise ProbesweepError(
             f"{description} '{path}' cannot be imported ({type(error).__name__}: {error}). Its module must be "
             "installed or lie in the working folder, on every node."
         ) from error
-    if found is None:
+    if not has_name:
         # The module's file is named, since a library's module of the same name hides the user's.
         raise ProbesweepError(f"{description} '{path}' cannot be imported: there is no '{name}' in {imported}.")
-    return found
+    return getattr(imported, name)
 
 
 def source_fingerprint(modules: Iterable[str]) -> str:

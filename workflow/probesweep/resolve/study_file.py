@@ -49,7 +49,7 @@ def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     from probesweep.study.parsing import line_of, parse
 
     path = Path(path)
-    content = parse(path)
+    content, text = parse(path)
     if not isinstance(content, dict):
         raise ProbesweepError(f"{path} is not a study: it needs the keys `name`, `models` and `tasks`.")
     try:
@@ -58,5 +58,5 @@ def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> 
         lines = []
         for details in error.errors()[:ERRORS_SHOWN]:
             location, problem = describe_error(details)
-            lines.append(f"{path}, line {line_of(path, location)}: {problem}")
+            lines.append(f"{path}, line {line_of(text, location)}: {problem}")
         raise ProbesweepError("\n".join(lines)) from error

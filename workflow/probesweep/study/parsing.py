@@ -68,8 +68,8 @@ def _error_at(node: Any, problem: str) -> MarkedYAMLError:
     return MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-def parse(path: Path) -> Any:
-    """The file's content."""
+def parse(path: Path) -> tuple[Any, str]:
+    """The file's content, and its text, in which `line_of` finds line numbers."""
     text = ""
     try:
         text = path.read_text(encoding="utf-8")
@@ -94,12 +94,12 @@ def parse(path: Path) -> Any:
         raise ProbesweepError(f"{path}, line {line}: not valid YAML: {error.problem}.{advice}") from error
     except (YAMLError, yaml.YAMLError, ValueError, LookupError, AssertionError, RecursionError) as error:
         raise ProbesweepError(f"{path} is not valid YAML: {error}. Put text values in quotes.") from error
-    return content
+    return content, text
 
 
-def line_of(path: Path, location: Sequence[int | str]) -> int:
-    """The line of the value at a location of keys and indices, such as ["models", 0, "name"], in a file that parses."""
-    node = YAML(typ="safe", pure=True).compose(path.read_text(encoding="utf-8"))
+def line_of(text: str, location: Sequence[int | str]) -> int:
+    """The line of the value at a path of keys and indices, such as ["models", 0, "name"]."""
+    node = YAML(typ="safe", pure=True).compose(text)
     line: int = node.start_mark.line
     for part in location:
         if isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
