@@ -46,7 +46,7 @@ class Study(StudyFile):
 def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Study:
     """Read and check a study file. `overrides` replace top-level keys, as `snakemake --config` does."""
     # Jobs import this module, and need no parser.
-    from probesweep.study.parsing import line_of, parse
+    from probesweep.study.parsing import line_of, parse, syntax_tree
 
     path = Path(path)
     content, text = parse(path)
@@ -55,8 +55,9 @@ def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     try:
         return Study.model_validate(content | dict(overrides or {}))
     except ValidationError as error:
+        root = syntax_tree(text)
         lines = []
         for details in error.errors()[:ERRORS_SHOWN]:
             location, problem = describe_error(details)
-            lines.append(f"{path}, line {line_of(text, location)}: {problem}")
+            lines.append(f"{path}, line {line_of(root, location)}: {problem}")
         raise ProbesweepError("\n".join(lines)) from error

@@ -69,7 +69,7 @@ def _error_at(node: Any, problem: str) -> MarkedYAMLError:
 
 
 def parse(path: Path) -> tuple[Any, str]:
-    """The file's content, and its text, in which `line_of` finds line numbers."""
+    """The file's content, and its text, in which to find the line of an error."""
     text = ""
     try:
         text = path.read_text(encoding="utf-8")
@@ -97,9 +97,13 @@ def parse(path: Path) -> tuple[Any, str]:
     return content, text
 
 
-def line_of(text: str, location: Sequence[int | str]) -> int:
+def syntax_tree(text: str) -> Any:
+    """The root of the YAML nodes, which know their lines. This parses the text again, so it is for errors only."""
+    return YAML(typ="safe", pure=True).compose(text)
+
+
+def line_of(node: Any, location: Sequence[int | str]) -> int:
     """The line of the value at a path of keys and indices, such as ["models", 0, "name"]."""
-    node = YAML(typ="safe", pure=True).compose(text)
     line: int = node.start_mark.line
     for part in location:
         if isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
