@@ -13,7 +13,12 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 import probesweep
 from probesweep import ProbesweepError
 from probesweep.models import device, loading
-from probesweep.models.architectures import PADDED_ARCHITECTURES, RECURRENT_ARCHITECTURES, TREE_ARCHITECTURES
+from probesweep.models.architectures import (
+    MASKED_ARCHITECTURES,
+    PADDED_ARCHITECTURES,
+    RECURRENT_ARCHITECTURES,
+    TREE_ARCHITECTURES,
+)
 from probesweep.models.embedding import embed
 from probesweep.models.forward import make_batches, prefix_trees
 from probesweep.models.loading import load_model
@@ -22,7 +27,7 @@ from support.oracles import sentence_by_sentence
 
 TEXTS = [text for text, _ in tiny.labelled_sentences(0)] + ["the", "the cat", "the cat"]
 SHAPES = {
-    **{kind: {} for kind in sorted(TREE_ARCHITECTURES | PADDED_ARCHITECTURES)},
+    **{kind: {} for kind in sorted(TREE_ARCHITECTURES | PADDED_ARCHITECTURES | MASKED_ARCHITECTURES)},
     **{kind: {"num_key_value_heads": 2, "head_dim": 8} for kind in ("mistral", "qwen2", "qwen3", "gemma2")},
     "albert": {"embedding_size": 8},
     # Padding would change these.
@@ -70,6 +75,7 @@ def test_a_sentence_in_a_batch_equals_the_sentence_alone(kind, tmp_path):
     tiny.save_tokenizer(tmp_path, special_tokens="bert" in kind)
     loaded = load_model(source, tmp_path)
     assert loaded.causal == (kind in TREE_ARCHITECTURES | {"bloom", "opt", "mistral", "qwen2", "qwen3", "gemma2"})
+    assert not (loaded.causal and kind in MASKED_ARCHITECTURES)
     for pooling in ("mean", "last") if loaded.causal else ("mean", "cls"):
         found = embed(loaded, TEXTS, pooling, threads=2, batch_tokens=200).vectors
         assert_close_in_every_layer(found, plain(source, TEXTS, pooling, tmp_path), 1e-3 if kind == "bert" else 1e-4)

@@ -94,6 +94,7 @@ def embed(
     spans: Sequence[Sequence[tuple[int, int]] | tuple[int, int]] | None = None,
     text_pairs: Sequence[str] | None = None,
     chat_template: bool = False,
+    start_token: bool = False,
     max_length: int | None = None,
     base: str | Path | Literal[False] | None = None,
     trust_remote_code: bool = False,
@@ -112,7 +113,7 @@ def embed(
     from probesweep.models import embedding
     from probesweep.models.by_name import load_by_name
     from probesweep.models.loading import from_objects, quiet_transformers
-    from probesweep.study.model_specs import Dtype, Pooling
+    from probesweep.study.model_specs import START_TOKEN_WITH_CHAT, Dtype, Pooling
     from probesweep.tasks.rows import Examples
 
     texts = _as_texts("texts", texts)
@@ -124,6 +125,9 @@ def embed(
     _require_choice("dtype", dtype or "float32", get_args(Dtype))
     _require_choice("pooling", pooling, get_args(Pooling))
     _require_choice("chat_template", chat_template, (True, False))
+    _require_choice("start_token", start_token, (True, False))
+    if start_token and chat_template:
+        raise ProbesweepError(START_TOKEN_WITH_CHAT)
     if max_length is not None and not (isinstance(max_length, Integral) and max_length >= 4):
         raise ProbesweepError(f"`max_length` must be a number of tokens of at least 4, not {max_length!r}.")
     is_named = isinstance(model, str | PathLike)
@@ -144,10 +148,13 @@ def embed(
                 base=base,
                 remote_code=trust_remote_code,
                 chat_template=chat_template,
+                start_token=start_token,
                 max_length=max_length,
             )
         else:
-            loaded = from_objects(model, tokenizer, chat_template=chat_template, max_length=max_length)
+            loaded = from_objects(
+                model, tokenizer, chat_template=chat_template, start_token=start_token, max_length=max_length
+            )
         for message in loaded.warnings:
             warnings.warn(message, stacklevel=2)
         numbers = layer_numbers(layers, loaded.shape.n_layers)

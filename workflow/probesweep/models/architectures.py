@@ -26,6 +26,11 @@ CAUSAL_ARCHITECTURES = frozenset(
     {"gpt2", "gpt_neox", "gpt_neo", "gptj", "llama", "olmo", "olmo2", "bloom", "opt", "mistral", "qwen2"}
 )
 
+# Lets planning refuse `start_token` in the same way. A config with `is_decoder` makes one of these causal.
+MASKED_ARCHITECTURES = frozenset(
+    {"bert", "roberta", "xlm-roberta", "distilbert", "albert", "electra", "mpnet", "modernbert"}
+)
+
 # These have a class for the encoder alone, which also loads checkpoints that were saved without a decoder.
 T5_ARCHITECTURES = frozenset({"t5", "mt5", "umt5"})
 

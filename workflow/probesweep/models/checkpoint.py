@@ -40,6 +40,7 @@ class Encoder(BaseModel):
     tf32: bool
     batch_tokens: int | None
     chat_template: bool = False
+    start_token: bool = False
     base: Origin | None = None  # set if `weights` is an adapter
     ignore_adapter: bool = False  # whether to ignore an adapter that lies beside full weights
     code: Origin | None = None  # remote code from another repository
@@ -53,9 +54,18 @@ class Encoder(BaseModel):
             settings.append(self.batch_tokens)
         if self.chat_template:
             settings.append("chat_template")
+        if self.start_token:
+            settings.append("start_token")
         if self.pooling in self.corrected_poolings:
             settings.append("mended")  # keeps the wrong vectors of release 0.1 from being reused
         return fingerprint(self.version, self.identity, self.tokenizer and self.tokenizer.key, settings)
+
+    @cached_property
+    def model_fingerprint(self) -> str:
+        """For results of the model itself, such as sentence scores. Pooling and `start_token` affect only vectors."""
+        if self.start_token:
+            return self.changed(start_token=False).model_fingerprint
+        return self.with_pooling("mean").fingerprint
 
     def changed(self, **fields: Any) -> "Encoder":
         """A copy with other fields. `model_copy` would keep the cached fingerprint."""

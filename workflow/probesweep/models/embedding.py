@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -54,6 +54,13 @@ def _span_positions(text: TokenizedInput, examples: Examples, example: int, kept
     return sorted(positions) if all(position in kept for position in positions) else []
 
 
+def _text_positions(loaded: LoadedModel, text: TokenizedInput, kept: Collection[int]) -> list[int]:
+    """The positions of a whole text. They include special tokens, but no chat template or `start_token`."""
+    if loaded.chat_template:
+        return [position for position in text.text_positions if position in kept]
+    return list(kept)[1:] if loaded.start_token else list(kept)
+
+
 def _cls_position(text: TokenizedInput) -> list[int]:
     """The position of the CLS token that the tokenizer added, as a list of one or none."""
     cls_id = text.tokenizer.cls_token_id
@@ -91,8 +98,7 @@ def _tokenize_window(loaded: LoadedModel, examples: Examples, window: range, poo
                     result.lost.append(example)
                     continue
             else:
-                # Special tokens are pooled with the text, but a chat template is not.
-                positions = [p for p in text.text_positions if p in kept] if loaded.chat_template else list(kept)
+                positions = _text_positions(loaded, text, kept)
                 if not positions:
                     raise ProbesweepError(
                         f"The tokenizer gives no tokens for row {row + 1} of the task. Remove that row, or check the "

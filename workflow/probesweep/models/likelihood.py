@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from probesweep.errors import ProbesweepError
 from probesweep.models.forward import BATCH_TOKENS, BatchRow, Inputs, run_batches
 from probesweep.models.loading import LoadedModel
+from probesweep.models.tokenizer_loading import start_token_id
 from probesweep.models.tokens import TokenizedInput, tokenize_without_template
 
 # The scorings that each kind of head allows.
@@ -38,9 +39,8 @@ def _causal_predictions(text: TokenizedInput) -> Iterator[TokenPrediction]:
     positions = text.text_positions
     if not positions:
         return
-    # A model without a start token of its own has seen the end token before each document.
-    start_ids = [token for token in (text.tokenizer.bos_token_id, text.tokenizer.eos_token_id) if token is not None]
-    prefix = text.ids[: positions[0]] or start_ids[:1]
+    start = start_token_id(text.tokenizer)
+    prefix = text.ids[: positions[0]] or ([] if start is None else [start])
     tokens = (*prefix, *(text.ids[position] for position in positions))
     input_ids = tokens[:-1]
     for position in range(max(1, len(prefix)), len(tokens)):

@@ -30,10 +30,10 @@ from probesweep.models.building import (
 )
 from probesweep.models.device import choose_device, move_model, use_onednn
 from probesweep.models.files import ADAPTER_CONFIG, CONFIG, TOKENIZER_CONFIG
-from probesweep.models.metadata import require_mergeable
+from probesweep.models.metadata import START_TOKEN_NEEDS_CAUSAL, require_mergeable
 from probesweep.models.shape import Shape
 from probesweep.models.tensors import check_saved
-from probesweep.models.tokenizer_loading import load_tokenizer, make_deterministic
+from probesweep.models.tokenizer_loading import load_tokenizer, make_deterministic, require_start_token
 
 # The repository in an `auto_map` entry such as "org/model--modeling.Model".
 CODE_REPOSITORY = re.compile(rb'"[\w./-]+--(?=\w+\.\w+")')
@@ -48,6 +48,7 @@ class LoadedModel:
     context: int | None  # inputs are truncated to this many tokens
     remote_code: bool = False
     chat_template: bool = False
+    start_token: bool = False
     warnings: list[str] = field(default_factory=list)
     language_model: Any = None  # `model` with its head
     no_head: str | None = None  # why there is no `language_model`
@@ -141,6 +142,7 @@ def _prepare_for_probing(
     max_length: int | None,
     remote_code: bool,
     chat_template: bool,
+    start_token: bool,
 ) -> LoadedModel:
     if chat_template and not tokenizer.chat_template:
         raise ProbesweepError(f"The tokenizer of {name} has no chat template. Drop `chat_template`.")
@@ -152,6 +154,7 @@ def _prepare_for_probing(
         context=_context_length(built.body, tokenizer, max_length),
         remote_code=remote_code,
         chat_template=chat_template,
+        start_token=start_token,
         warnings=[*built.warnings, *warnings],
         language_model=built.language_model,
         no_head=built.no_head,
@@ -162,6 +165,10 @@ def _prepare_for_probing(
             f"The first hidden state of {name} depends on other tokens, so it is not the embedding "
             "layer, and the layers would be misnumbered. It cannot be probed by layer."
         )
+    if start_token:
+        if not loaded.causal:
+            raise ProbesweepError(START_TOKEN_NEEDS_CAUSAL.format(name))
+        require_start_token(tokenizer, name)
     if loaded.head_kind and (loaded.head_kind == "causal") != loaded.causal:
         return replace(loaded, language_model=None, no_head=f"its attention does not suit a {loaded.head_kind} head")
     if loaded.head_kind == "masked" and tokenizer.mask_token_id is None:
@@ -240,6 +247,7 @@ def load_model(
     max_length: int | None = None,
     remote_code: bool = False,
     chat_template: bool = False,
+    start_token: bool = False,
     with_head: bool = False,
 ) -> LoadedModel:
     """Load the full weights in `folder`, and apply `adapter`. `code` holds remote code from another repository."""
@@ -261,11 +269,13 @@ def load_model(
         tokenizer, tokenizer_warnings = load_tokenizer(staged_tokenizer, str(tokenizer_folder), remote_code)
         warnings += tokenizer_warnings
         move_model((built.language_model or built.body).eval(), device)
-        return _prepare_for_probing(built, tokenizer, warnings, name, max_length, remote_code, chat_template)
+        return _prepare_for_probing(
+            built, tokenizer, warnings, name, max_length, remote_code, chat_template, start_token
+        )
 
 
 def from_objects(
-    model: Any, tokenizer: Any, *, max_length: int | None = None, chat_template: bool = False
+    model: Any, tokenizer: Any, *, max_length: int | None = None, chat_template: bool = False, start_token: bool = False
 ) -> LoadedModel:
     """Prepare a model and tokenizer that are already in memory. Both are copied, but the weights are shared."""
     modules = model.modules() if isinstance(model, torch.nn.Module) else ()
@@ -288,4 +298,6 @@ def from_objects(
         remote_code = not type(body).__module__.startswith("transformers.")
         tokenizer = deepcopy(tokenizer)
         warnings = make_deterministic(tokenizer, "The tokenizer")
-        return _prepare_for_probing(built, tokenizer, warnings, "the model", max_length, remote_code, chat_template)
+        return _prepare_for_probing(
+            built, tokenizer, warnings, "the model", max_length, remote_code, chat_template, start_token
+        )

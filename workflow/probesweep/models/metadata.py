@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from probesweep.errors import ProbesweepError
+from probesweep.models.architectures import MASKED_ARCHITECTURES
 from probesweep.models.files import (
     ADAPTER_CONFIG,
     CONFIG,
@@ -22,6 +23,10 @@ AMBIGUOUS_ADAPTER = (
     "{} holds both full weights and an adapter, and nothing says whether they are merged. Set `base: false` if the "
     "weights already include the adapter. Otherwise set `base` to the adapter's base model, which may be this one."
 )
+START_TOKEN_NEEDS_CAUSAL = (
+    "`start_token` is for causal models, but {} reads each text in both directions, as masked models do. "
+    "Drop `start_token`."
+)
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,15 @@ class ModelMetadata:
     base: str | None = None  # the base model that the adapter names, possibly ""; None if there is no adapter
     code: str | None = None  # another repository that holds the model's remote code
     has_tokenizer: bool = True
+    masked: bool = False  # False if the config does not show it
 
     def record(self, remote_code: bool) -> dict[str, Any]:
         """The stored form. `remote_code` says whether remote code was looked for."""
         record = asdict(self.shape) if self.shape else {}
         if self.base is not None:
             record |= {"base": self.base, "has_tokenizer": self.has_tokenizer}
+        if self.masked:
+            record["masked"] = True
         if remote_code:
             record["code"] = self.code
         return record
@@ -117,7 +125,8 @@ def read_metadata(
     if remote_code:
         tokenizer_config = read_json(fetch(TOKENIZER_CONFIG)) if TOKENIZER_CONFIG in names else {}
         repository = _code_repository([config, tokenizer_config], origin)
-    return ModelMetadata(Shape.from_config(config, origin), base, repository, has_tokenizer)
+    masked = config.get("model_type") in MASKED_ARCHITECTURES and not config.get("is_decoder")
+    return ModelMetadata(Shape.from_config(config, origin), base, repository, has_tokenizer, masked)
 
 
 def folder_metadata(folder: Path, remote_code: bool) -> ModelMetadata:

@@ -104,3 +104,19 @@ def load_tokenizer(folder: Path, origin: str, remote_code: bool) -> tuple[Any, l
         f"transformers' {type(tokenizer).__name__} gives other tokens than its {TOKENIZER_JSON}. The file is used."
     )
     return generic, [warning, *make_deterministic(generic, origin)]
+
+
+def start_token_id(tokenizer: Any) -> int | None:
+    """A model without a start token of its own has seen the end token before each document."""
+    token: int | None = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+    return token
+
+
+def require_start_token(tokenizer: Any, name: str) -> None:
+    """Raise unless the tokenizer puts a token before each text, or has one that `start_token` can put there."""
+    adds_one = tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][:1] == [1]
+    if not adds_one and start_token_id(tokenizer) is None:
+        raise ProbesweepError(
+            f"The tokenizer of {name} has neither a start token nor an end token. "
+            "Set `bos_token` in its tokenizer_config.json, or drop `start_token`."
+        )

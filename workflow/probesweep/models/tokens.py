@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
 from probesweep.models.loading import LoadedModel
+from probesweep.models.tokenizer_loading import start_token_id
 
 # Some chat templates include today's date, which would give different vectors every day. This Jinja macro fixes it.
 FIXED_DATE = (
@@ -38,6 +39,7 @@ class TokenizedInput:
     # and the number of leading characters that the template stripped from the first.
     sentence_ranges: tuple[tuple[int, int], ...] = ()
     stripped: int = 0
+    prepended: int = 0  # the number of tokens at the start of `ids` that `encoding` lacks
     _prefix_counts: dict[int, int | None] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
@@ -52,7 +54,7 @@ class TokenizedInput:
         of_string = [position for position, sequence in enumerate(self.encoding.sequence_ids) if sequence == 0]
         positions = np.array(of_string, np.int64)
         starts, ends = np.array(self.encoding.offsets, np.int64).reshape(-1, 2)[positions].T
-        return positions, starts, ends
+        return positions + self.prepended, starts, ends
 
     def _tokens_before(self, characters: range, default: int) -> int:
         """The number of tokens before the first of `characters` that is a token boundary, for slow tokenizers.
@@ -102,6 +104,20 @@ class TokenizedInput:
         """The positions of the sentences' own tokens, without special tokens or the chat template."""
         return sorted({position for sentence in self._sentence_positions for position in sentence})
 
+    def with_start_token(self) -> "TokenizedInput":
+        """This input after the start token, unless the tokenizer has already put a token of its own first."""
+        if self.special_mask[:1] == [1]:
+            return self
+        start = start_token_id(self.tokenizer)
+        assert start is not None
+        return replace(
+            self,
+            ids=[start, *self.ids],
+            special_mask=[1, *self.special_mask],
+            type_ids=self.type_ids and [0, *self.type_ids],
+            prepended=1,
+        )
+
     def kept_positions(self, context: int | None) -> Sequence[int]:
         """The positions left after truncation to `context` tokens.
 
@@ -122,6 +138,12 @@ class TokenizedInput:
         return [position for position in range(len(self.ids)) if position not in dropped]
 
 
+def _require_known_tokens(loaded: LoadedModel, sequences: Sequence[Sequence[int]]) -> None:
+    highest_id = max(max(ids, default=0) for ids in sequences)
+    if highest_id >= loaded.model.get_input_embeddings().weight.shape[0]:
+        raise ProbesweepError("The tokenizer has tokens that the model lacks. Check the model's `tokenizer`.")
+
+
 def tokenize_without_template(
     loaded: LoadedModel, texts: Sequence[str], pairs: Sequence[str] | None = None, special_tokens: bool = True
 ) -> list[TokenizedInput]:
@@ -138,9 +160,7 @@ def tokenize_without_template(
         return_attention_mask=False,
         verbose=False,
     )
-    highest_id = max(max(ids, default=0) for ids in batch["input_ids"])
-    if highest_id >= loaded.model.get_input_embeddings().weight.shape[0]:
-        raise ProbesweepError("The tokenizer has tokens that the model lacks. Check the model's `tokenizer`.")
+    _require_known_tokens(loaded, batch["input_ids"])
     absent = [None] * len(texts)
     encodings = batch.encodings or absent
     type_ids = batch.get("token_type_ids", absent)
@@ -171,7 +191,9 @@ def _as_user_turn(tokenizer: Any, text: str) -> str:
         ) from error
 
 
-def tokenize(loaded: LoadedModel, texts: Sequence[str], pairs: Sequence[str] | None = None) -> list[TokenizedInput]:
+def _tokenize_in_template(
+    loaded: LoadedModel, texts: Sequence[str], pairs: Sequence[str] | None
+) -> list[TokenizedInput]:
     """Encode texts or pairs, inside the chat template if the model was loaded with `chat_template`.
 
     A pair is joined into one string for a chat template, or if the tokenizer would put nothing between the two.
@@ -206,4 +228,13 @@ def tokenize(loaded: LoadedModel, texts: Sequence[str], pairs: Sequence[str] | N
         first_end = start - stripped + len(text)
         ranges = ((start, end),) if pairs is None else ((start, first_end), (first_end + len(separator), end))
         inputs[row] = replace(inputs[row], sentence_ranges=ranges, stripped=stripped)
+    return inputs
+
+
+def tokenize(loaded: LoadedModel, texts: Sequence[str], pairs: Sequence[str] | None = None) -> list[TokenizedInput]:
+    """Encode texts or pairs for extraction, with the model's `chat_template` or `start_token`."""
+    inputs = _tokenize_in_template(loaded, texts, pairs)
+    if loaded.start_token:
+        inputs = [text.with_start_token() for text in inputs]
+        _require_known_tokens(loaded, [text.ids[:1] for text in inputs])
     return inputs

@@ -79,6 +79,7 @@ def load_encoder(encoder: Encoder, with_head: bool) -> LoadedModel:
         max_length=encoder.max_length,
         remote_code=encoder.remote_code,
         chat_template=encoder.chat_template,
+        start_token=encoder.start_token,
         with_head=with_head,
     )
     found, planned = loaded.shape, encoder.shape

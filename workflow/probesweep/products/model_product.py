@@ -63,8 +63,7 @@ class ModelAnalysis(ModelProduct):
     def __init__(self, checkpoint: Checkpoint, weights: Sequence[Product]) -> None:
         self.checkpoint = checkpoint
         self.inputs = weights
-        # Pooling plays no part here, so the encoders of all poolings share one result.
-        self.key = f"analyses/{checkpoint.encoder.with_pooling('mean').fingerprint}/{self.measure()}"
+        self.key = f"analyses/{checkpoint.encoder.model_fingerprint}/{self.measure()}"
 
     @classmethod
     def for_checkpoint(cls, vectors: Sequence["Vectors"]) -> list[Product]:

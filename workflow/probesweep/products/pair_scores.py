@@ -55,8 +55,7 @@ class PairScores(ModelProduct):
 
     @classmethod
     def for_checkpoint(cls, vectors: Sequence[Vectors]) -> list[Product]:
-        # Pooling plays no part in a sentence's score, so the encoders of all poolings share one result.
-        encoder = vectors[0].checkpoint.encoder.with_pooling("mean").fingerprint
+        encoder = vectors[0].checkpoint.encoder.model_fingerprint
         return [cls(item.checkpoint, item.task, item.inputs, encoder) for item in vectors if item.task.minimal_pairs]
 
     def estimate_cost(self, store: Store) -> Cost:

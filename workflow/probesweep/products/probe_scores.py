@@ -73,6 +73,8 @@ class ProbeScores(LayerProduct):
         vectors = [record["extraction"]["content"], encoder.dtype, encoder.pooling, encoder.max_length, encoder.tf32]
         if encoder.chat_template:
             vectors.append("chat_template")
+        if encoder.start_token:
+            vectors.append("start_token")
         return layer_keys(study, self.vectors.checkpoint, self.task.name, layer) | {
             "pooling": encoder.pooling,
             "dtype": encoder.dtype,

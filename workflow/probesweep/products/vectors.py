@@ -115,7 +115,13 @@ class Vectors(ModelProduct):
         for key in [key for key in context.tokenized if key[0] != setup]:
             del context.tokenized[key]
         encoder = self.encoder
-        settings = (encoder.remote_code, encoder.chat_template, loaded.model.context, encoder.pooling)
+        settings = (
+            encoder.remote_code,
+            encoder.chat_template,
+            encoder.start_token,
+            loaded.model.context,
+            encoder.pooling,
+        )
         return context.tokenized.setdefault((setup, *settings, self.task.examples), {})
 
 

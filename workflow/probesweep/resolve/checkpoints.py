@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
@@ -15,7 +16,7 @@ from probesweep.models.files import (
     require_chat_template,
     require_vocabulary,
 )
-from probesweep.models.metadata import ModelMetadata
+from probesweep.models.metadata import START_TOKEN_NEEDS_CAUSAL, ModelMetadata
 from probesweep.models.shape import PYTHIA, Shape
 from probesweep.models.tensors import check_saved, digests, saved_sizes
 from probesweep.products.vectors import Vectors
@@ -24,6 +25,7 @@ from probesweep.resolve.format_1_audit import Format1Audit
 from probesweep.resolve.origins import OriginFinder, hub_key
 from probesweep.resolve.pins import Pins
 from probesweep.resolve.study_file import Study
+from probesweep.resolve.training_text import cached_in_store
 from probesweep.store.identical_weights import find_identical_weights
 from probesweep.store.layout import Store
 from probesweep.store.locks import Lock, read_lock, write_lock
@@ -109,6 +111,26 @@ class _ModelResolver:
                 locations.append(replace(model, folder=model.folder.parent))
         return self._first_tokenizer(locations or [listed])
 
+    def _check_start_token(self, metadata: ModelMetadata, tokenizer: Origin | None) -> None:
+        """Refuse what is known without a download and without running the model's code. Extraction checks the rest."""
+        if metadata.masked:
+            raise ProbesweepError(START_TOKEN_NEEDS_CAUSAL.format("this model"))
+        if not tokenizer or tokenizer.kind != "local" or self.spec.trust_remote_code:
+            return
+
+        def check() -> dict[str, Any]:
+            from probesweep.models.tokenizer_loading import load_tokenizer, require_start_token
+
+            try:
+                loaded, _ = load_tokenizer(tokenizer.folder, tokenizer.source, False)
+            except (OSError, ValueError, KeyError, ImportError) as error:
+                raise ProbesweepError(f"Cannot load the tokenizer of {tokenizer.source}: {error}") from error
+            require_start_token(loaded, tokenizer.source)
+            return {"has_start_token": True}
+
+        # Importing transformers takes seconds, so only the first plan does it.
+        cached_in_store(self.finder.store, ["start_token", tokenizer.key], check)
+
     def _find_base(self, name: str) -> tuple[ListedCheckpoint, ModelMetadata]:
         try:
             base = self.finder.location(name)
@@ -134,10 +156,13 @@ class _ModelResolver:
         if base and listed.folder:
             saved_sizes(listed.folder, "adapter")  # This raises if the adapter's file is damaged.
         full_folder = (base or listed).folder
+        tokenizer = self._tokenizer(listed, metadata, base)
+        if self.spec.start_token:
+            self._check_start_token(full_metadata, tokenizer)
         assert full_metadata.shape
         return _CheckpointFiles(
             weights=weights,
-            tokenizer=self._tokenizer(listed, metadata, base),
+            tokenizer=tokenizer,
             shape=full_metadata.shape,
             base=self.finder.origin(base, "model") if base else None,
             code=self.finder.hub_origin(full_metadata.code, "main", "code") if full_metadata.code else None,
@@ -167,6 +192,7 @@ class _ModelResolver:
             tf32=self.study.tf32,
             batch_tokens=self.study.batch_tokens,
             chat_template=spec.chat_template,
+            start_token=spec.start_token,
         )
         return self.audit.corrected(encoder)
 

@@ -95,12 +95,12 @@ class OriginFinder:
         shape = known_shape(checkpoints[-1].source)
         # Another endpoint may serve another model under a well-known name.
         if shape and not os.environ.get("HF_ENDPOINT"):
-            return ModelMetadata(shape)
+            return ModelMetadata(shape, masked=not shape.causal)
         try:
             return self._fetch_metadata(checkpoints)
         except ProbesweepError:
             if shape:
-                return ModelMetadata(shape)
+                return ModelMetadata(shape, masked=not shape.causal)
             raise
 
     def _stored_metadata(self, checkpoints: Sequence[ListedCheckpoint]) -> dict[str, Any] | None:

@@ -18,6 +18,10 @@ SENTENCE_PAIR_OBJECTIVES = ("mlm_nsp", "mlm_sop", "cmlm")
 # The only keys that a recipe without `text` can set.
 GRAMMAR_KEYS = {"save_steps", "layers", "width", "batch", "context", "learning_rate", "warmup_steps", "seed"}
 SHORTEST_CONTEXT = 8
+START_TOKEN_WITH_CHAT = (
+    "`start_token` cannot be combined with `chat_template`, because the template decides how each text starts. "
+    "Remove one."
+)
 
 ObjectiveName = Literal["causal", "mlm", "mlm_nsp", "mlm_sop", "cmlm", "distill"]
 Files = Annotated[
@@ -201,6 +205,7 @@ class ModelSpec(Section):
     base: Annotated[str, Field(min_length=1)] | Literal[False] | None = None
     tokenizer: str | None = None
     chat_template: bool = False
+    start_token: bool = False
     dtype: Dtype = "float32"
     pooling: Pooling | None = None
     layers: Layers | None = None
@@ -225,4 +230,11 @@ class ModelSpec(Section):
             raise ValueError("`vocabulary` sizes a new tokenizer, but this model has a `tokenizer`. Remove one.")
         if self.train and (self.base or self.chat_template):
             raise ValueError("a model with a `train` recipe has neither a `base` nor a `chat_template`. Remove them.")
+        if self.start_token and self.chat_template:
+            raise ValueError(START_TOKEN_WITH_CHAT)
+        if self.start_token and self.train and self.train.objective != "causal":
+            raise ValueError(
+                f"`start_token` is for causal models, but `objective: {self.train.objective}` trains a masked one. "
+                "Drop `start_token`."
+            )
         return self
