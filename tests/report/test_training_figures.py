@@ -5,6 +5,7 @@ import pytest
 
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.onsets import acquisition_order, pooled_onsets
+from probesweep.results.schema import read_table, write_table
 from report.reading import band, chart, legend, lines, texts
 from results.synthetic import Model, Task, make_scores, write_folder
 from support.analyses import DEMO_STEPS, write_analyses, write_demo_like
@@ -131,3 +132,13 @@ def test_the_geometry_of_every_final_checkpoint_is_drawn_over_layers(one_run):
     axes = chart(one_run.path, "geometry_profile").figure.axes[0]
     finals = one_run.geometry.query(f"task == 'slow' and checkpoint in ['main', 'step{DEMO_STEPS[-1]}']")
     assert [value for line in axes.lines for value in line.get_ydata()] == list(finals["offset"])
+
+
+def test_a_negative_cka_is_drawn_inside_its_panel(tmp_path):
+    write_demo_like(tmp_path)
+    drift = read_table(tmp_path / "drift.parquet")
+    drift.loc[drift["step"] == 0, "cka_final"] = -0.03
+    write_table(tmp_path / "drift.parquet", drift)
+    axes = chart(tmp_path, "drift-run-0", layers=[6], x="steps").figure.axes[1]
+    assert lines(axes, **CURVE)[0].get_ydata()[0] == pytest.approx(-0.03)
+    assert axes.get_ylim()[0] < -0.03

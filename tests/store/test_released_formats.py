@@ -14,6 +14,7 @@ from probesweep.cli import main
 from probesweep.formats import read_record
 from probesweep.probes.kinds import versions
 from probesweep.products.model_product import read_with_digest
+from probesweep.products.registry import ANALYSES
 from probesweep.resolve.pins import Pins
 from probesweep.resolve.study_file import load_study
 from probesweep.store.cells import read_cells
@@ -55,7 +56,11 @@ def test_stored_work_is_found_again(released):
     unchanged = [kind for kind, version in versions().items() if versions_then.get(kind) == version]
     scores = released.run_here()
     assert before.items() <= released.stored().items()
-    assert len(released.stored()) - len(before) == stored[~stored.probe_kind.isin(unchanged)].probe.nunique()
+    probes_redone = stored[~stored.probe_kind.isin(unchanged)].probe.nunique()
+    analyses = [kind for kind in ANALYSES if kind.name in released.study.get("analyses", ()) and kind.rule == "probe"]
+    # Format 2 did not record the versions of its analyses, which were all 1.
+    analyses_redone = sum(kind.version != versions_then.get(kind.name, 1) for kind in analyses)
+    assert len(released.stored()) - len(before) == probes_redone + analyses_redone
     if unchanged:
         same = [table.loc[table.probe_kind.isin(unchanged), stored.columns] for table in (scores, stored)]
         assert_same_scores(*same)

@@ -69,5 +69,14 @@ def sentence_by_sentence(model, sequences, pooling):
 
 
 def plain_cka(x, y):
-    x, y = x - x.mean(0, dtype=float), y - y.mean(0, dtype=float)
-    return np.linalg.norm(x.T @ y) ** 2 / (np.linalg.norm(x.T @ x) * np.linalg.norm(y.T @ y))
+    """From the unbiased HSIC estimator, with whole Gram matrices of the vectors as they are."""
+    n = len(x)
+    first, second = (vectors.astype(float) @ vectors.astype(float).T for vectors in (x, y))
+    np.fill_diagonal(first, 0)
+    np.fill_diagonal(second, 0)
+
+    def hsic(a, b):
+        total = np.vdot(a, b) + a.sum() * b.sum() / ((n - 1) * (n - 2)) - 2 * a.sum(0) @ b.sum(0) / (n - 2)
+        return total / (n * (n - 3))
+
+    return hsic(first, second) / math.sqrt(hsic(first, first) * hsic(second, second))

@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 import probesweep
 from probesweep.results.collect import collect
 from support import tiny
+from support.oracles import plain_cka
 from support.project import task
 
 ANALYSES = ["pair_accuracy", "geometry", "drift"]
@@ -38,11 +39,6 @@ def tables_of(project, **overrides):
     project.run_here(**overrides)
     with contextlib.chdir(project.folder):
         return {name: table.to_pandas() for name, table in collect(project.resolved(**overrides)).tables.items()}
-
-
-def plain_cka(a, b):
-    a, b = (x - x.mean(axis=0) for x in (a.astype(float), b.astype(float)))
-    return np.linalg.norm(a.T @ b) ** 2 / np.linalg.norm(a.T @ a) / np.linalg.norm(b.T @ b)
 
 
 def test_the_tables_agree_with_plain_formulas_on_the_stored_vectors(analysed):

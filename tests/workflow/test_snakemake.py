@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from probesweep.products.drift import Drift
 from support.project import Project, assert_same_scores, task
 
 STAGES = {"extract", "probe", "tables", "figures", "report", "all"}
@@ -107,16 +108,22 @@ def test_a_working_folder_of_the_first_release_still_runs(finished):
     assert "Nothing to be done" in finished.run("all").output
 
 
-def test_a_working_folder_and_store_of_release_0_2_need_no_work_and_give_the_same_tables(tmp_path):
+def test_a_working_folder_and_store_of_release_0_2_redo_only_drift_and_give_the_same_tables(tmp_path):
     released = Path(__file__).parents[1] / "stored/working-folder-0.2"
     folder = shutil.copytree(released, tmp_path / "released", symlinks=True)
     project = Project(folder, yaml.safe_load((folder / "study.yaml").read_text()))
     before = project.stored()
-    assert project.run().jobs == {"tables": 1}
-    assert project.stored() == before
+    assert set(project.run().jobs) == {"probe", "tables"}
+    assert before.items() <= project.stored().items()
+    # The CKA of that release was biased.
+    redone = project.stored().keys() - before.keys()
+    assert all(Drift.fingerprint() in path.name for path in redone)
     tables = sorted(released.glob("results/released/*.parquet"))
     assert len(tables) == 15
     for path in tables:
-        then = pd.read_parquet(path)
+        then = pd.read_parquet(path).drop(columns=["cka_previous", "cka_final"], errors="ignore")
         pd.testing.assert_frame_equal(pd.read_parquet(project.results / path.name)[then.columns], then, obj=path.name)
-    assert "would delete 0" in project.cli("clean", "study.yaml").output
+    # Cleaning lists the old drift files, and the job files of this run.
+    listed = project.cli("clean", "study.yaml").output
+    assert sum(str(path) in listed for path in before) == len(redone)
+    assert f"would delete {len(redone) + 1} " in listed

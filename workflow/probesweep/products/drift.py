@@ -36,7 +36,7 @@ class LayerDrift:
 
 class Drift(LayerAnalysis):
     name = "drift"
-    version = 1
+    version = 2
     row = LayerDrift
 
     @classmethod

@@ -24,7 +24,8 @@ GEOMETRY_CAPTION = (
     "does not centre its vectors can fail to train. The effective rank counts the directions that the vectors use."
 )
 DRIFT_CAPTION = (
-    "Linear CKA is 1 where the vectors are the same up to rotation and scale. The turn is the mean principal "
+    "Linear CKA is 1 where the vectors are the same up to rotation and scale. It is estimated without bias, so "
+    "unrelated vectors give about 0, and can give slightly less. The turn is the mean principal "
     "angle between the ridge probe's subspaces. A comparison with the previous checkpoint also depends on how "
     "much training lies between the two checkpoints."
 )
