@@ -76,8 +76,9 @@ class CheckpointDownload(_Download):
         for origin in self.origins:
             is_weights = origin.key == encoder.weights.key
             try:
-                is_step = is_weights and checkpoint.step is not None
-                _download(origin, store, encoder.remote_code, encoder.ignore_adapter, is_step)
+                has_peers = checkpoint.step is not None or bool(checkpoint.family)
+                is_compared = is_weights and has_peers and not encoder.untrained
+                _download(origin, store, encoder.remote_code, encoder.ignore_adapter, is_compared)
             except MissingRevisionError as error:
                 if not is_weights or encoder.untrained:
                     raise
@@ -152,9 +153,9 @@ def _revision_to_download(origin: Origin, lock: Lock | None) -> str:
 
 
 def _download(
-    origin: Origin, store: Store, remote_code: bool, ignore_adapter: bool = False, is_step: bool = False
+    origin: Origin, store: Store, remote_code: bool, ignore_adapter: bool = False, is_compared: bool = False
 ) -> None:
-    """The lock of a training step's weights also gets what is needed to compare them with other steps'."""
+    """With `is_compared`, the lock also gets what is needed to compare the weights with other steps' or runs'."""
     lock_path = store.lock(origin.key)
     if matches_lock(origin.folder, lock_path):
         return
@@ -177,7 +178,7 @@ def _download(
         if lock and lock.tensors:
             return
         lock = Lock(origin.source, listing.commit, hashes)
-        if is_step:
+        if is_compared:
             as_main = _identical_on_main(hub, origin, hashes)
             lock = Lock(origin.source, listing.commit, hashes, *digests(scratch, origin.part), as_main)
         write_lock(lock_path, lock)

@@ -267,19 +267,24 @@ class _ModelResolver:
         )
 
 
-def _refuse_identical_local_weights(checkpoints: list[Checkpoint], store: Store) -> None:
-    """Refuse steps of a local run that hold the same weights. Hub checkpoints are compared when they are downloaded."""
-    steps = [c for c in checkpoints if c.encoder.weights.kind == "local" and c.step is not None]
-    if len(steps) < 2:
-        return
-    for checkpoint in steps:
+def _lock_local_weights(checkpoints: list[Checkpoint], store: Store) -> None:
+    """Store the digests of their tensors, by which equal weights are found in files that differ."""
+    for checkpoint in checkpoints:
         weights = checkpoint.encoder.weights
-        if not read_lock(store.lock(weights.key)):
+        if weights.kind == "local" and not checkpoint.encoder.untrained and not read_lock(store.lock(weights.key)):
             hashes = local_hashes(weights.folder, weights.part, checkpoint.encoder.remote_code, store.hashes)
             lock = Lock(weights.source, None, hashes, *digests(weights.folder, weights.part))
             # A store that is read-only can still be planned.
             with suppress(OSError, ProbesweepError):
                 write_lock(store.lock(weights.key), lock)
+
+
+def _refuse_identical_local_weights(checkpoints: list[Checkpoint], store: Store) -> None:
+    """Refuse steps of a local run that hold the same weights. Hub checkpoints are compared when they are downloaded."""
+    steps = [c for c in checkpoints if c.encoder.weights.kind == "local" and c.step is not None]
+    if len(steps) < 2:
+        return
+    _lock_local_weights(steps, store)
     for identical in find_identical_weights({c: c.encoder.weights.weights_sha256 for c in steps}, store):
         if identical.fatal:
             raise ProbesweepError(str(identical))
@@ -297,4 +302,6 @@ def resolve_model(
     except ProbesweepError as error:
         raise ProbesweepError(f"model '{spec.name}': {error}") from error
     _refuse_identical_local_weights(checkpoints, store)
+    if spec.family:
+        _lock_local_weights(checkpoints, store)
     return checkpoints

@@ -14,6 +14,7 @@ from probesweep.probes.setting import LabelControl, ProbeSetting
 from probesweep.products.registry import product_versions
 from probesweep.products.user_analyses import UserFunction
 from probesweep.resolve.checkpoints import resolve_model
+from probesweep.resolve.family_copies import refuse_copied_runs
 from probesweep.resolve.paths import expand, locate
 from probesweep.resolve.pins import Pins
 from probesweep.resolve.recipes import resolve_recipes
@@ -78,6 +79,7 @@ def resolve(study: Study, study_folder: Path, in_workflow: bool = False) -> Reso
     checkpoints = []
     for spec in study.models:
         checkpoints += resolve_model(spec, study, store, study_folder, pins, trainings.get(spec.name))
+    refuse_copied_runs(study, checkpoints, trainings, store, study_folder)
     for task in tasks:
         _check_task(task, study, pins, checkpoints)
     functions = [UserFunction.resolve(entry) for entry in study.analyses if not isinstance(entry, str)]

@@ -7,6 +7,7 @@ from typing import Any
 from probesweep.models.checkpoint import Checkpoint
 from probesweep.products.layer_product import LayerProduct
 from probesweep.products.product import Found
+from probesweep.resolve.family_copies import find_copied_runs
 from probesweep.resolve.resolved import ResolvedStudy
 from probesweep.store.identical_weights import find_identical_weights
 from probesweep.store.locks import read_lock
@@ -49,6 +50,8 @@ def find_doubts(resolved: ResolvedStudy, records: Mapping[Checkpoint, Checkpoint
     weights = {checkpoint: own.recorded("weights_sha256") for checkpoint, own in records.items()}
     for identical in find_identical_weights(weights, resolved.store):
         yield Doubt(identical.checkpoints, str(identical), identical.fatal)
+    for copy in find_copied_runs(resolved.checkpoints, weights, resolved.store):
+        yield Doubt(copy.checkpoints, str(copy))
 
     trained = {model: read_lock(resolved.store.lock(run.key)) for model, run in resolved.trainings.items()}
     for checkpoint, own in records.items():
