@@ -41,7 +41,7 @@ def with_scikit_learn(data: ProbeInput, x: Floats, inverse_penalty: float) -> fl
             model = LogisticRegression(C=inverse_penalty).fit(x[sent], data.labels[sent])
             p[:] = 0
             p[:, model.classes_] = model.predict_proba(x[block])
-        return smoothed(p, len(sent))
+        return smoothed(p, len(sent), data.n_classes)
 
     order = shuffled_by_group(data.groups, data.rng(RandomStream.ORDER))
     with warnings.catch_warnings(action="ignore"):

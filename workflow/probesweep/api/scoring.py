@@ -58,6 +58,8 @@ def score(
     from threadpoolctl import threadpool_limits
 
     from probesweep.api.score_arguments import input_from_arrays
+    from probesweep.probes.input_checks import few_groups_warning, long_vectors_warning
+    from probesweep.probes.variance import FEWEST_EFFECTIVE_GROUPS
 
     data = input_from_arrays(vectors, labels, groups, ordered, seed)
     spec = _parse_probe(probe)
@@ -67,4 +69,9 @@ def score(
         warnings.warn(warning[0].upper() + warning[1:], stacklevel=2)
     # The workflow's jobs use one thread for each cell. More threads would round differently.
     with threadpool_limits(1):
-        return asdict(spec.score(data))
+        result = spec.score(data)
+    if result.effective_groups and result.effective_groups < FEWEST_EFFECTIVE_GROUPS:
+        warnings.warn(few_groups_warning(result.effective_groups), stacklevel=2)
+    if result.long_vectors:
+        warnings.warn(long_vectors_warning(result.long_vectors), stacklevel=2)
+    return asdict(result)

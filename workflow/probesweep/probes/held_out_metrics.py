@@ -1,9 +1,14 @@
 """Held-out metrics. They equal scikit-learn's, which is not used because importing it costs each job a second."""
 
+import math
+from typing import Any
+
 import numpy as np
 
-from probesweep.probes.probe_input import Indices, ProbeInput
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput
+from probesweep.probes.proportions import pair_wins, proportion
 from probesweep.probes.score import HeldOutMetrics
+from probesweep.probes.variance import BUCKETS, REPEATS, buckets_of
 
 
 def held_out_metrics(data: ProbeInput, rows: Indices, predicted: Indices) -> HeldOutMetrics:
@@ -30,3 +35,53 @@ def held_out_metrics(data: ProbeInput, rows: Indices, predicted: Indices) -> Hel
 def majority_accuracy(labels: Indices) -> float:
     """The accuracy of always predicting the commonest label."""
     return float(np.bincount(labels).max() / len(labels))
+
+
+def held_out_columns(data: ProbeInput, rows: Indices, log_p: Floats) -> dict[str, Any]:
+    """The held-out metrics and their intervals, from one probe's log-probabilities (rows x classes) for `rows`."""
+    predicted = log_p.argmax(axis=1)
+    accuracy = proportion((predicted == data.labels[rows]).astype(float), data.groups[rows])
+    columns = {**held_out_metrics(data, rows, predicted), "accuracy_low": accuracy.low, "accuracy_high": accuracy.high}
+    return columns | _pair_accuracy(data, rows, log_p)
+
+
+def _pair_accuracy(data: ProbeInput, rows: Indices, log_p: Floats) -> dict[str, float]:
+    """How often the probe ranks the two rows of a minimal pair rightly, which is what the model itself is scored on."""
+    first, second = rows[::2], rows[1::2]
+    are_whole_pairs = (
+        data.n_classes == 2
+        and len(first) == len(second)
+        and (first + 1 == second).all()
+        and (data.groups[first] == data.groups[second]).all()
+        and (data.labels[first] != data.labels[second]).all()
+    )
+    if not are_whole_pairs:
+        return {}
+    log_odds = log_p[:, 1] - log_p[:, 0]
+    of_class_1 = data.labels[rows] == 1
+    accuracy = proportion(pair_wins(log_odds[of_class_1], log_odds[~of_class_1]), data.groups[first])
+    return {"pair_accuracy": accuracy.value, "pair_accuracy_low": accuracy.low, "pair_accuracy_high": accuracy.high}
+
+
+def cross_validated_uncertainty(data: ProbeInput, predicted: Indices, accuracy: float) -> dict[str, Any]:
+    """The interval of `accuracy`, and the deviations of the log weighted F1, from each row's out-of-fold prediction."""
+    # Two rows in different folds each help to predict the other, so a chance resemblance between them counts twice.
+    # That doubles the variance when there is nothing else to learn, and matters less the fewer errors there are.
+    chance_errors = 1 - majority_accuracy(data.labels)
+    variance_factor = 1 + ((1 - accuracy) / chance_errors if 1 - accuracy < chance_errors else 1)
+    pooled = proportion((predicted == data.labels).astype(float), data.groups, variance_factor)
+
+    # A jackknife: how far the F1 falls without each bucket.
+    def f1_weighted(rows: Indices) -> float:
+        return held_out_metrics(data, rows, predicted[rows])["f1_weighted"]
+
+    whole = f1_weighted(np.arange(len(predicted)))
+    buckets = buckets_of(data.groups)
+    falls = np.array([whole - f1_weighted(np.flatnonzero(buckets != bucket)) for bucket in range(BUCKETS)])
+    relative = falls * math.sqrt(variance_factor) / (whole or 1)
+    return {
+        # The accuracy is a mean over folds, which differs a little from the mean over rows.
+        "accuracy_low": min(pooled.low, accuracy),
+        "accuracy_high": max(pooled.high, accuracy),
+        "deviations": np.append(relative, np.zeros(REPEATS)).astype(np.float32).tolist(),
+    }

@@ -38,7 +38,7 @@ MLP_MIN_RARE_SHARE = 0.1
 class RidgeProbe(Probe):
     """An online code with ridge regression in closed form. Each block is predicted from earlier labels only."""
 
-    version = 2
+    version = 3
     tolerance = Tolerance(code=0.01, metric=0.01, shift=1e-4)  # allows for choosing a neighbouring penalty
     presets: ClassVar = {"ridge": {}}
     linear = True
@@ -72,7 +72,7 @@ class RidgeProbe(Probe):
 class LogisticProbe(Probe):
     """A decodable online code with logistic regression. Its penalty is chosen from the labels already sent."""
 
-    version = 1
+    version = 2
     tolerance = Tolerance(code=0.05, metric=0.02, shift=1e-3)
     presets: ClassVar = {"logistic": {}}
     linear = True
@@ -90,9 +90,9 @@ class LogisticProbe(Probe):
         from probesweep.probes.logistic_regression import LogisticPredictor
         from probesweep.probes.online_code import decodable_score
 
-        # The penalty chosen in the first blocks affects the later blocks too, so repeating the first blocks would
-        # underestimate the variance. This probe's confidence interval needs several seeds.
-        return decodable_score(data, self.portions, LogisticPredictor(data), repeats=False)
+        # The predictor's scale was chosen for a fit to half as many rows. Without `rescale`, that error makes the
+        # code longer, and makes it vary by more than the interval can see.
+        return decodable_score(data, self.portions, LogisticPredictor(data), rescale=True)
 
 
 class NetworkProbe(OptionallyScaledProbe):
@@ -125,7 +125,7 @@ class NetworkProbe(OptionallyScaledProbe):
 class MlpProbe(NetworkProbe):
     """The first paper's probe: an online code with a small MLP, with early stopping on development rows."""
 
-    version = 2
+    version = 3
     # Near chance, rounding decides whether training gets anywhere. The limits for such outliers are three times the
     # differences that were seen between an AMD and an Intel processor.
     tolerance = Tolerance(
@@ -179,7 +179,7 @@ class MlpProbe(NetworkProbe):
 class CvProbe(NetworkProbe):
     """The second paper's classification heads, scored by cross-validation."""
 
-    version = 2
+    version = 3
     tolerance = Tolerance(code=0, metric=0.16, shift=1e-3)
     presets: ClassVar = {"cv-simple": {}, "cv-layers": {"depth": 1}}
     makes_code = False

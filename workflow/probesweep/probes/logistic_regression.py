@@ -8,26 +8,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probesweep.probes.online_code import cut_points, smoothed
+from probesweep.probes.online_code import cut_points, smoothed_log_frequencies
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, chunks
 
 MAX_STEPS = 200
 MAX_HALVINGS = 30  # of a step's length
-# A fit ends when a step lowers the objective by less than this share of it plus these nats.
+# A fit ends when PATIENCE steps in a row lower the objective by less than this share of it plus these nats. A single
+# small step is often only a turn in a narrow valley.
+PATIENCE = 2
 MIN_GAIN = 2e-3
 MIN_NATS = 0.01
 
 # The share of each target that goes to the label frequencies. With separable classes, this lets every row influence
 # the weights, and not only the rows near the boundary. Scaling the logits then restores the lost confidence.
-LABEL_SMOOTHING = 0.1
+LABEL_SMOOTHING = 0.05
 INTERCEPT = 3.0  # the value of the constant feature; above 1, so that the intercept is penalised less
-FIRST_PENALTY = 0.02  # times the mean squared length of a row
+FIRST_PENALTY = 0.05  # times the mean squared length of a row
 PENALTY_FACTOR = 4.0  # each fit also tries the previous penalty times and divided by this
-SCALES = np.array([0, 0.25, 0.5, 0.7, 1, 1.3, 1.7, 2.2, 3], np.float32)
+SCALES = np.array([0.12, 0.25, 0.5, 0.7, 1, 1.3, 1.7, 2.2, 3], np.float32)
 # The nats that a change of the penalty or the scale must save, so that a few labels cannot change either.
 PENALTY_CHANGE_COST = 1.0
 SCALE_COSTS = (SCALES - 1) ** 2
-MIN_VALIDATION_ROWS = 64  # with fewer new rows than this, no other penalty is tried
+MIN_VALIDATION_ROWS = 24  # with fewer new rows than this, no other penalty is tried
 MAX_GROWTH = 3  # a fit to more than this many times the previous fit's rows is preceded by a fit to half of them
 
 
@@ -64,6 +66,7 @@ def fit_weights(x: Floats, targets: Floats, basis: Floats, offset: Floats, penal
     objective, p = evaluate(weights, logits)
     direction = np.zeros_like(weights)
     last_gradient = None
+    small_steps = 0
     for _ in range(MAX_STEPS):
         gradient = (basis.T @ (p - targets)) @ x + penalty * weights
         if last_gradient is not None:
@@ -97,7 +100,8 @@ def fit_weights(x: Floats, targets: Floats, basis: Floats, offset: Floats, penal
         weights = new_weights
         logits = new_logits
         objective = new_objective
-        if gain < MIN_GAIN * objective + MIN_NATS:
+        small_steps = small_steps + 1 if gain < MIN_GAIN * objective + MIN_NATS else 0
+        if small_steps == PATIENCE:
             break
     return weights
 
@@ -166,8 +170,7 @@ class LogisticPredictor:
             candidates.append(((losses + SCALE_COSTS).min() + change_cost, penalty, weights, losses))
         _, penalty, weights, losses = min(candidates, key=lambda candidate: candidate[0])
 
-        counts = np.bincount(labels, minlength=self.data.n_classes) + 1
-        log_frequencies = np.log(counts / counts.sum(), dtype=np.float32)[:, None]
+        log_frequencies = smoothed_log_frequencies(labels, self.data.n_classes).astype(np.float32)[:, None]
         weights = self._weights(x, labels, log_frequencies, penalty, weights)
         return _Fit(rows, penalty, weights, log_frequencies, losses + old.scale_losses / 2)
 
@@ -189,5 +192,5 @@ class LogisticPredictor:
 
         weights = SCALES[(fit.scale_losses + SCALE_COSTS).argmin()] * fit.weights
         contrasts = np.hstack([weights @ self._features(block[chunk]).T for chunk in chunks(len(block), x.shape[1])])
-        p, _ = softmax(self.basis @ contrasts + fit.log_frequencies)
-        return smoothed(p.T, len(sent))
+        _, log_p = softmax(self.basis @ contrasts + fit.log_frequencies)
+        return log_p.T

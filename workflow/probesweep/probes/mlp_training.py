@@ -8,7 +8,13 @@ import numpy as np
 
 from probesweep.errors import ProbesweepError
 from probesweep.probes import mlp_kernel
-from probesweep.probes.held_out_metrics import held_out_metrics, majority_accuracy
+from probesweep.probes.held_out_metrics import (
+    cross_validated_uncertainty,
+    held_out_columns,
+    held_out_metrics,
+    majority_accuracy,
+)
+from probesweep.probes.input_checks import describe_input
 from probesweep.probes.kinds import CvProbe, MlpProbe, NetworkProbe, require_rows_for_folds
 from probesweep.probes.online_code import OnlineCoder, cut_points, score_from_bits, shuffled_by_group
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream, log_softmax
@@ -190,11 +196,11 @@ def score_mlp(data: ProbeInput, probe: MlpProbe) -> Score:
         network.weights[:] = best_weights
         return network.log_probabilities(block)
 
-    metrics = held_out_metrics(data, test, fit_and_predict(train, test).argmax(axis=1))
+    held_out = held_out_columns(data, test, fit_and_predict(train, test))
     cuts = cut_points(groups[train], probe.portions)
     # The paper's recipe has no fallback to the label frequencies, so a probe that fails to train gets a long code.
     bits = OnlineCoder(data, fit_and_predict, fallback=False)(train, cuts)
-    return score_from_bits(data, train, cuts, bits, metrics)
+    return score_from_bits(data, train, cuts, bits, held_out)
 
 
 def stratified_folds(data: ProbeInput, count: int) -> list[tuple[Indices, Indices]]:
@@ -219,13 +225,14 @@ def score_cv(data: ProbeInput, probe: CvProbe) -> Score:
     network = _new_network(data, probe)
     folds: list[Any] = []
     majority_accuracies = []
+    predicted = np.empty_like(data.labels)
     for fold, (train, test) in enumerate(stratified_folds(data, probe.folds)):
         network.restart()
         rng = data.rng(RandomStream.TRAINING, fold)
         for _ in range(probe.epochs):
             network.train_epoch(rng.permutation(train), probe.learning_rate, probe.dropout, rng)
-        predicted = network.log_probabilities(test).argmax(axis=1)
-        folds.append(Fold(fold=fold, rows=len(test), **held_out_metrics(data, test, predicted)))
+        predicted[test] = network.log_probabilities(test).argmax(axis=1)
+        folds.append(Fold(fold=fold, rows=len(test), **held_out_metrics(data, test, predicted[test])))
         # The baseline is averaged over the folds like the accuracy, so that a constant prediction cannot beat it.
         majority_accuracies.append(majority_accuracy(data.labels[test]))
 
@@ -234,4 +241,12 @@ def score_cv(data: ProbeInput, probe: CvProbe) -> Score:
         values = [fold[metric] for fold in folds]
         means[metric] = None if None in values else float(np.mean(values))
     accuracy_prior = float(np.mean(majority_accuracies))
-    return Score(n=len(data.x), n_classes=data.n_classes, accuracy_prior=accuracy_prior, folds=folds, **means)
+    return Score(
+        n=len(data.x),
+        n_classes=data.n_classes,
+        accuracy_prior=accuracy_prior,
+        folds=folds,
+        **means,
+        **cross_validated_uncertainty(data, predicted, means["accuracy"]),
+        **describe_input(data, np.arange(len(data.x))),
+    )

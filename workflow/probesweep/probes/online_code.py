@@ -8,17 +8,24 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from probesweep.probes.held_out_metrics import held_out_metrics, majority_accuracy
-from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream
-from probesweep.probes.score import Block, HeldOutMetrics, Score
+from probesweep.probes.chance_code import ChanceCode, running_frequency_log_p
+from probesweep.probes.held_out_metrics import held_out_columns, majority_accuracy
+from probesweep.probes.input_checks import describe_input
+from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream, log_softmax
+from probesweep.probes.score import Block, Score
 from probesweep.probes.variance import compression_interval, deviations
 
 # Takes the rows already sent and the rows of the next block. Returns that block's natural log-probabilities.
 Predictor = Callable[[Indices, Indices], Floats]
 FALLBACK_WEIGHT = 1 / 8
+FALLBACK_PSEUDO_COUNT = 0.5  # the Krichevsky-Trofimov code
+# With `rescale`: what a probe's logits may be multiplied by, and the nats that a factor must save to be preferred to 1.
+CONFIDENCE_FACTORS = np.array([0, 0.35, 0.6, 0.8, 1, 1.25, 1.6, 2.2, 3.2], np.float32)
+CONFIDENCE_COSTS = 3 * np.abs(np.log(CONFIDENCE_FACTORS.clip(min=0.3)))
 
 
 def shuffled_by_group(groups: Indices, rng: np.random.Generator) -> Indices:
@@ -39,19 +46,34 @@ def cut_points(ordered_groups: Indices, portions: Sequence[float]) -> list[int]:
     return [*np.unique(group_ends[chosen]).tolist(), n]
 
 
-def smoothed(probabilities: Floats, sent: int) -> Floats:
+def smoothed(probabilities: Floats, sent: int, classes: int) -> Floats:
     """Log-probabilities, mixed with the uniform distribution by one part in `sent + 1` so that none is infinite."""
-    log_p: Floats = np.log((sent * probabilities + 1 / probabilities.shape[1]) / (sent + 1), dtype=np.float64)
+    log_p: Floats = np.log((sent * probabilities + 1 / classes) / (sent + 1), dtype=np.float64)
     return log_p
 
 
-def _running_frequency_log_p(labels: Indices, classes: int) -> Floats:
-    """Each label's log-probability from the counts of the labels before it (the Krichevsky-Trofimov code)."""
-    by_class = np.argsort(labels, kind="stable")
-    positions = np.arange(len(labels))
-    earlier_in_class = np.empty(len(labels))
-    earlier_in_class[by_class] = positions - np.searchsorted(labels[by_class], labels[by_class])
-    return np.log((earlier_in_class + 0.5) / (positions + classes / 2))
+def smoothed_log_frequencies(labels: Indices, classes: int) -> Floats:
+    counts = np.bincount(labels, minlength=classes) + 1
+    return np.asarray(np.log(counts / counts.sum()))
+
+
+def _rescaled_within_block(log_p: Floats, log_frequencies: Floats, labels: Indices, groups: Indices) -> Floats:
+    """Each label's log-probability, with the probe's confidence adjusted to the block's earlier groups.
+
+    The receiver has decoded those groups by then, so the code stays decodable. `log_p` is rows x classes.
+    """
+    evidence = np.ascontiguousarray((log_p - log_frequencies).T, np.float32)  # classes x rows, which is faster
+    offset = log_frequencies.astype(np.float32)[:, None]
+    rows = np.arange(len(labels))
+
+    def label_log_p(factor: Floats) -> Floats:
+        return np.asarray(log_softmax(factor * evidence + offset, axis=0)[labels, rows])
+
+    by_factor = np.array([label_log_p(factor) for factor in CONFIDENCE_FACTORS], np.float64)
+    before_row = by_factor.cumsum(axis=1) - by_factor
+    group_start = np.maximum.accumulate(np.where(np.diff(groups, prepend=-1), rows, 0))
+    posterior = np.exp(log_softmax(before_row[:, group_start] - CONFIDENCE_COSTS[:, None], axis=0))
+    return label_log_p((CONFIDENCE_FACTORS @ posterior).astype(np.float32))
 
 
 class OnlineCoder:
@@ -59,23 +81,24 @@ class OnlineCoder:
 
     With `fallback`, each block is coded with a mixture of the probe and the running label frequencies. The receiver
     can compute both, so an overconfident probe costs at most three bits a block more than the frequencies.
+
+    `rescale` is for a probe that cannot know how confident its latest fit should be: the block itself then tells it.
     """
 
-    def __init__(self, data: ProbeInput, predict: Predictor, fallback: bool) -> None:
+    def __init__(self, data: ProbeInput, predict: Predictor, fallback: bool, rescale: bool = False) -> None:
         self.data = data
         self.predict = predict
         self.fallback = fallback
-        self.last_predictions = np.empty(0, np.int64)  # the probe's most likely labels in the latest block
+        self.rescale = rescale
+        self.last_log_p: Floats = np.empty((0, data.n_classes))  # the probe's predictions for the latest block
 
     def __call__(self, order: Indices, cuts: Sequence[int]) -> Floats:
         """The bits of each row of `order`, up to the last cut."""
         labels = self.data.labels[order[: cuts[-1]]]
         log_p = np.full(len(labels), -math.log(self.data.n_classes))
-        frequency_log_p = _running_frequency_log_p(labels, self.data.n_classes)
+        frequency_log_p = running_frequency_log_p(labels, self.data.n_classes, FALLBACK_PSEUDO_COUNT)
         for start, end in pairwise(cuts):
-            predicted = self.predict(order[:start], order[start:end])
-            self.last_predictions = predicted.argmax(axis=1)
-            log_p[start:end] = predicted[np.arange(end - start), labels[start:end]]
+            log_p[start:end] = self._label_log_p(order[:start], order[start:end])
             if self.fallback:
                 # The mixture is over the whole block, so a row costs the change in the block's cumulative cost.
                 cumulative = np.logaddexp(
@@ -85,25 +108,37 @@ class OnlineCoder:
                 log_p[start:end] = np.diff(cumulative, prepend=0)
         return np.asarray(-log_p / math.log(2))
 
+    def _label_log_p(self, sent: Indices, block: Indices) -> Floats:
+        data = self.data
+        self.last_log_p = self.predict(sent, block)
+        if not self.rescale:
+            return self.last_log_p[np.arange(len(block)), data.labels[block]]
+        frequencies = smoothed_log_frequencies(data.labels[sent], data.n_classes)
+        log_p = _rescaled_within_block(self.last_log_p, frequencies, data.labels[block], data.groups[block])
+        return smoothed(np.exp(log_p), len(sent), data.n_classes)
 
-def decodable_score(data: ProbeInput, portions: Sequence[float], predict: Predictor, repeats: bool = True) -> Score:
+
+def decodable_score(
+    data: ProbeInput, portions: Sequence[float], predict: Predictor, repeats: bool = True, rescale: bool = False
+) -> Score:
     """Code all rows, keeping groups whole. Held-out metrics are from the task's test rows, or else the last block.
 
     With `repeats`, the first blocks are coded again with other rows, which gives a single seed a confidence interval.
     """
     order = shuffled_by_group(data.groups, data.rng(RandomStream.ORDER))
     cuts = cut_points(data.groups[order], portions)
-    coder = OnlineCoder(data, predict, fallback=True)
+    coder = OnlineCoder(data, predict, fallback=True, rescale=rescale)
     bits = coder(order, cuts)
     if data.splits is None:
         test = order[cuts[-2] :]
-        predicted = coder.last_predictions
+        test_log_p = coder.last_log_p
     else:
         is_test = data.splits[order] == "test"
         test = order[is_test]
-        predicted = predict(order[~is_test], test).argmax(axis=1)
-    metrics = held_out_metrics(data, test, predicted)
-    return score_from_bits(data, order, cuts, bits, metrics, coder if repeats else None)
+        test_log_p = predict(order[~is_test], test)
+    return score_from_bits(
+        data, order, cuts, bits, held_out_columns(data, test, test_log_p), coder if repeats else None
+    )
 
 
 def score_from_bits(
@@ -111,7 +146,7 @@ def score_from_bits(
     order: Indices,
     cuts: Sequence[int],
     bits: Floats,
-    metrics: HeldOutMetrics,
+    held_out: dict[str, Any],
     repeat_with: OnlineCoder | None = None,
 ) -> Score:
     """The score of a code in which the rows of `order` cost `bits`. `repeat_with` codes the first blocks again."""
@@ -128,8 +163,11 @@ def score_from_bits(
     _, counts = np.unique(data.labels[order], return_counts=True)
     # Labels of a single class would cost nothing, but no online code is shorter than its first block.
     prior_bits = float(-(counts * np.log2(counts / len(order))).sum()) or first_bits
-    probe_deviations, prior_deviations = deviations(data, order, cuts, bits, repeat_with)
-    low, high = compression_interval(compression, probe_deviations, prior_bits)
+    chance = ChanceCode(data.labels[order], data.n_classes)
+    chance_bits = float(chance.bits(data.labels[order]).sum())
+    probe_deviations, chance_deviations = deviations(data, order, cuts, bits, chance, repeat_with)
+    described = describe_input(data, order)
+    low, high = compression_interval(compression, probe_deviations, described["effective_groups"], chance_bits)
     test_labels = data.labels if data.splits is None else data.labels[data.splits == "test"]
     return Score(
         n=len(order),
@@ -139,11 +177,13 @@ def score_from_bits(
         compression_low=low,
         compression_high=high,
         deviations=probe_deviations,
-        prior_deviations=prior_deviations,
+        prior_deviations=chance_deviations,
+        compression_chance=uniform_bits / chance_bits,
         compression_prior=uniform_bits / prior_bits,
         beat_prior=codelength < prior_bits * (1 - 1e-9),
         compression_nats=uniform_bits / (first_bits + later_bits * math.log(2)),
         accuracy_prior=majority_accuracy(test_labels),
         blocks=blocks,
-        **metrics,
+        **held_out,
+        **described,
     )

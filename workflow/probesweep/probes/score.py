@@ -47,6 +47,14 @@ class Score:
     bits_saved: float | None = None  # with `given`: the bits per label that are saved over layer 0 alone
     compression_low: float | None = None
     compression_high: float | None = None
+    compression_chance: float | None = None
+    accuracy_low: float | None = None
+    accuracy_high: float | None = None
+    pair_accuracy: float | None = None
+    pair_accuracy_low: float | None = None
+    pair_accuracy_high: float | None = None
+    effective_groups: float | None = None
+    long_vectors: int | None = None
     # Confidence intervals and paired comparisons are computed from these; see variance.py.
     deviations: list[float] = field(default_factory=list)
     prior_deviations: list[float] = field(default_factory=list)

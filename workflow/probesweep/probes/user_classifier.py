@@ -116,6 +116,6 @@ class ClassifierPredictor:
         if outputs is None:
             outputs = self._uniform(block)
         if outputs.are_probabilities:
-            return smoothed(outputs.values, len(sent))
+            return smoothed(outputs.values, len(sent), self.data.n_classes)
         scale = self._logit_scale(sent) if outputs.values.any() else 1
-        return smoothed(np.exp(log_softmax(outputs.values * scale)), len(sent))
+        return smoothed(np.exp(log_softmax(outputs.values * scale)), len(sent), self.data.n_classes)

@@ -33,7 +33,7 @@ def _class_and_version(kind: str) -> tuple[type, str]:
 
 
 class UserProbe(OptionallyScaledProbe):
-    version = 1  # of probesweep's own code that runs the user's class
+    version = 2  # of probesweep's own code that runs the user's class
     # Its sensitivity to rounding is unknown, so it gets the MLP's tolerance.
     tolerance = Tolerance(code=0.15, metric=0.26, shift=1e-3)
 

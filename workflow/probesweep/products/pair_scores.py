@@ -8,8 +8,7 @@ import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from probesweep.fingerprint import fingerprint
 from probesweep.models.checkpoint import Checkpoint
@@ -23,15 +22,12 @@ from probesweep.store.task_rows import read_rows
 from probesweep.tasks.task import Task
 
 if TYPE_CHECKING:
-    import numpy as np
     import pyarrow as pa
-    from numpy.typing import NDArray
 
     from probesweep.products.loaded_checkpoint import ExtractionContext, LoadedCheckpoint
 
 log = logging.getLogger(__name__)
 
-Z = NormalDist().inv_cdf(0.975)
 KEY_COLUMNS = TASK_COLUMNS | {"scoring": str}
 ACCURACY_COLUMNS = KEY_COLUMNS | {"accuracy": float, "accuracy_low": float, "accuracy_high": float, "pairs": int}
 SCORE_COLUMNS = KEY_COLUMNS | {"pair": int, "good": float, "bad": float}
@@ -116,6 +112,8 @@ class PairScores(ModelProduct):
         import numpy as np
         import pyarrow as pa
 
+        from probesweep.probes.proportions import pair_wins, proportion
+
         groups = {}
         accuracies = []
         scores = [table_of([], SCORE_COLUMNS)]
@@ -129,27 +127,10 @@ class PairScores(ModelProduct):
                 good, bad = pairs.T
                 scored = np.isfinite(good - bad)
                 if scored.any():
-                    wins = (np.sign(good - bad)[scored] + 1) / 2
-                    accuracies.append(keys | accuracy_with_interval(wins, groups[task.name][scored]))
+                    accuracy, low, high = proportion(pair_wins(good[scored], bad[scored]), groups[task.name][scored])
+                    interval = {"accuracy_low": low, "accuracy_high": high}
+                    accuracies.append(keys | {"accuracy": accuracy, "pairs": int(scored.sum())} | interval)
                 key_columns = table_of([keys], KEY_COLUMNS).take(np.zeros(len(pairs), int)).columns
                 values = [np.arange(len(pairs)), pa.array(good, from_pandas=True), pa.array(bad, from_pandas=True)]
                 scores.append(pa.table([*key_columns, *values], schema=schema_of(SCORE_COLUMNS)))
         return {"pair_accuracy": table_of(accuracies, ACCURACY_COLUMNS), "pair_scores": pa.concat_tables(scores)}
-
-
-def accuracy_with_interval(wins: "NDArray[np.float64]", groups: "NDArray[np.int64]") -> dict[str, Any]:
-    """Wilson's interval. Pairs of one group that succeed or fail together count as fewer pairs."""
-    import numpy as np
-
-    n = float(len(wins))
-    accuracy = float(wins.mean())
-    variance = float((np.bincount(groups, wins - accuracy) ** 2).sum()) / n**2
-    if variance:
-        n = min(n, accuracy * (1 - accuracy) / variance)
-    elif accuracy in (0, 1):
-        n = len(np.unique(groups))
-    centre = (accuracy + Z**2 / (2 * n)) / (1 + Z**2 / n)
-    half = Z * (accuracy * (1 - accuracy) / n + Z**2 / (4 * n**2)) ** 0.5 / (1 + Z**2 / n)
-    low = min(max(centre - half, 0.0), accuracy)
-    high = max(min(centre + half, 1.0), accuracy)
-    return {"accuracy": accuracy, "accuracy_low": low, "accuracy_high": high, "pairs": len(wins)}

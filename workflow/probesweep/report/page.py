@@ -11,14 +11,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from probesweep.atomic import write_text
+from probesweep.report.description import study_description
 from probesweep.report.explorer import explorer
 from probesweep.report.figure_index import read_index
 from probesweep.report.figures.drawing import unknown_labels
 from probesweep.report.figures.plot_data import PlotData
-from probesweep.report.findings import findings, main_findings
+from probesweep.report.group_tables import group_tables
+from probesweep.report.overview import caution_sentences, main_findings, order_sentences, overview_rows
+from probesweep.report.wording import Wording
 from probesweep.results.file_names import FINDINGS_FILE
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.metrics import METRICS
+from probesweep.results.schema import read_table
 from probesweep.results.summary import comparison_table
 from probesweep.results.text_tables import TextTable, comparison_texts, models_text
 from probesweep.study.figure_options import FigureOptions
@@ -44,8 +48,10 @@ def write_report(folder: Path, options: FigureOptions) -> None:
     results = ResultsFolder(folder)
     scores = results.scores
     provenance = results.provenance
-    found = findings(results)
     data = PlotData(results, options)
+    words = Wording(results, options)
+    rows = overview_rows(data.findings, words)
+    orders = order_sentences(data.findings, words, "earlier")
     figures = read_index(folder / "figures")
     environment = Environment(
         loader=PackageLoader("probesweep.report"),
@@ -60,16 +66,15 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         partial=results.partial,
         missing=provenance.get("missing") or [],
         warnings=[*(provenance.get("warnings") or []), *unknown_labels(data)],
-        counts={
-            "cell": len(scores),
-            **{key: scores[key].nunique() for key in ("model", "task", "probe", "seed")},
-        },
+        description=study_description(results, words),
+        has_compression=scores["compression"].notna().any(),
         absent_controls=[control for control in CONTROLS if not (scores["control"] == control).any()],
-        statements=found.statements,
-        best_groups=found.best_groups,
-        every_group=found.every_group,
+        rows=rows,
+        orders=orders,
+        undecided_orders=order_sentences(data.findings, words, "undecided"),
+        group_tables=group_tables(read_table(folder / "summary.parquet"), words),
         comparisons=comparison_texts(comparison_table(scores, results.folds), METRICS[options.metric], results.partial),
-        cautions=found.cautions,
+        cautions=caution_sentences(data.findings, words),
         explorer=explorer(data),
         figures=figures,
         previews={figure.name: _preview(figure.png(folder / "figures")) for figure in figures},
@@ -80,16 +85,23 @@ def write_report(folder: Path, options: FigureOptions) -> None:
             if key not in SHOWN_ELSEWHERE and value
         },
     )
-    write_text(folder / FINDINGS_FILE, "".join(f"{line}\n" for line in main_findings(found, results.partial)))
+    write_text(folder / FINDINGS_FILE, "".join(f"{line}\n" for line in main_findings(rows, orders, results.partial)))
     write_text(folder / "report.html", page)
 
 
 def _provenance_part(value: Any) -> TextTable | str:
     """A list of records becomes a table, and anything else indented JSON."""
+    value = _without_empty_fields(value)
     if not (isinstance(value, list) and all(isinstance(record, dict) for record in value)):
         return json.dumps(value, indent=2, ensure_ascii=False)
     header = list(dict.fromkeys(key for record in value for key in record))
     return TextTable("", header, [[_plain(record.get(key)) for key in header] for record in value], len(header))
+
+
+def _without_empty_fields(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_empty_fields(item) for key, item in value.items() if item not in (None, "", [], {})}
+    return list(map(_without_empty_fields, value)) if isinstance(value, list) else value
 
 
 def _plain(value: Any) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from probesweep.layers import LAYER_GROUPS
 from probesweep.probes.kinds import probe_class
-from probesweep.results.metrics import Metric, beats_label_frequencies, held_out_metric
+from probesweep.results.metrics import Metric, beats_chance, held_out_metric
 
 GROUP_KEYS = ["model", "task", "control", "layer_group", "checkpoint"]
 Unit = Literal["tokens", "step", "position"]
@@ -55,14 +55,10 @@ class ProbeCurves:
         self.metric = wanted_metric if self.makes_code else held_out_metric(wanted_metric)
         self.labels = labels
         self.timelines = timelines
-        # Only compression has an interval. The paper's scale is nearly a multiple of it, so it can be rescaled.
-        scale = scores[self.metric.name] / scores["compression"] if self.metric.from_code else math.nan
+        low, high = self.metric.interval(scores)
+        chance = self.metric.chance(scores, labels)
         self.cells = scores.assign(
-            value=scores[self.metric.name],
-            low=scores["mean_low"] * scale,
-            high=scores["mean_high"] * scale,
-            chance=self.metric.chance(scores, labels),
-            failed=~beats_label_frequencies(scores),
+            value=scores[self.metric.name], low=low, high=high, chance=chance, failed=~beats_chance(scores)
         )
         real = self.cells[self.cells["control"] == "none"]
         bag_of_words = self.cells[self.cells["control"] == "bag_of_words"]

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from probesweep.atomic import remove, write_text
 from probesweep.results.file_names import COMPARISON_FILES
+from probesweep.results.findings.findings_table import findings_table
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.metrics import METRICS, TESTED_METRIC, Metric
-from probesweep.results.onsets import family_onset_table, onset_table
+from probesweep.results.metrics import METRICS, Metric
+from probesweep.results.onsets import FAMILY_ONSET_COLUMNS, ONSET_COLUMNS, onset_table
 from probesweep.results.schema import write_table
+from probesweep.results.score_grid import family_grids, model_grids
 from probesweep.results.summary import (
     COMPARISON_COLUMNS,
     LAYER_GROUP_COLUMNS,
@@ -24,12 +26,13 @@ def write_derived_tables(folder: Path, options: FigureOptions) -> None:
     layer_groups = layer_group_table(results.scores)
     write_table(folder / "layer_groups.parquet", layer_groups, LAYER_GROUP_COLUMNS, results.partial)
     metric = METRICS[options.metric]
-    tested = results.curves(TESTED_METRIC)
-    shown = tested if metric == TESTED_METRIC else results.curves(metric)
+    of_models = list(model_grids(results))
+    of_families = list(family_grids(results))
     tables = {
-        "summary": summary_table(shown, results.arrays),
-        "onsets": onset_table(tested, results.arrays),
-        "family_onsets": family_onset_table(tested, results.arrays, results.families),
+        "summary": summary_table(results.curves(metric), of_models),
+        "onsets": onset_table(of_models, ONSET_COLUMNS),
+        "family_onsets": onset_table(of_families, FAMILY_ONSET_COLUMNS),
+        "findings": findings_table([*of_families, *of_models]),
     }
     for name, table in tables.items():
         write_table(folder / f"{name}.parquet", table, partial=results.partial)

@@ -16,10 +16,6 @@ from probesweep.results.curves import ProbeCurves, Timeline, probe_curves, timel
 from probesweep.results.metrics import Metric
 from probesweep.results.replicates import CELL, FEWEST_REPLICATES, ScoreArrays
 from probesweep.results.schema import COLLECTED_COLUMNS, read_table
-from probesweep.store.parquet import Columns
-
-# The columns of the scores that results in format 1 lack.
-LATER_COLUMNS = ["family", "compression_low", "compression_high", "compression_given", "bits_saved"]
 
 
 class ResultsFolder:
@@ -30,6 +26,7 @@ class ResultsFolder:
             raise ProbesweepError(f"{path / 'provenance.json'} is missing or damaged. Run the study again.")
         self.provenance: dict[str, Any] = provenance
         self.partial = bool(provenance["partial"])
+        self._curves: dict[str, list[ProbeCurves]] = {}
 
     @cached_property
     def _stored_scores(self) -> pd.DataFrame:
@@ -40,7 +37,9 @@ class ResultsFolder:
                 f"{path} repeats {repeats} cell(s), which would be averaged as if they were seeds. "
                 "Delete it and run the study again."
             )
-        return scores.reindex(columns=scores.columns.union(LATER_COLUMNS, sort=False))
+        # Earlier releases wrote fewer columns, and measured against `compression_prior`.
+        scores = scores.reindex(columns=scores.columns.union(list(COLLECTED_COLUMNS["scores"]), sort=False))
+        return scores.assign(compression_chance=scores["compression_chance"].fillna(scores["compression_prior"]))
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -78,19 +77,18 @@ class ResultsFolder:
         return self.optional_table("held_out_loss")
 
     def curves(self, metric: Metric) -> list[ProbeCurves]:
-        return probe_curves(self.scores, metric, self.labels)
+        if metric.name not in self._curves:
+            self._curves[metric.name] = probe_curves(self.scores, metric, self.labels)
+        return self._curves[metric.name]
 
     def task_details(self, task: str) -> dict[str, Any]:
         """What provenance.json records of a task."""
         return next((record for record in self.provenance["tasks"] if record["name"] == task), {})
 
-    def optional_table(self, name: str, columns: Columns | None = None) -> pd.DataFrame:
-        """Read a table that older results lack. If it is absent, return an empty one.
-
-        Only a table that is not collected from the store needs its `columns` given.
-        """
+    def optional_table(self, name: str) -> pd.DataFrame:
+        """Read a table that older results lack. If it is absent, return an empty one."""
         path = self.path / f"{name}.parquet"
-        return read_table(path) if path.exists() else pd.DataFrame(columns=list(columns or COLLECTED_COLUMNS[name]))
+        return read_table(path) if path.exists() else pd.DataFrame(columns=list(COLLECTED_COLUMNS[name]))
 
     @cached_property
     def folds(self) -> pd.DataFrame:

@@ -26,6 +26,15 @@ class Metric:
     from_code: bool = False
     higher_is_better: bool = True
 
+    def interval(self, scores: pd.DataFrame) -> tuple["pd.Series[float]", "pd.Series[float]"]:
+        """The ends of each cell's 95% interval, which are NaN if the metric has none."""
+        if self.from_code:
+            # The paper's scale is nearly a multiple of compression, so that interval can be rescaled.
+            scale = scores[self.name] / scores["compression"]
+            return scores["mean_low"] * scale, scores["mean_high"] * scale
+        ends = scores.reindex(columns=[f"{self.name}_low", f"{self.name}_high"]).astype(float)
+        return ends.iloc[:, 0], ends.iloc[:, 1]
+
     def smallest_change(self, level: float) -> float:
         return SMALLEST_RELATIVE_CHANGE * level if self.from_code else SMALLEST_ABSOLUTE_CHANGE
 
@@ -44,14 +53,15 @@ def makes_code(scores: pd.DataFrame) -> "pd.Series[bool]":
     return kinds.isin([kind for kind in kinds.unique() if probe_class(kind).makes_code])
 
 
-def prior_codelength(scores: pd.DataFrame) -> "pd.Series[float]":
-    """The bits that the labels cost under the label frequencies alone."""
-    return scores["codelength"] * scores["compression"] / scores["compression_prior"]
+def chance_codelength(scores: pd.DataFrame) -> "pd.Series[float]":
+    """The bits that the labels cost under the chance code."""
+    return scores["codelength"] * scores["compression"] / scores["compression_chance"]
 
 
-def beats_label_frequencies(scores: pd.DataFrame) -> "pd.Series[bool]":
-    """Whether each cell's probe did better than the label frequencies. Without a code, accuracy decides."""
-    return scores["beat_prior"].fillna(scores["accuracy"] > scores["accuracy_prior"]).astype(bool)
+def beats_chance(scores: pd.DataFrame) -> "pd.Series[bool]":
+    """Whether each cell's score is above chance by more than rounding. Without a code, accuracy decides."""
+    by_code = scores["compression"] > scores["compression_chance"] * (1 + 1e-9)
+    return by_code.where(scores["compression"].notna(), scores["accuracy"] > scores["accuracy_prior"]).astype(bool)
 
 
 def blind_macro_f1(label_counts: ArrayLike) -> float:
@@ -86,13 +96,13 @@ def _f1_chance(
 
 
 CODELENGTH = Metric(
-    "codelength", "codelength", lambda scores, _: prior_codelength(scores), from_code=True, higher_is_better=False
+    "codelength", "codelength", lambda scores, _: chance_codelength(scores), from_code=True, higher_is_better=False
 )
-COMPRESSION = Metric("compression", "compression", lambda scores, _: scores["compression_prior"], from_code=True)
+COMPRESSION = Metric("compression", "compression", lambda scores, _: scores["compression_chance"], from_code=True)
 COMPRESSION_NATS = Metric(
     "compression_nats",
     "compression (paper's scale)",
-    lambda scores, _: scores["compression_prior"] / math.log(2),
+    lambda scores, _: scores["compression_chance"] / math.log(2),
     from_code=True,
 )
 ACCURACY = Metric("accuracy", "accuracy", lambda scores, _: scores["accuracy_prior"])

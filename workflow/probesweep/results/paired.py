@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from probesweep.errors import ProbesweepError, suggestion
+from probesweep.probes.variance import BUCKETS
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.replicates import (
     CELL,
@@ -73,7 +74,7 @@ def compare_scored(first: Any, second: Any, shared: dict[str, Any]) -> dict[str,
     """Compare two results of `score`, or two lists of them over seeds."""
     ones = _score_list(first, shared)
     if second == "chance":
-        return _comparison(_replicates(ones), _replicates(ones, "compression_prior", "prior_deviations"))
+        return _comparison(_replicates(ones), _replicates(ones, "compression_chance", "prior_deviations"))
     others = _score_list(second, shared)
     if len(ones) != len(others):
         raise ProbesweepError("The two lists differ in length. Give both sides the same seeds, in the same order.")
@@ -97,22 +98,24 @@ def _replicates(
         raise ProbesweepError("The scores in a list must be of one task, but these differ in their number of classes.")
     if len(scores) > 1 and len({score["compression"] for score in scores}) == 1:
         raise ProbesweepError("The scores in a list must come from different seeds, but these are all the same.")
-    values = np.array([score[value_key] for score in scores], float)
-    return Replicates(values, deviation_matrix(score[deviations_key] for score in scores).astype(float))
+    # A result that was kept from an earlier release has no `compression_chance`.
+    values = np.array([score.get(value_key, score["compression_prior"]) for score in scores], float)
+    deviations = deviation_matrix(score[deviations_key] for score in scores).astype(float)
+    return Replicates(values, deviations, effective_groups=scores[0].get("effective_groups", BUCKETS))
 
 
 def _comparison(first: Replicates, second: Replicates) -> dict[str, Any]:
     ratio = PairedRatio.of(first, second)
     if np.isnan(ratio.ratio):
         raise ProbesweepError(
-            "These cells have no compression at a common seed. Cross-validated probes never have one: use `ridge`."
+            "These cells have no compression at a common seed. Cross-validated probes never have one: use `logistic`."
         )
     if np.isnan([first.deviations[:, 0], second.deviations[:, 0]]).any():
         raise ProbesweepError("These cells were stored without the data for an interval. Run the study again.")
-    if not ratio.tested:
+    if np.isnan(ratio.p_value):
         raise ProbesweepError(
             f"A trained probe needs {FEWEST_REPLICATES} seeds to estimate its variance, but these cells have "
-            f"{len(first.values)}. Add seeds, or use `ridge`."
+            f"{len(first.values)}. Add seeds, or use `logistic`."
         )
     return {
         "first": float(first.mean),

@@ -1,7 +1,7 @@
 """Scores over their replicates (a probe's seeds, or a family's runs): means, variances, intervals and paired ratios."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,16 @@ import pyarrow as pa
 
 from probesweep.probes.kinds import probe_class
 from probesweep.probes.probe_input import Floats, Indices
-from probesweep.probes.variance import BUCKETS, LEVEL, REPEATS, Variance, compression_bounds, variance_with_repeats
-from probesweep.results.metrics import COMPRESSION, Metric, prior_codelength
+from probesweep.probes.variance import BUCKETS, REPEATS, Variance, compression_bounds
+from probesweep.results.estimates import Estimate
+from probesweep.results.metrics import COMPRESSION, Metric, chance_codelength
 
 CELL = ["model", "checkpoint", "layer", "task", "probe", "control", "seed"]
 FEWEST_REPLICATES = 3  # with two, the interval of a trained probe misses the true value too often
 SMALLEST_SCORE = 1e-3  # an F1 of 0 has no logarithm
 
 
-def _mean(values: Floats, axis: int = -1) -> Floats:
+def nan_mean(values: Floats, axis: int = -1) -> Floats:
     """Like `np.nanmean`, but without a warning where every value is NaN."""
     count = np.isfinite(values).sum(axis=axis)
     return np.asarray(np.nansum(values, axis=axis) / np.where(count, count, np.nan))
@@ -29,76 +30,55 @@ class Replicates:
     """The last axis of `values` is a probe's seeds, or a family's runs. NaN marks a missing score."""
 
     values: Floats
-    deviations: Floats  # has one more axis than `values`; see probes/deviations.py
+    deviations: Floats  # relative to the values, with one more axis; see probes/variance.py
     independent: bool = False  # whether replicates differ mainly by their random weights, and not by the row order
+    effective_groups: float = BUCKETS
 
     def __getitem__(self, index: Any) -> "Replicates":
-        return Replicates(self.values[index], self.deviations[index], self.independent)
+        return replace(self, values=self.values[index], deviations=self.deviations[index])
 
     @property
     def mean(self) -> Floats:
-        return _mean(self.values)
-
-    def averaged(self, axis: int = 0) -> "Replicates":
-        """The mean along an axis. Deviations are relative, so each is weighted by its score."""
-        values = _mean(self.values, axis)
-        deviations = _mean(self.deviations * self.values[..., None], axis) / values[..., None]
-        return Replicates(values, deviations, self.independent)
+        return nan_mean(self.values)
 
     def as_runs(self) -> "Replicates":
         """Average over seeds and make the runs the replicates: from runs x ... x seeds to ... x runs."""
-        runs = self.averaged(self.values.ndim - 1)
+        values = nan_mean(self.values)
+        # Deviations are relative, so each is weighted by its score.
+        deviations = nan_mean(self.deviations * self.values[..., None], axis=-2) / values[..., None]
         # Runs share their seeds, so the variance from the row order is common to them, like the sampling variance.
-        runs.deviations[..., :REPEATS] += np.nan_to_num(runs.deviations[..., BUCKETS:])
-        runs.deviations[..., BUCKETS:] = np.nan
-        return Replicates(np.moveaxis(runs.values, 0, -1), np.moveaxis(runs.deviations, 0, -2), independent=True)
+        deviations[..., :REPEATS] += np.nan_to_num(deviations[..., BUCKETS:])
+        deviations[..., BUCKETS:] = np.nan
+        return Replicates(np.moveaxis(values, 0, -1), np.moveaxis(deviations, 0, -2), True, self.effective_groups)
 
-    def variance(self, between: Variance | None = None) -> Variance:
-        """The variance of the log of the mean. `between` may give a better estimate of that between replicates.
+    def log_estimate(self) -> Estimate:
+        """The log of the mean."""
+        return replace(mean_estimate(np.log(self.values), self.deviations, self), value=np.log(self.mean))
 
-        Replicates code the same rows, so their mean deviations hold the sampling variance. Where the deviations lack
-        the variance from training the probe, the variance between replicates supplies it. It is divided by their
-        number only if they are independent: every row order trains on the same rows.
-        """
-        present = np.isfinite(self.values)
-        count = present.sum(axis=-1)
-        summed = np.where(present[..., None], self.deviations, 0).sum(axis=-2)
-        deviations = summed / np.where(count, count, np.nan)[..., None]
-        from_deviations = variance_with_repeats(deviations)
-
-        enough = np.where(count >= FEWEST_REPLICATES, count, np.nan)
-        logs = np.log(self.values)
-        squares = np.nansum((logs - _mean(logs)[..., None]) ** 2, axis=-1)
-        between = between or Variance(squares / (enough - 1), enough - 1)
-        training = Variance(
-            between.value / np.where(self.independent, enough, enough.clip(max=1)), between.degrees_of_freedom
-        )
-        from_replicates = Variance.of(deviations[..., :BUCKETS]) + training
-
-        known = np.isfinite(from_deviations.value)
-        return Variance(
-            np.where(known, from_deviations.value, from_replicates.value),
-            np.where(known, from_deviations.degrees_of_freedom, from_replicates.degrees_of_freedom),
-        )
-
-    def variance_of_a_change(self) -> Variance:
-        """The variance of one replicate's log ratio between two points of a flat curve, from a two-way ANOVA."""
-        logs = np.log(self.values)
-        centred = logs - _mean(logs)[:, None]
-        residuals = centred - _mean(centred, axis=0)
-        freedom = max(np.isfinite(logs).sum() - sum(logs.shape) + 1, 1)
-        return Variance(np.asarray(2 * np.nansum(residuals**2) / freedom), np.asarray(float(freedom)))
+    def variance(self) -> Variance:
+        """The variance of the log of the mean."""
+        return self.log_estimate().variance()
 
 
-def log_ratio(first: Replicates, second: Replicates, between: Variance | None = None) -> tuple[Floats, Variance]:
-    """The log ratio of the means over the replicates that both sides have, and its variance with the rows paired."""
-    ratios = Replicates(
-        first.values / second.values, first.deviations - second.deviations, first.independent and second.independent
-    )
-    missing = np.isnan(ratios.values)
-    first_mean = _mean(np.where(missing, np.nan, first.values))
-    second_mean = _mean(np.where(missing, np.nan, second.values))
-    return np.log(first_mean / second_mean), ratios.variance(between)
+def mean_estimate(values: Floats, deviations: Floats, like: Replicates) -> Estimate:
+    """The mean over the last axis of `values`, which are derived from the replicates `like`.
+
+    Replicates code the same rows, so their mean deviations hold the sampling variance. Where the deviations lack
+    the variance from training the probe, the variance between replicates supplies it. It is divided by their
+    number only if they are independent: every row order trains on the same rows.
+    """
+    present = np.isfinite(values)
+    count = present.sum(axis=-1)
+    summed = np.where(present[..., None], deviations, 0).sum(axis=-2)
+    mean_deviations = summed / np.where(count, count, np.nan)[..., None]
+    has_repeats = np.isfinite(mean_deviations[..., -1])
+    mean_deviations[..., BUCKETS:] = np.nan_to_num(mean_deviations[..., BUCKETS:])
+
+    mean = nan_mean(values)
+    enough = np.where(count >= FEWEST_REPLICATES, count, np.nan)
+    between = np.nansum((values - mean[..., None]) ** 2, axis=-1) / (enough - 1)
+    noise = np.where(has_repeats, 0, between / enough if like.independent else between)
+    return Estimate(mean, mean_deviations, Variance(noise, np.maximum(count - 1.0, 1)), like.effective_groups)
 
 
 @dataclass(frozen=True)
@@ -112,18 +92,19 @@ class PairedRatio:
 
     @classmethod
     def of(cls, first: Replicates, second: Replicates) -> "PairedRatio":
-        change, variance = log_ratio(first, second)
+        """Over the replicates that both sides have, with the rows and the seeds paired."""
+        ratios = Replicates(
+            first.values / second.values,
+            first.deviations - second.deviations,
+            first.independent and second.independent,
+            min(first.effective_groups, second.effective_groups),
+        )
+        first_mean, second_mean = (nan_mean(side.values[np.isfinite(ratios.values)]) for side in (first, second))
+        change = np.log(first_mean / second_mean)
+        variance = ratios.variance()
         margin = variance.margin()
         ratio, low, high = np.exp([change, change - margin, change + margin]).tolist()
         return cls(ratio, low, high, float(variance.p_value(change)))
-
-    @property
-    def tested(self) -> bool:
-        return not np.isnan(self.p_value)
-
-    def significantly_above_one(self, tests: int = 1) -> bool:
-        """With Bonferroni's correction, for a ratio that is the best of `tests`."""
-        return self.ratio > 1 and self.p_value * tests < LEVEL
 
 
 def row_indices(cells: pd.DataFrame, **axes: Iterable[Any] | None) -> Indices:
@@ -164,39 +145,43 @@ class ScoreArrays:
         self._prior_deviations = deviation_matrix(matched["prior_deviations"])
         kinds = scores["probe_kind"]
         self._independent = kinds.isin([kind for kind in kinds.unique() if probe_class(kind).random_weights]).to_numpy()
+        self._columns: dict[str, Floats] = {}
+
+    def column(self, name: str) -> Floats:
+        if name not in self._columns:
+            self._columns[name] = self.scores[name].to_numpy(float, na_value=np.nan)
+        return self._columns[name]
 
     def take(self, rows: Indices, metric: Metric = COMPRESSION) -> Replicates:
-        return self._take(rows, metric.name, self._deviations, metric.from_code)
+        """The deviations are those of the probe's tested metric, so `metric` must be that one."""
+        return self._take(rows, metric.name, self._deviations)
 
     def chance(self, rows: Indices) -> Replicates:
-        """The compression of the label frequencies alone."""
-        return self._take(rows, "compression_prior", self._prior_deviations, has_deviations=True)
+        """The compression of the chance code."""
+        return self._take(rows, "compression_chance", self._prior_deviations)
 
-    def paired_ratio(self, first: pd.DataFrame, second: pd.DataFrame, metric: Metric) -> PairedRatio:
-        return PairedRatio.of(*self.paired_by_seed(first, second, metric))
-
-    def paired_by_seed(
-        self, first: pd.DataFrame, second: pd.DataFrame, metric: Metric = COMPRESSION
-    ) -> tuple[Replicates, Replicates]:
+    def paired_by_seed(self, first: pd.DataFrame, second: pd.DataFrame) -> tuple[Replicates, Replicates]:
         """Two cells' scores at the seeds that both have. Two single rows are paired whatever their seeds."""
         if len(first) == len(second) == 1:
             second = second.assign(seed=first["seed"].iloc[0])
         seeds = sorted(set(first["seed"]) & set(second["seed"]))
-        return self.take(row_indices(first, seed=seeds), metric), self.take(row_indices(second, seed=seeds), metric)
+        return self.take(row_indices(first, seed=seeds)), self.take(row_indices(second, seed=seeds))
 
-    def _take(self, rows: Indices, column: str, deviations: Floats, has_deviations: bool) -> Replicates:
-        values = np.where(rows < 0, np.nan, self.scores[column].to_numpy(float)[rows].clip(min=SMALLEST_SCORE))
-        known = ~np.isnan(values) & has_deviations
-        taken = np.where(known[..., None], deviations[rows].astype(float), np.nan)
-        return Replicates(values, taken, bool(self._independent[rows[rows >= 0]].all()))
+    def _take(self, rows: Indices, column: str, deviations: Floats) -> Replicates:
+        values = np.where(rows < 0, np.nan, self.column(column)[rows].clip(min=SMALLEST_SCORE))
+        taken = np.where(np.isnan(values)[..., None], np.nan, deviations[rows].astype(float))
+        present = rows[rows >= 0]
+        # Earlier releases did not store the effective number of groups.
+        groups = np.nan_to_num(self.column("effective_groups")[present], nan=BUCKETS).min(initial=np.inf)
+        return Replicates(values, taken, bool(self._independent[present].all()), float(groups))
 
     def seed_mean_intervals(self) -> dict[str, Floats]:
         """For each row of the scores, the interval of its cell's mean compression over seeds."""
         bounds = np.full((2, len(self.scores)), np.nan)
-        for _, cells in self.scores.groupby("probe"):
+        for _, cells in self.scores.groupby(["probe", "task"]):
             numbers = cells.groupby([key for key in CELL if key != "seed"], dropna=False, sort=False).ngroup()
             seeds = self.take(row_indices(cells.assign(number=numbers), number=None, seed=None))
-            chance_bits = prior_codelength(cells).groupby(numbers).mean()
+            chance_bits = chance_codelength(cells).groupby(numbers).mean()
             ends = compression_bounds(seeds.mean, seeds.variance(), chance_bits.to_numpy(float))
             bounds[:, cells.index] = np.array(ends)[:, numbers]
         return {"mean_low": bounds[0], "mean_high": bounds[1]}

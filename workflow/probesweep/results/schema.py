@@ -34,7 +34,9 @@ def table_from_rows(rows: list[dict[str, Any]], columns: Columns) -> pa.Table:
     """NaN becomes null."""
     without_nan = []
     for row in rows:
-        without_nan.append({name: value for name, value in row.items() if not pd.isna(value)})
+        without_nan.append(
+            {name: value for name, value in row.items() if isinstance(value, list) or not pd.isna(value)}
+        )
     return table_of(without_nan, columns)
 
 

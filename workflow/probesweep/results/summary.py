@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from probesweep.probes.probe_input import Floats
+from probesweep.probes.variance import LEVEL
 from probesweep.products.probe_scores import CELL_COLUMNS
+from probesweep.results.course import p_value_of_rise
 from probesweep.results.curves import ProbeCurves, quartiles_over_layers, timelines
-from probesweep.results.metrics import HELD_OUT_METRICS, SCORE_METRICS, makes_code
-from probesweep.results.replicates import ScoreArrays, row_indices
+from probesweep.results.gains import scatter
+from probesweep.results.metrics import HELD_OUT_METRICS, SCORE_METRICS, Metric, makes_code
 from probesweep.results.schema import table_from_rows
-from probesweep.results.trend import LearningCurve
+from probesweep.results.score_grid import TIME_COLUMNS, ScoreGrid
 
 SUMMARY_COLUMNS = {
     **dict.fromkeys(["study", "model", "task", "probe", "probe_kind", "layer_group", "metric"], str),
@@ -44,7 +47,6 @@ SUMMARY_COLUMNS = {
     "margin_bag_of_words": float,
     "margin_untrained": float,
 }
-TIME_COLUMNS = {"checkpoint": str, "step": int, "tokens": int}
 
 GROUP_COLUMNS = {name: kind for name, kind in CELL_COLUMNS.items() if name not in ("layer", "seed")}
 LAYER_GROUP_COLUMNS = GROUP_COLUMNS | {"metric": str, "median": float, "q1": float, "q3": float, "layers_counted": int}
@@ -57,28 +59,29 @@ COMPARISON_COLUMNS = {
 }
 
 
-def summary_table(probes: list[ProbeCurves], arrays: ScoreArrays) -> pa.Table:
-    """A row for each layer group's curve over training."""
+def summary_table(probes: list[ProbeCurves], grids: list[ScoreGrid]) -> pa.Table:
+    """A row for each layer group's curve over training. `probes` have the metric shown, and `grids` the one tested."""
+    tested = {(grid.runs[0], grid.task, grid.curves.probe): grid for grid in grids}
     models = dict.fromkeys(model for curves in probes for model in curves.timelines)
     tasks = dict.fromkeys(task for curves in probes for task in curves.tasks)
     rows = []
     for model, task, curves in itertools.product(models, tasks, probes):
         for group in curves.layer_groups(model):
             if len(curves.curve(model, task, group)):
-                rows.append(_summary_row(curves, arrays, model, task, group))
+                rows.append(_summary_row(curves, tested[model, task, curves.probe], group))
     return table_from_rows(rows, SUMMARY_COLUMNS)
 
 
-def _summary_row(curves: ProbeCurves, arrays: ScoreArrays, model: str, task: str, group: str) -> dict[str, Any]:
+def _summary_row(curves: ProbeCurves, grid: ScoreGrid, group: str) -> dict[str, Any]:
+    model, task = grid.runs[0], grid.task
     curve = curves.curve(model, task, group)
     checkpoint = curve["checkpoint"].iloc[-1]
     final = curve["median"].iloc[-1]
     layers = curves.layers(model, task)
     layers = layers[(layers["checkpoint"] == checkpoint) & (layers["layer_group"] == group)]
     best = layers.iloc[int(layers["value"].argmax())]
-    cells = curves.rows(model, task)
-    rows = row_indices(cells[cells["layer_group"] == group], layer=None, checkpoint=curve["checkpoint"], seed=None)
-    tested = LearningCurve(arrays.take(rows, curves.metric).averaged(), curves.metric.name, curves.chance[task])
+    in_group = np.isin(grid.layers, layers["layer"].astype(int))
+    tested = grid.part(in_group, grid.times["checkpoint"].isin(curve["checkpoint"]).to_numpy())
     shuffled = curves.curve(model, task, group, "shuffled_labels")
     return {
         "study": curves.study,
@@ -88,7 +91,7 @@ def _summary_row(curves: ProbeCurves, arrays: ScoreArrays, model: str, task: str
         "probe_kind": curves.kind,
         "layer_group": group,
         "metric": curves.metric.name,
-        **_trend_columns(curve, tested),
+        **_trend_columns(curve, curves.metric, curves.chance[task], tested),
         "final": final,
         "final_checkpoint": checkpoint,
         "best_layer": best["layer"],
@@ -101,14 +104,41 @@ def _summary_row(curves: ProbeCurves, arrays: ScoreArrays, model: str, task: str
     }
 
 
-def _trend_columns(curve: pd.DataFrame, tested: LearningCurve) -> dict[str, Any]:
+def _trend(values: Floats, metric: Metric, chance: float, tested: ScoreGrid) -> str:
+    """A change must be clear in the group's median `values`, and significant in one of its layers."""
+    if len(values) == 1:
+        return "single"
+    # A change below chance reflects the probe's calibration, and not what the model encodes.
+    rises, falls = (metric.clearly_better(values.max(), np.fmax(end, chance)) for end in (values[0], values[-1]))
+    gains = tested.gains.with_scatter_if_needed()
+    if not gains.estimate.tested:
+        return "untested" if rises or falls else "flat"
+    falls = falls and p_value_of_rise(gains[:, ::-1]) < LEVEL
+    if rises and p_value_of_rise(gains) < LEVEL:
+        return "rises_then_falls" if falls else "rises"
+    return "falls" if falls else "flat"
+
+
+def _noise(values: Floats, metric: Metric, tested: ScoreGrid) -> float:
+    """The standard deviation of a point; for a compression, that of its logarithm."""
+    logs = tested.scores.log_estimate()
+    if metric.from_code and logs.tested:
+        layers = len(tested.layers)
+        variance = (np.nanmean(logs.deviations, axis=0) ** 2).sum(axis=-1) + np.nanmean(logs.noise.value) / layers
+        return math.sqrt(variance.mean())
+    if len(values) < 3:
+        return math.nan
+    return math.sqrt(scatter(np.log(values) if metric.from_code else values).value)
+
+
+def _trend_columns(curve: pd.DataFrame, metric: Metric, chance: float, tested: ScoreGrid) -> dict[str, Any]:
     """The columns that describe how the curve changes. A flat curve gets no times."""
     values = curve["median"].to_numpy(dtype=float)
-    shape = tested.trend(values)
+    shape = _trend(values, metric, chance, tested)
     row: dict[str, Any] = {
         "checkpoints": len(values),
         "trend": shape,
-        "noise": None if shape == "single" else tested.noise,
+        "noise": None if shape == "single" else _noise(values, metric, tested),
         "first": values[0],
         "first_checkpoint": curve["checkpoint"].iloc[0],
         "peak": values.max(),
@@ -117,7 +147,7 @@ def _trend_columns(curve: pd.DataFrame, tested: LearningCurve) -> dict[str, Any]
         return row
     row |= {f"peak_{name}": curve[name].iloc[int(values.argmax())] for name in TIME_COLUMNS}
     row["fall_from_peak"] = values.max() - values[-1]
-    if shape != "falls" and tested.metric.clearly_better(values.max(), np.fmax(values[0], tested.chance)):
+    if shape != "falls" and metric.clearly_better(values.max(), np.fmax(values[0], chance)):
         row["gain"] = values.max() - values[0]
         for percent in (50, 90):
             # Rounded, so that floating-point error does not miss a point that is exactly on the threshold.

@@ -12,8 +12,8 @@ from probesweep.report.figures.panel import INTERVAL, ErrorRange, Panel, best_er
 from probesweep.report.figures.plot_data import PlotData, along_timeline, mean_over_runs
 from probesweep.report.figures.style import BLUE, INK, Style
 from probesweep.results.curves import ProbeCurves, Timeline
+from probesweep.results.findings.finding import Finding
 from probesweep.results.metrics import PAIR_ACCURACY, PAIR_CHANCE
-from probesweep.results.onsets import acquisition_order, pooled_onsets
 
 BEST_LAYER = "Each model is shown at the layer with the highest final score on the task. The CSV file names that layer."
 ONE_CHECKPOINT = "A model with one checkpoint is a horizontal line."
@@ -106,38 +106,52 @@ def held_out_loss(data: PlotData) -> Chart:
 
 def acquisition(data: PlotData, curves: ProbeCurves) -> Chart:
     caption = (
-        "The onset of each task in the layer that rises highest, earliest at the top. "
+        "The onset of each task, earliest at the top, with the layer that first reaches half of the peak gain. "
         "The spacing of the checkpoints limits an onset's precision."
     )
     chart = Chart(data, "Order of acquisition", caption, curves.probe)
-    onsets = pooled_onsets(data.results)
-    onsets = onsets[(onsets["probe"] == curves.probe) & onsets["task"].isin(curves.tasks)]
-    timelines = {}
-    for name, timeline in data.unpooled_timelines().items():
-        if timeline.unit != "position" and len(timeline.times) > 1 and (onsets["model_or_family"] == name).any():
-            timelines[name] = timeline
-    order = acquisition_order(onsets)
-    if not order["model_or_family"].isin(timelines).any():
+    timelines = data.unpooled_timelines()
+    by_name = {}
+    for name, onsets in _onsets_by_model_or_family(data, curves).items():
+        if name in timelines and timelines[name].unit != "position":
+            by_name[name] = onsets
+    if not any(onset.verdict.startswith("learnt") for onsets in by_name.values() for onset in onsets):
         return chart
-    for name, timeline in timelines.items():
-        column = f"onset_{timeline.unit}"
-        panel = chart.add_panel([name], column, "", model=name)
-        set_time_axis(panel, [timeline])
-        renamed = {column: "value", f"{column}_low": "low", f"{column}_high": "high"}
-        tasks = list(onsets.loc[onsets["model_or_family"] == name, "task"].unique())
-        _draw_onsets(panel, order[order["model_or_family"] == name].rename(columns=renamed), tasks)
+    for name, onsets in by_name.items():
+        unit = timelines[name].unit
+        panel = chart.add_panel([name], f"onset_{unit}", "", model=name)
+        set_time_axis(panel, [timelines[name]])
+        table = pd.DataFrame(onsets).rename(columns={"value": "score", unit: "value"})
+        _draw_onsets(panel, table.rename(columns={f"{unit}_low": "low", f"{unit}_high": "high"}))
     return chart
 
 
-def _draw_onsets(panel: Panel, onsets: pd.DataFrame, tasks: list[str]) -> None:
-    learnt = list(onsets["task"])
+def _onsets_by_model_or_family(data: PlotData, curves: ProbeCurves) -> dict[str, list[Finding]]:
+    """A family stands for its runs wherever they can be tested together."""
+    onsets = []
+    for finding in data.findings:
+        if finding.kind == "onset" and finding.probe == curves.probe and finding.task in curves.tasks:
+            onsets.append(finding)
+    pooled = {onset.family for onset in onsets if onset.runs > 1 and onset.verdict != "untested"}
+    by_name: dict[str, list[Finding]] = {}
+    for onset in onsets:
+        if (onset.runs > 1) == (onset.family in pooled):
+            by_name.setdefault(onset.subject[0], []).append(onset)
+    return by_name
+
+
+def _draw_onsets(panel: Panel, onsets: pd.DataFrame) -> None:
+    is_learnt = onsets["verdict"].str.startswith("learnt")
+    learnt = onsets[is_learnt].sort_values(["value", "high"], kind="stable").astype({"layer": int})
     panel.legend.add_series("onset", ONSET)
-    _draw_dots(panel, list(dict.fromkeys([*learnt, *tasks])), [DotSeries(onsets, ONSET, INTERVAL, {})], {})
-    for place, layer in enumerate(onsets["layer"]):
-        panel.y_names[place] += f" (layer\N{NO-BREAK SPACE}{layer})"
+    tasks = [*learnt["task"], *onsets.loc[~is_learnt, "task"]]
+    _draw_dots(panel, tasks, [DotSeries(learnt, ONSET, INTERVAL, {})], {})
+    for place, (layer, verdict) in enumerate(zip(learnt["layer"], learnt["verdict"], strict=True)):
+        panel.y_names[place] += f" (layer\N{NO-BREAK SPACE}{layer}{', lost again' if verdict != 'learnt' else ''})"
     full_width = panel.axes.get_yaxis_transform()
-    for place in range(len(learnt), len(tasks)):
-        panel.axes.text(0.5, place, "no onset", transform=full_width, ha="center", va="center", color="#5c5c5c", size=7)
+    for place, verdict in enumerate(onsets.loc[~is_learnt, "verdict"], len(learnt)):
+        text = verdict.replace("_", " ")
+        panel.axes.text(0.5, place, text, transform=full_width, ha="center", va="center", color="#5c5c5c", size=7)
 
 
 def _timelines_and_styles(chart: Chart, curves: ProbeCurves) -> tuple[dict[str, Timeline], dict[str, Style]]:

@@ -7,6 +7,8 @@ import pandas as pd
 
 from probesweep.errors import ProbesweepError, suggestion
 from probesweep.results.curves import ProbeCurves, Timeline, probe_curves, timelines
+from probesweep.results.findings.finding import Finding
+from probesweep.results.findings.findings_table import read_findings
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.metrics import METRICS, Metric
 from probesweep.study.figure_options import FigureOptions
@@ -96,6 +98,10 @@ class PlotData:
     @cached_property
     def probes(self) -> list[ProbeCurves]:
         return probe_curves(self.scores, METRICS[self.options.metric], self.results.labels)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return read_findings(self.results)
 
     def label(self, name: str, default: str | None = None) -> str:
         return self.options.labels.get(name, default or name)

@@ -1,0 +1,181 @@
+"""The findings arranged for reading: a row for each model and task, the orders, the cautions, and findings.txt."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from probesweep.report.caution_texts import caution_text
+from probesweep.report.sentences import SENTENCES, pair_share, ruled_out, sentence
+from probesweep.report.wording import Wording
+from probesweep.results.findings.finding import Finding
+from probesweep.results.metrics import ACCURACY
+
+ORDERS = ("task_order", "model_order")
+# The row follows the probe whose verdict comes first here. Among equals it is the study's first.
+VERDICTS = {
+    "found": "Decodable",
+    "weak": "Only weakly decodable",
+    "not_transferred": "At chance on the test rows",
+    "not_found": "Not found",
+    "untested": "Not tested",
+}
+COURSES = {
+    "learnt": "Learnt",
+    "already_there": "Already there at the first checkpoint",
+    "learnt_and_lost": "Learnt and lost again",
+    "already_there_and_lost": "There at the first checkpoint, and lost again",
+    "unclear": "Found, but when it is learnt is unclear",
+    "not_transferred": "At chance on the test rows",
+    "never_found": "Never found",
+    "untested": "Its course over training was not tested",
+}
+
+
+@dataclass(frozen=True)
+class OverviewRow:
+    model: str
+    task: str
+    probe: str
+    verdict: str
+    numbers: str
+    layer: int | None
+    when: str  # the onset
+    when_interval: str
+    cautions: list[str]
+    main_sentences: list[str]
+    other_sentences: list[str]
+    lead: Finding  # the finding whose layer the row gives
+    is_found: bool
+
+
+def overview_rows(findings: list[Finding], words: Wording) -> list[OverviewRow]:
+    by_subject_and_task = defaultdict(list)
+    of_runs = defaultdict(list)
+    for finding in findings:
+        if finding.kind not in ORDERS:
+            by_subject_and_task[finding.subject, finding.task].append(finding)
+        if finding.kind == "caution":
+            of_runs[finding.family, finding.task].append(finding)
+    rows = []
+    for ((name, runs), task), own in by_subject_and_task.items():
+        # A family has no cautions of its own, and takes those of its runs.
+        cautions = [finding for finding in own if finding.kind == "caution"] if runs == 1 else of_runs[name, task]
+        if any(finding.kind in ("final", "onset") for finding in own):
+            rows.append(_row(own, cautions, words))
+    return rows
+
+
+def _leading_probe(findings: list[Finding]) -> dict[str, Finding]:
+    """The findings, by kind, of the probe that finds the most."""
+    by_probe: dict[str, dict[str, Finding]] = defaultdict(dict)
+    for finding in findings:
+        if finding.probe:
+            by_probe[finding.probe][finding.kind] = finding
+
+    def rank(by_kind: dict[str, Finding]) -> tuple[int, int, bool]:
+        final, onset = by_kind.get("final"), by_kind.get("onset")
+        return (
+            list(VERDICTS).index(final.verdict) if final else 0,
+            list(COURSES).index(onset.verdict) if onset else 0,
+            bool(final and final.metric == ACCURACY.name),
+        )
+
+    return min(by_probe.values(), key=rank)
+
+
+def _row(findings: list[Finding], cautions: list[Finding], words: Wording) -> OverviewRow:
+    leading = _leading_probe(findings)
+    final, onset, peak, rise = (leading.get(kind) for kind in ("final", "onset", "peak", "further_rise"))
+    pairs = next((finding for finding in findings if finding.kind == "pair_final"), None)
+    is_found = bool(peak) or bool(final and final.verdict in ("found", "weak"))
+    is_lost = bool(onset and onset.verdict.endswith("_and_lost"))
+    lead = peak if peak and (is_lost or not final or final.verdict == "not_found") else final or leading["onset"]
+
+    verdicts = []
+    if final and not (onset and onset.verdict == "never_found" and final.verdict == "not_found") and not peak:
+        verdicts.append(VERDICTS[final.verdict])
+    if onset:
+        verdicts.append(COURSES[onset.verdict] + (", and rises further" if rise and not is_lost else ""))
+    numbers = []
+    if lead.value is not None:
+        moment = "At the peak: " if lead is peak else "At the end: " if onset else "Best: "
+        numbers.append(f"{moment}{words.score(lead)}.")
+    absent = onset if onset and onset.verdict == "never_found" else final
+    if absent and not is_found and absent.verdict in ("never_found", "not_found"):
+        bound = ruled_out(absent, words)
+        numbers.append(f"{bound[0].upper()}{bound[1:]}.")
+    if pairs:
+        numbers.append(f"The model prefers the good sentence in {pair_share(pairs)}.")
+
+    timed = rise or (onset if onset and onset.verdict.startswith("learnt") else None)
+    main = [onset, rise, final or peak, None if is_found else pairs]
+    others = [finding for finding in findings if finding.kind in SENTENCES and finding not in main]
+    others.sort(key=lambda finding: (finding.probe not in (lead.probe, None), list(SENTENCES).index(finding.kind)))
+    return OverviewRow(
+        model=words.model(*lead.subject),
+        task=words.label(lead.task),
+        probe=words.label(lead.probe),
+        verdict=". ".join(dict.fromkeys(verdicts)) + ".",
+        numbers=" ".join(numbers),
+        layer=lead.layer if is_found else None,
+        when=("rise: " if rise else "") + words.time_of(timed) if timed else "",
+        when_interval=words.time_interval(timed) if timed else "",
+        cautions=_short_cautions([caution for caution in cautions if caution.probe == lead.probe], words),
+        main_sentences=[sentence(finding, words) for finding in main if finding],
+        other_sentences=[sentence(finding, words) for finding in others],
+        lead=lead,
+        is_found=is_found,
+    )
+
+
+def _short_cautions(cautions: list[Finding], words: Wording) -> list[str]:
+    return list(dict.fromkeys(caution_text(caution, words).short for caution in cautions))
+
+
+def order_sentences(findings: list[Finding], words: Wording, verdict: str) -> list[str]:
+    """Each task or model is set only against the next with this verdict, which keeps a long order short."""
+    nearest: dict[tuple[object, ...], Finding] = {}
+    orders = [finding for finding in findings if finding.kind in ORDERS and finding.verdict == verdict]
+    for finding in sorted(orders, key=lambda order: (order.step or 0, order.other_step or 0)):
+        nearest.setdefault((finding.kind, finding.subject, finding.task, finding.probe), finding)
+
+    cautions: dict[tuple[str | None, ...], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        if finding.kind == "caution":
+            for name in {finding.model, finding.family}:
+                cautions[name, finding.task, finding.probe].append(finding)
+    sentences = []
+    for order in nearest.values():
+        name, _ = order.subject
+        other = (name, order.other) if order.kind == "task_order" else (order.other, order.task)
+        notes = []
+        for model, task in ((name, order.task), other):
+            about = words.label(task if order.kind == "task_order" else model)
+            notes += [f"for {about}, {short}" for short in _short_cautions(cautions[model, task, order.probe], words)]
+        sentences.append(_with_cautions(sentence(order, words), notes))
+    return sentences
+
+
+def caution_sentences(findings: list[Finding], words: Wording) -> list[str]:
+    sentences = []
+    for finding in findings:
+        if finding.kind == "caution":
+            about = (
+                f"{words.model(*finding.subject)} on {words.label(finding.task)}, probe {words.label(finding.probe)}"
+            )
+            sentences.append(f"{about}. {caution_text(finding, words).explanation}")
+    return sentences
+
+
+def _with_cautions(text: str, cautions: list[str]) -> str:
+    return f"{text} Caution: {'; '.join(cautions)}." if cautions else text
+
+
+def main_findings(rows: list[OverviewRow], orders: list[str], partial: bool) -> list[str]:
+    """The lines of findings.txt, with what was found first. A line is read alone, so it ends with its own cautions."""
+    found: list[str] = []
+    not_found: list[str] = []
+    for row in rows:
+        line = _with_cautions(" ".join(row.main_sentences), row.cautions)
+        (found if row.is_found else not_found).append(line)
+    lines = [" ".join(line.splitlines()) for line in [*found, *orders, *not_found]]
+    return [f"Partial results: {line}" for line in lines] if partial else lines

@@ -1,0 +1,186 @@
+"""The sentence for each row of findings.parquet, other than a caution.
+
+A sentence takes its verdict and every number from its row, so it cannot disagree with the table. It names its model,
+task and probe, so that it can be quoted alone.
+"""
+
+import math
+from collections.abc import Callable
+
+from probesweep.report.wording import Wording, layer_list, p_value_text, with_interval
+from probesweep.results.findings.finding import Finding
+from probesweep.results.metrics import METRICS
+from probesweep.results.replicates import FEWEST_REPLICATES
+
+NEEDS_SEEDS = f"which needs {FEWEST_REPLICATES} seeds, or the probe `logistic` or `ridge`"
+
+
+def sentence(finding: Finding, words: Wording) -> str:
+    text = SENTENCES[finding.kind](finding, words, words.model(*finding.subject), words.label(finding.task))
+    return f"{text} (probe: {words.label(finding.probe)})." if finding.probe else f"{text}."
+
+
+def _in_bits(finding: Finding) -> bool:
+    return METRICS[str(finding.metric)].from_code
+
+
+def ruled_out(finding: Finding, words: Wording) -> str:
+    # Rounded up, so that the printed bound is still true.
+    bound = math.ceil(100 * (finding.gain_high or 0)) / 100
+    if _in_bits(finding):
+        return f"the data rule out a saving of more than {bound:.2f} bits per label"
+    return f"the data rule out a gain in {words.metric(finding.metric)} of more than {bound:.2f} over chance"
+
+
+def _final(finding: Finding, words: Wording, model: str, task: str) -> str:
+    layer, score = f"layer {finding.layer}", words.score(finding)
+    if finding.verdict == "not_transferred":
+        return (
+            f"In {model}, a probe for {task} that is fitted to the training rows does not beat chance on the test "
+            f"rows: its best is {score}. Its {words.metric(finding.other)} of {finding.other_value:.2f} comes from a "
+            "code that also learns from the test rows"
+        )
+    if finding.other:
+        score += f"; the best {words.metric(finding.other)} is {finding.other_value:.2f}"
+    if finding.verdict == "untested":
+        return f"In {model}, {task} scores highest at {layer}: {score}. No test was made, {NEEDS_SEEDS}"
+    if finding.verdict == "not_found":
+        return f"In {model}, the probe does not find {task}: its best is {score}, and {ruled_out(finding, words)}"
+
+    decodable = "decodable" if finding.verdict == "found" else "only weakly decodable"
+    text = f"In {model}, {task} is {decodable}{'' if finding.count == 1 else ', best'} at {layer}: {score}"
+    if tied := [other for other in finding.layers or () if other != finding.layer]:
+        text += f". The score is not significantly lower at {layer_list(tied)}"
+    return text
+
+
+def _by_when(finding: Finding, words: Wording) -> str:
+    interval = f"95% interval: {words.time_interval(finding)}"
+    return f"by {words.time_of(finding)} ({interval}; {p_value_text(finding.p_value)})"
+
+
+def _gain_name(finding: Finding, words: Wording) -> str:
+    return "saving in bits" if _in_bits(finding) else f"gain in {words.metric(finding.metric)}"
+
+
+def _loss(finding: Finding) -> str:
+    if not finding.verdict.endswith("_and_lost"):
+        return ""
+    return f", but loses it again, and ends with {max(finding.final_share or 0, 0):.0%} of that peak"
+
+
+def _onset(finding: Finding, words: Wording, model: str, task: str) -> str:
+    gain = _gain_name(finding, words)
+    if finding.verdict.startswith("learnt"):
+        half = f"when layer {finding.layer} first reaches half of the peak {gain}"
+        return f"{model} learns {task} {_by_when(finding, words)}, {half}{_loss(finding)}"
+    if finding.verdict.startswith("already_there"):
+        when = "before any training" if finding.step == 0 else f"at the first checkpoint, {words.time_of(finding)}"
+        return (
+            f"In {model}, {task} is already there {when} ({p_value_text(finding.p_value)}): layer {finding.layer} "
+            f"has {finding.first_share:.0%} of the peak {gain}{_loss(finding)}"
+        )
+    if finding.verdict == "never_found":
+        return f"In {model}, {task} is never found: at every checkpoint and layer, {ruled_out(finding, words)}"
+    if finding.verdict == "unclear":
+        return (
+            f"In {model}, {task} is found during training, but the data do not show whether it is learnt or was there"
+        )
+    if finding.verdict == "not_transferred":
+        return f"In {model}, no checkpoint gives a probe for {task} that beats chance on the test rows"
+    return f"When {model} learns {task} was not tested, {NEEDS_SEEDS}"
+
+
+def _further_rise(finding: Finding, words: Wording, model: str, task: str) -> str:
+    return f"Training makes {task} more decodable in {model}, with half of that rise made {_by_when(finding, words)}"
+
+
+def _peak(finding: Finding, words: Wording, model: str, task: str) -> str:
+    where = f"layer {finding.layer} after {words.time_of(finding)}"
+    return f"The highest score of {model} on {task} is at {where}: {words.score(finding)}"
+
+
+def _control(finding: Finding, words: Wording, model: str, task: str) -> str:
+    control = words.control(finding.other, finding.task)
+    gain = with_interval(finding.gain, finding.gain_low, finding.gain_high, "z.3f" if _in_bits(finding) else "z.2f")
+    metric = words.metric(finding.metric)
+    if finding.other == "control_task":
+        lead = f"has the highest selectivity, {gain}"
+    elif _in_bits(finding):
+        lead = f"saves {gain} bits per label over {control}"
+    else:
+        lead = f"gains {gain} over {control}"
+    scores = f"{metric} {finding.value:.2f} against {finding.other_value:.2f}"
+    if finding.other == "control_task":
+        scores += " on a random label for each word"
+    doubts = {"not_better": "which is no significant lead", "untested": "without a test"}
+    test = doubts.get(finding.verdict) or p_value_text(finding.p_value)
+    return f"On {task}, layer {finding.layer} of {model} {lead}: {scores}, {test}"
+
+
+def pair_share(finding: Finding) -> str:
+    return f"{with_interval(finding.value, finding.value_low, finding.value_high, '.0%')} of pairs"
+
+
+def _pair_final(finding: Finding, words: Wording, model: str, task: str) -> str:
+    doubt = "" if finding.verdict == "found" else ", which is not clearly above chance"
+    return f"On {task}, {model} prefers the good sentence in {pair_share(finding)}{doubt}"
+
+
+def _pair_onset(finding: Finding, words: Wording, model: str, task: str) -> str:
+    accuracy = f"On {task}, the pair accuracy of {model}"
+    if finding.verdict.startswith("learnt"):
+        return f"{accuracy} makes half of its peak gain over chance {_by_when(finding, words)}{_loss(finding)}"
+    if finding.verdict.startswith("already_there"):
+        first = f"the first checkpoint, {words.time_of(finding)}"
+        return f"{accuracy} already has {finding.first_share:.0%} of its peak gain at {first}{_loss(finding)}"
+    if finding.verdict == "never_found":
+        return f"{accuracy} is never clearly above chance: {ruled_out(finding, words)}"
+    return f"{accuracy} is above chance during training, but the data do not show whether it rises"
+
+
+def _comes_first(finding: Finding, words: Wording, model: str, task: str) -> str:
+    outcome = {
+        "probe_first": "the probe tells the two sentences of a pair apart before the model prefers the good one",
+        "model_first": "the model prefers the good sentence of a pair before the probe tells the two apart",
+        "undecided": "neither the probe nor the model tells the sentences of a pair apart significantly earlier",
+    }
+    return (
+        f"In {model} on {task}, {outcome[finding.verdict]} ({p_value_text(finding.p_value)}). Accuracy on pairs has "
+        f"half of its peak gain by {words.time_of(finding)} for the probe, and by {words.time_of(finding, 'other_{}')} "
+        "for the model"
+    )
+
+
+def _two_onsets(finding: Finding, words: Wording) -> str:
+    times = f"by {words.time_of(finding)} against {words.time_of(finding, 'other_{}')}"
+    return f"half of the peak {_gain_name(finding, words)} is there {times}, {p_value_text(finding.p_value)}"
+
+
+def _earlier(finding: Finding) -> str:
+    return "earlier than" if finding.verdict == "earlier" else "not significantly earlier than"
+
+
+def _task_order(finding: Finding, words: Wording, model: str, task: str) -> str:
+    other = words.label(finding.other)
+    return f"In {model}, {task} becomes decodable {_earlier(finding)} {other}: {_two_onsets(finding, words)}"
+
+
+def _model_order(finding: Finding, words: Wording, model: str, task: str) -> str:
+    other = words.model(finding.other, finding.other_runs)
+    return f"In {model}, {task} becomes decodable {_earlier(finding)} in {other}: {_two_onsets(finding, words)}"
+
+
+# By kind, in the order in which the report gives them. Each takes the labels of the model and the task.
+SENTENCES: dict[str, Callable[[Finding, Wording, str, str], str]] = {
+    "onset": _onset,
+    "further_rise": _further_rise,
+    "peak": _peak,
+    "final": _final,
+    "control": _control,
+    "pair_onset": _pair_onset,
+    "pair_final": _pair_final,
+    "comes_first": _comes_first,
+    "task_order": _task_order,
+    "model_order": _model_order,
+}

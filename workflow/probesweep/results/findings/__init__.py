@@ -1,0 +1,1 @@
+"""findings.parquet: every claim that the report makes, as a row with its verdict and its numbers."""

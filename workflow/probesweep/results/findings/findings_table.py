@@ -1,0 +1,66 @@
+"""Making findings.parquet from a results folder's scores, and reading it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from probesweep.results.findings.across_probes import cautions_across_probes
+from probesweep.results.findings.cautions import score_cautions
+from probesweep.results.findings.controls import control_findings
+from probesweep.results.findings.decodability import decodability
+from probesweep.results.findings.finding import Finding
+from probesweep.results.findings.learning import learning_findings, order_findings
+from probesweep.results.findings.pair_preference import pair_findings
+from probesweep.results.folder import ResultsFolder
+from probesweep.results.schema import table_from_rows
+from probesweep.results.score_grid import ScoreGrid, family_grids, model_grids
+from probesweep.store.parquet import columns_of
+
+
+def findings_table(grids: list[ScoreGrid]) -> pa.Table:
+    """`grids` are those of the families, and then of the models."""
+    by_subject_and_task = defaultdict(list)
+    for grid in grids:
+        by_subject_and_task[tuple(grid.runs), grid.task].append(grid)
+
+    findings: list[Finding] = []
+    onsets = []
+    ordered_runs: set[tuple[str, str, str]] = set()
+    for (runs, task), of_probes in by_subject_and_task.items():
+        if len(runs) == 1:
+            findings += _at_final_checkpoint(of_probes)
+        for grid in of_probes:
+            if len(grid.times) > 1:
+                found, onset = learning_findings(grid)
+                findings += found
+                # In an order, a family stands for its runs.
+                keys = {(run, task, grid.curves.probe) for run in runs}
+                if onset and not keys & ordered_runs:
+                    onsets.append(onset)
+                if found[0].verdict != "untested":
+                    ordered_runs |= keys
+        findings += pair_findings(of_probes)
+    findings += order_findings(onsets)
+    return table_from_rows([asdict(finding) for finding in findings], columns_of(Finding))
+
+
+def _at_final_checkpoint(of_probes: list[ScoreGrid]) -> Iterator[Finding]:
+    verdicts = []
+    for grid in of_probes:
+        found = decodability(grid.final)
+        verdicts.append(found.verdict)
+        yield found
+        if found.verdict != "not_found":
+            yield from control_findings(grid.final)
+        yield from score_cautions(grid)
+    yield from cautions_across_probes([grid.final for grid in of_probes], verdicts)
+
+
+def read_findings(results: ResultsFolder) -> list[Finding]:
+    """The results of earlier releases have no such table, so it is made from their scores."""
+    path = results.path / "findings.parquet"
+    table = pq.read_table(path) if path.exists() else findings_table([*family_grids(results), *model_grids(results)])
+    return [Finding(**row) for row in table.to_pylist()]

@@ -1,0 +1,155 @@
+"""One probe's scores on one task, for a model or a family of runs, as a grid of layers and checkpoints."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from probesweep.probes.probe_input import Floats, Indices
+from probesweep.probes.variance import compression_bounds
+from probesweep.results.curves import ProbeCurves
+from probesweep.results.estimates import highest
+from probesweep.results.folder import ResultsFolder
+from probesweep.results.gains import Gains
+from probesweep.results.metrics import ACCURACY, PAIR_CHANCE, TESTED_METRIC
+from probesweep.results.replicates import Replicates, nan_mean, row_indices
+
+TIME_COLUMNS = {"checkpoint": str, "step": int, "tokens": int}
+
+
+@dataclass(frozen=True)
+class BestScore:
+    """The highest score of a grid, with a 95% interval that allows for its having been chosen."""
+
+    layer: int
+    checkpoint: int  # an index into the grid's `times`
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class ScoreGrid:
+    results: ResultsFolder
+    curves: ProbeCurves
+    task: str
+    runs: list[str]  # one model, or the runs of a family
+    layers: list[int]
+    times: pd.DataFrame  # TIME_COLUMNS, for each checkpoint
+    rows: Indices  # into the scores: runs x layers x checkpoints x seeds, with -1 for a missing cell
+
+    @classmethod
+    def of_model(
+        cls, results: ResultsFolder, curves: ProbeCurves, model: str, task: str, control: str = "none"
+    ) -> "ScoreGrid | None":
+        """None if there is no such score. The bag of words counts as layer 0."""
+        cells = curves.rows(model, task, control).dropna(subset="value")
+        if cells.empty:
+            return None
+        cells = cells.assign(layer=cells["layer"].fillna(0), checkpoint=cells["checkpoint"].fillna(control))
+        times = cells.drop_duplicates("checkpoint")
+        times = times.sort_values("checkpoint", key=lambda names: names.map(curves.timelines[model].times))
+        rows = row_indices(cells, layer=None, checkpoint=times["checkpoint"], seed=None)
+        layers = sorted(map(int, cells["layer"].unique()))
+        return cls(results, curves, task, [model], layers, times[list(TIME_COLUMNS)], rows[None])
+
+    @classmethod
+    def of_family(cls, results: ResultsFolder, curves: ProbeCurves, runs: list[str], task: str) -> "ScoreGrid | None":
+        """At the steps and layers that all of the runs have."""
+        cells = pd.concat([curves.rows(run, task) for run in runs]).dropna(subset=["step", "value"])
+        cells = cells[cells.groupby(["step", "layer"])["model"].transform("nunique") == len(runs)]
+        if cells.empty:
+            return None
+        times = cells.drop_duplicates("step").sort_values("step")
+        rows = row_indices(cells, model=runs, layer=None, step=times["step"], seed=None)
+        layers = sorted(map(int, cells["layer"].unique()))
+        return cls(results, curves, task, runs, layers, times[list(TIME_COLUMNS)], rows)
+
+    def part(self, layers: Any = slice(None), checkpoints: Any = slice(None)) -> "ScoreGrid":
+        """Some layers and checkpoints, by index, less those that are left without a score."""
+        rows = self.rows[:, layers][:, :, checkpoints]
+        has_layer = (rows >= 0).any(axis=(0, 2, 3))
+        has_checkpoint = (rows >= 0).any(axis=(0, 1, 3))
+        return replace(
+            self,
+            layers=np.array(self.layers)[layers][has_layer].tolist(),
+            times=self.times.iloc[checkpoints][has_checkpoint],
+            rows=rows[:, has_layer][:, :, has_checkpoint],
+        )
+
+    @cached_property
+    def final(self) -> "ScoreGrid":
+        return self.part(checkpoints=[-1])
+
+    @cached_property
+    def any_cell(self) -> dict[Any, Any]:
+        """A row of the scores, for what all the cells share."""
+        return self.results.scores.iloc[int(self.rows.max())].to_dict()
+
+    def column(self, name: str) -> Floats:
+        """A column of the scores, as means over seeds: layers x checkpoints x runs."""
+        values = np.where(self.rows < 0, np.nan, self.results.arrays.column(name)[self.rows])
+        return np.moveaxis(nan_mean(values), 0, -1)
+
+    def _over_runs_or_seeds(self, replicates: Replicates) -> Replicates:
+        return replicates.as_runs() if len(self.runs) > 1 else replicates[0]
+
+    @cached_property
+    def scores(self) -> Replicates:
+        return self._over_runs_or_seeds(self.results.arrays.take(self.rows, self.curves.metric))
+
+    @property
+    def chance(self) -> float:
+        return self.curves.chance[self.task]
+
+    @cached_property
+    def gains(self) -> Gains:
+        if not self.curves.makes_code:
+            return Gains.in_score(self.scores, self.chance)
+        chance = self._over_runs_or_seeds(self.results.arrays.chance(self.rows))
+        return Gains.in_bits(self.scores, chance, self.any_cell["n_classes"], self.any_cell["n"])
+
+    def _gains_from_intervals(self, name: str, chance: Floats | float) -> Gains:
+        values, low, high = (self.column(name + end) for end in ("", "_low", "_high"))
+        return Gains.from_intervals(values, low, high, chance, self.scores.effective_groups)
+
+    @cached_property
+    def accuracy_gains(self) -> Gains:
+        return self._gains_from_intervals(ACCURACY.name, self.column("accuracy_prior"))
+
+    @cached_property
+    def pair_gains(self) -> Gains:
+        """From the probe's own accuracy on minimal pairs."""
+        return self._gains_from_intervals("pair_accuracy", PAIR_CHANCE)
+
+    def best_score(self) -> BestScore:
+        logs = self.scores.log_estimate()
+        best = highest(logs)
+        high = math.exp(best.high)
+        if self.gains.chance_bits and logs.tested:
+            chance_bits = np.asarray(self.gains.chance_bits * self.gains.rows)
+            high = float(np.nanmax(compression_bounds(self.scores.mean, logs.variance(), chance_bits)[1]))
+        elif high > 1:
+            high = 1  # an F1
+        layer, checkpoint = best.index
+        return BestScore(self.layers[layer], checkpoint, float(self.scores.mean[best.index]), math.exp(best.low), high)
+
+    def time_columns(self, index: int, pattern: str = "{}") -> dict[str, Any]:
+        """A checkpoint's name, step and tokens. `pattern` makes each of those words a column's name."""
+        return {pattern.format(unit): self.times[unit].iloc[index] for unit in TIME_COLUMNS}
+
+
+def model_grids(results: ResultsFolder) -> Iterator[ScoreGrid]:
+    for curves in results.curves(TESTED_METRIC):
+        for model in curves.models:
+            yield from filter(None, (ScoreGrid.of_model(results, curves, model, task) for task in curves.tasks))
+
+
+def family_grids(results: ResultsFolder) -> Iterator[ScoreGrid]:
+    for curves in results.curves(TESTED_METRIC):
+        for runs in results.families.values():
+            yield from filter(None, (ScoreGrid.of_family(results, curves, runs, task) for task in curves.tasks))
