@@ -16,7 +16,7 @@ DEFAULT = (
     *("jobs", "scaling", "planning", "packing"),
     "report",
 )
-ON_REQUEST = ("coverage", "disk", "last_layer", "noise", "published")
+ON_REQUEST = ("calibration", "coverage", "disk", "last_layer", "noise", "published")
 
 for library in ("OMP", "OPENBLAS", "MKL"):
     os.environ[f"{library}_NUM_THREADS"] = "1"

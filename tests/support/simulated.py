@@ -1,11 +1,13 @@
 """Populations of groups from which many tasks can be sampled, to see how its score varies."""
 
+import warnings
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from probesweep import score
-from probesweep.probes.kinds import PRESETS, probe_class
+from probesweep.probes.kinds import probe_class
 from probesweep.probes.variance import compression_bounds
 from probesweep.results.replicates import Replicates, deviation_matrix
 
@@ -14,24 +16,39 @@ from probesweep.results.replicates import Replicates, deviation_matrix
 class Population:
     """Normal vectors, whose classes lie `distance` standard deviations apart. A group's rows share some noise."""
 
-    groups: str = "rows"  # or pairs, with one row of each of two classes; or sentences, of 1 to 11 rows
+    # Or pairs, with one row of each of two classes; sentences, of 1 to 11 rows; even, of 10 rows; or skewed, of
+    # 10 rows on average, with lognormal sizes.
+    groups: str = "rows"
     shares: tuple = (0.5, 0.5)
     distance: float = 2
     rows: int = 600
     width: int = 16
 
     def task(self, rng):
-        """Labels and groups. Half of a sentence's rows have the sentence's own label."""
+        """Labels and groups. Half of a group's rows have the group's own label."""
         rows = np.arange(self.rows)
         if self.groups == "pairs":
             return rows % 2, rows // 2
-        groups = np.repeat(rows, rng.integers(1, 12, self.rows))[: self.rows] if self.groups == "sentences" else rows
+        groups = np.repeat(rows, self._group_sizes(rng))[: self.rows]
         own, shared = rng.choice(len(self.shares), (2, self.rows), p=self.shares)
         return np.where(rng.random(self.rows) < 0.5, shared[groups], own), groups
 
-    def vectors(self, rng, labels, groups):
+    def _group_sizes(self, rng):
+        if self.groups == "sentences":
+            return rng.integers(1, 12, self.rows)
+        if self.groups != "skewed":
+            return {"rows": 1, "even": 10}[self.groups]
+        count = self.rows // 10
+        weights = rng.lognormal(0, 1.3, count)
+        sizes = 1 + rng.multinomial(self.rows - count, weights / weights.sum())
+        return np.pad(sizes, (0, self.rows - count))
+
+    def noise(self, rng, groups):
         own, shared = rng.normal(size=(2, self.rows, self.width))
-        x = (own + shared[groups]) / 2**0.5
+        return (own + shared[groups]) / 2**0.5
+
+    def vectors(self, rng, labels, groups):
+        x = self.noise(rng, groups)
         x[np.arange(self.rows), labels] += self.distance / 2**0.5
         return x
 
@@ -40,26 +57,41 @@ def replicates(scores, independent=False):
     """From what `score` returned, as nested lists with seeds last."""
     scores = np.array(scores)
     values = np.reshape([one["compression"] for one in scores.flat], scores.shape)
-    return Replicates(
-        values, deviation_matrix(one["deviations"] for one in scores.flat).reshape(*scores.shape, -1), independent
-    )
+    deviations = deviation_matrix(one["deviations"] for one in scores.flat).reshape(*scores.shape, -1)
+    return Replicates(values, deviations, independent, np.median([one["effective_groups"] for one in scores.flat]))
+
+
+class Coverage(NamedTuple):
+    share: float  # of the intervals that hold the mean of all the draws
+    width: float  # over the ideal width, which is 3.92 standard deviations of the draws
+
+
+def coverage_of(values, low, high):
+    truth = np.mean(values)
+    low, high = np.array([low, high])
+    return Coverage(np.mean((low <= truth) & (truth <= high)), np.mean(high - low) / (3.92 * np.std(values)))
 
 
 def coverage(population, probe, seeds, draws):
-    """How often the interval holds the mean compression of all the draws, and that mean."""
+    """By metric: compression over all seeds, and accuracy at the first. With several seeds, `probe` is a mapping."""
     scores = []
     for draw in range(draws):
         rng = np.random.default_rng([1, draw])
         labels, groups = population.task(rng)
         x = population.vectors(rng, labels, groups)
-        scores.append([score(x, labels, probe, groups=groups, seed=seeds * draw + seed) for seed in range(seeds)])
-    cells = replicates(scores, probe_class(PRESETS.get(probe, {"kind": probe})["kind"]).random_weights)
-    if seeds == 1:
-        low, high = (np.array([one[f"compression_{end}"] for (one,) in scores]) for end in ("low", "high"))
-    else:
-        chance_bits = np.array(
-            [one["codelength"] * one["compression"] / one["compression_prior"] for one, *_ in scores]
+        with warnings.catch_warnings(action="ignore"):  # of few groups, and that `paper` parts them
+            scores.append([score(x, labels, probe, groups=groups, seed=seeds * draw + seed) for seed in range(seeds)])
+
+    def of_first_seed(metric):
+        return coverage_of(*([first[metric + end] for first, *_ in scores] for end in ("", "_low", "_high")))
+
+    found = {"accuracy": of_first_seed("accuracy")}
+    if seeds > 1:
+        cells = replicates(scores, independent=probe_class(probe["kind"]).random_weights)
+        chance_bits = [one["codelength"] * one["compression"] / one["compression_chance"] for one, *_ in scores]
+        found["compression"] = coverage_of(
+            cells.mean, *compression_bounds(cells.mean, cells.variance(), np.array(chance_bits))
         )
-        low, high = compression_bounds(cells.mean, cells.variance(), chance_bits)
-    truth = cells.values.mean()
-    return np.mean((low <= truth) & (truth <= high)), truth
+    elif scores[0][0]["compression"]:
+        found["compression"] = of_first_seed("compression")
+    return found

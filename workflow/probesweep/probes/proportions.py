@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probesweep.probes.probe_input import Floats, Indices
-from probesweep.probes.variance import Variance, effective_count
+from probesweep.probes.variance import Variance, effective_count, excess_by_group
 
 
 class Proportion(NamedTuple):
@@ -22,14 +22,11 @@ def proportion(successes: Floats, groups: Indices, variance_factor: float = 1) -
     """
     rows = len(successes)
     value = float(successes.mean())
-    sizes = np.bincount(groups)
-    effective_groups = effective_count(sizes)
+    effective_groups = effective_count(np.bincount(groups))
     if value in (0, 1) or effective_groups == 1:
         independent_rows = effective_groups
     else:
-        # A large group pulls the mean toward itself, which would hide how far it lies from the others.
-        residuals = np.bincount(groups, successes - value) / (1 - sizes / rows)
-        design_effect = (residuals**2).sum() / (rows * value * (1 - value))
+        design_effect = (excess_by_group(successes, groups) ** 2).sum() / (rows * value * (1 - value))
         independent_rows = rows / max(design_effect, 1)
     independent_rows /= variance_factor
 

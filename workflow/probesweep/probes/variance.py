@@ -46,6 +46,18 @@ def effective_count(sizes: Indices) -> float:
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
+def excess_by_group(values: Floats, groups: Indices, count: int = 0) -> Floats:
+    """By how much each group's values exceed the mean of all. The squares add up to the variance of the total.
+
+    A large group pulls the mean toward itself, which hides part of its excess. Dividing by the root of the other
+    groups' share corrects that.
+    """
+    other_rows = len(values) - np.bincount(groups, minlength=count)
+    return np.asarray(
+        np.bincount(groups, values - values.mean(), count) * np.sqrt(len(values) / other_rows.clip(min=1))
+    )
+
+
 def buckets_of(groups: Indices) -> Indices:
     """Each row's bucket. It is the same for every seed and probe, and follows no pattern in the task's rows."""
     bucket_of_group = np.random.default_rng(BUCKETS).permutation(groups.max() + 1) % BUCKETS
@@ -79,13 +91,8 @@ def deviations(
 
 
 def _bucket_deviations(buckets: Indices, bits: Floats) -> Floats:
-    """For each bucket, the bits by which its rows exceed the mean of the rows in the other buckets.
-
-    The mean of all rows would not do: a large bucket pulls it toward itself, and so hides its own deviation.
-    """
-    excess = np.bincount(buckets, bits - bits.mean(), BUCKETS)
-    other_rows = len(bits) - np.bincount(buckets, minlength=BUCKETS)
-    return np.asarray(LATER_TRAINING_FACTOR * excess * len(bits) / other_rows.clip(min=1))
+    """For each bucket, the bits by which its rows exceed the mean of all rows."""
+    return LATER_TRAINING_FACTOR * excess_by_group(bits, buckets, BUCKETS)
 
 
 def _repeat_deviations(groups: Indices, order: Indices, cuts: Sequence[int], bits: Floats, coder: Coder) -> Floats:

@@ -64,10 +64,10 @@ def _about_other_probes(finding: Finding, words: Wording) -> CautionText | None:
             explanation = f"The probe failed on off-centre vectors at {layers}{offset}{found_by_other}."
             return CautionText("failed on off-centre vectors", explanation)
         case "maybe_off_centre":
-            explanation = f"The probe is at chance at {layers}{offset}{found_by_other}. Try `center: true`."
+            explanation = f"The probe fails at {layers}{offset}{found_by_other}. Try `center: true`."
             return CautionText("may have failed on off-centre vectors", explanation)
         case "missed_layers":
-            return CautionText(f"misses {layers}", f"The probe is at chance at {layers}{found_by_other}.")
+            return CautionText(f"misses {layers}", f"The probe fails at {layers}{found_by_other}.")
     return None
 
 

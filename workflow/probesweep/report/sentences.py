@@ -12,7 +12,7 @@ from probesweep.results.findings.finding import Finding
 from probesweep.results.metrics import METRICS
 from probesweep.results.replicates import FEWEST_REPLICATES
 
-NEEDS_SEEDS = f"which needs {FEWEST_REPLICATES} seeds, or the probe `logistic` or `ridge`"
+NEEDS_SEEDS = f"because this probe needs {FEWEST_REPLICATES} seeds for a test"
 
 
 def sentence(finding: Finding, words: Wording) -> str:
@@ -41,17 +41,16 @@ def _final(finding: Finding, words: Wording, model: str, task: str) -> str:
             "code that also learns from the test rows"
         )
     if finding.other:
-        score += f"; the best {words.metric(finding.other)} is {finding.other_value:.2f}"
+        score += f", and no layer has a {words.metric(finding.other)} above {finding.other_value:.2f}"
     if finding.verdict == "untested":
         return f"In {model}, {task} scores highest at {layer}: {score}. No test was made, {NEEDS_SEEDS}"
     if finding.verdict == "not_found":
-        return f"In {model}, the probe does not find {task}: its best is {score}, and {ruled_out(finding, words)}"
+        return f"In {model}, the probe does not find {task}: its best is {score}; {ruled_out(finding, words)}"
 
     decodable = "decodable" if finding.verdict == "found" else "only weakly decodable"
-    text = f"In {model}, {task} is {decodable}{'' if finding.count == 1 else ', best'} at {layer}: {score}"
     if tied := [other for other in finding.layers or () if other != finding.layer]:
-        text += f". The score is not significantly lower at {layer_list(tied)}"
-    return text
+        layer += f", though not significantly better than at {layer_list(tied)}"
+    return f"In {model}, {task} is {decodable}{'' if finding.count == 1 else ', best'} at {layer}: {score}"
 
 
 def _by_when(finding: Finding, words: Wording) -> str:
@@ -96,7 +95,7 @@ def _further_rise(finding: Finding, words: Wording, model: str, task: str) -> st
 
 
 def _peak(finding: Finding, words: Wording, model: str, task: str) -> str:
-    where = f"layer {finding.layer} after {words.time_of(finding)}"
+    where = f"layer {finding.layer} and {words.time_of(finding)}"
     return f"The highest score of {model} on {task} is at {where}: {words.score(finding)}"
 
 
