@@ -7,8 +7,8 @@ models:
   - {name: pythia-160m, source: EleutherAI/pythia-160m, checkpoints: pythia}
   - {name: pythia-410m, source: EleutherAI/pythia-410m, checkpoints: pythia}
 tasks: [causative, coordinate_structures, passive, mix, humor]
-# `centred` is the paper's probe on vectors less their mean. It tells a failure to train from lost information.
-probes: [paper, {name: centred, kind: mlp, center: true}, ridge]
+# `centred` is the paper's probe on vectors less their mean. It shows where that probe fails to train.
+probes: [paper, {name: centred, kind: mlp, center: true}, logistic]
 analyses: [pair_accuracy, geometry, drift]
 layers: all
 seeds: [0]

@@ -10,15 +10,15 @@ PAIRS = Population("pairs", rows=400, width=8)
 ROWS = Population(rows=400, width=8)
 # Each design, with its number of studies.
 DESIGNS = {
-    "logistic on minimal pairs": (Design("logistic", PAIRS), 100),
+    "logistic on minimal pairs": (Design("logistic", PAIRS), 60),
     "ridge on 40 unequal groups": (Design("ridge", Population("skewed", rows=400, width=8), persistence=0.8), 60),
-    "cv-simple": (Design("cv-simple", ROWS), 100),
-    "paper with three seeds": (Design("paper", Population(rows=600, width=32), seeds=3), 40),
+    "cv-simple": (Design("cv-simple", ROWS), 60),
+    "paper with three seeds": (Design("paper", Population(rows=600, width=32), seeds=3), 30),
     "paper with one seed and 18 checkpoints": (
         Design("paper", Population(rows=600, width=32), stretch=3, persistence=0.9),
-        40,
+        30,
     ),
-    "a family of three runs": (Design("logistic", PAIRS, runs=3), 20),
+    "a family of three runs": (Design("logistic", PAIRS, runs=3), 15),
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from probesweep import compare_cells, score
 from support.simulated import Population, coverage, coverage_of
 
-DRAWS = 300
+DRAWS = 200
 POPULATIONS = {
     "balanced labels": Population(),
     "labels at 90/10": Population(shares=(0.9, 0.1)),

@@ -14,7 +14,7 @@ tasks:
   - {name: transitivity, grammar: transitivity}
   - {name: subject_verb, grammar: subject_verb}
   - {name: reflexive, grammar: reflexive}
-probes: [ridge]
+probes: [logistic]
 controls: [bag_of_words]
 analyses: [pair_accuracy]
 figures:

@@ -7,7 +7,7 @@ models:
 tasks:
   - {name: subject_verb, grammar: subject_verb, pairs: 1000}
   - {name: reflexive, grammar: reflexive, pairs: 1000}
-probes: [ridge]
+probes: [logistic]
 # Can a probe do as well from the words alone, or from the same model with random weights?
 controls: [bag_of_words, untrained]
 # How often does the model itself prefer the grammatical sentence?

@@ -32,6 +32,6 @@ tasks:
   - {name: determiner_noun, task: zorro_agreement_determiner_noun-between_neighbors, pooling: mean}
   - {name: subject_verb, task: zorro_agreement_subject_verb-in_simple_question, pooling: mean}
   - {name: pronoun_case, task: zorro_case-subjective_pronoun, pooling: mean}
-probes: [cv-simple, cv-layers, ridge]
+probes: [cv-simple, cv-layers, logistic]
 analyses: [pair_accuracy]
 pooling: cls

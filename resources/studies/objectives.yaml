@@ -27,7 +27,6 @@ tasks:
   - {name: subject_verb, task: zorro_agreement_subject_verb-in_simple_question}
   - {name: pronoun_case, task: zorro_case-subjective_pronoun}
 probes: [logistic]
-seeds: [0, 1, 2] # logistic needs three seeds for an interval
 analyses: [pair_accuracy]
 controls: [bag_of_words]
 figures:

@@ -5,5 +5,6 @@ models:
   - {name: pythia-160m, source: EleutherAI/pythia-160m}
   - {name: pythia-410m, source: EleutherAI/pythia-410m}
 tasks: [causative, coordinate_structures, passive, mix, humor]
+# `ridge` has a closed form, so its scores can be checked closely on other hardware.
 probes: [paper, ridge]
 controls: [bag_of_words]

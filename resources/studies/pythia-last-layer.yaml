@@ -1,4 +1,4 @@
-# Tests whether scores fall at the last layer because information is lost, or because the probe fails to train.
+# Tests how much of the fall in scores at the last layer comes from a probe that fails to train.
 # docs/reproduction.md gives the result. It reuses the vectors of pythia-final, if that has run.
 name: pythia-last-layer
 models:

@@ -10,7 +10,7 @@ tasks:
   - wnut17
   - metaphor
   - {name: sick, part: train}
-probes: [ridge]
+probes: [logistic]
 controls: [bag_of_words]
 figures:
   width: page

@@ -1,7 +1,7 @@
 """What holds for every probe whose code a receiver could decode."""
 
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -42,6 +42,23 @@ def test_a_receiver_without_the_later_labels_gets_the_same_probabilities(predict
         np.testing.assert_array_equal(log_p, sender(sent, block))
         np.testing.assert_allclose(np.exp(log_p).sum(axis=1), 1, atol=1e-6)
     assert (log_p.argmax(axis=1) == data.labels[block]).mean() > 0.75
+
+
+def test_rescaling_within_a_block_is_a_complete_code_that_reads_only_earlier_groups():
+    data = make_input(60, group_size=2)
+    log_p = np.log(np.random.default_rng(0).dirichlet([1, 1], 60))
+    order = np.argsort(data.groups, kind="stable")
+
+    def bits(last_labels):
+        labels = data.labels.copy()
+        labels[order[-6:]] = last_labels
+        coder = OnlineCoder(replace(data, labels=labels), lambda _, block: log_p[block], fallback=False, rescale=True)
+        return coder(order, [54, 60])[54:]
+
+    by_labels = {labels: bits(labels) for labels in product([0, 1], repeat=6)}
+    assert sum(2 ** -costs.sum() for costs in by_labels.values()) == pytest.approx(1, abs=1e-5)
+    assert by_labels[0, 0, 0, 0, 0, 0][1] == by_labels[1, 0, 0, 0, 0, 0][1]
+    assert by_labels[0, 0, 0, 0, 0, 0][2] != by_labels[1, 0, 0, 0, 0, 0][2]
 
 
 def test_the_fallback_equals_a_plain_mixture_and_is_a_complete_code():

@@ -36,21 +36,40 @@ def test_the_report_is_one_offline_file_in_order_and_names_stay_text(tmp_path):
     assert name[:8] + "src" not in page
     page = page.partition("<script")[0]
     assert f"<td>{name}</td>" in html.unescape(page)
-    assert re.findall(r'<h2 id="(\w+)', page) == ["findings", "explorer", "figures", "warnings", "provenance"]
+    sections = re.findall(r'<(?:h2|dl) id="(\w+)', page)
+    assert sections == ["findings", "explorer", "figures", "warnings", "provenance"]
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert sum(link.startswith("data:image/png;base64,iVBOR") for link in links) == 2
     assert all(link.startswith("data:") or f'id="{link[1:]}"' in page for link in links)
     assert "These results are partial" in page
-    assert "The task is solved by word identity" in page
+    assert "not clearly better than a bag of words" in page
     best = read_table(tmp_path / "summary.parquet")["final"].max()
-    assert f">{best:.2f}</td>" in page.partition("Every layer group")[0]
+    assert f">{best:.2f}</td>" in page
 
 
-def test_the_findings_open_with_the_sentences(tmp_path):
-    scores = make_scores([Model(steps=[0, 10, 20, 40], layers=[2])], [Task(), Task("never", 0)], noise=0)
-    sentences = report(write_folder(tmp_path, scores)).partition("<h3>Layer groups")[0]
-    assert "<li>In small, by probe ridge, layer 2 learns agreement by step " in sentences
-    assert "<li>small on never: not found by these probes" in sentences
+def test_the_page_opens_with_the_study_and_a_row_for_each_model_and_task(tmp_path):
+    models = [Model(steps=[0, 10, 20, 40], layers=[2]), Model("other", steps=[None])]
+    scores = make_scores(models, [Task(), Task("never", 0)], noise=0)
+    study = {"tasks": [{"name": "agreement", "grammar": "subject_verb"}]}
+    page = report(write_folder(tmp_path, scores, study=study), QUICK.model_copy(update={"x": "steps"}))
+    top = " ".join(re.sub(r"<ul>.*?</ul>|<[^>]*>", " ", page.partition("</table>")[0], flags=re.DOTALL).split())
+    assert "Models small (layer 2, 4 checkpoints); other (layers 0-4, 1 checkpoint)" in top
+    assert "agreement (4,000 rows from a synthetic grammar, 2 classes)" in top
+    assert "Its compression is how many times fewer bits" in top
+    assert re.findall(r"(small|other) (agreement|never) (\w[\w ]+)\.", top) == [
+        ("small", "agreement", "Learnt"),
+        ("small", "never", "Never found"),
+        ("other", "agreement", "Decodable"),
+        ("other", "never", "Not found"),
+    ]
+    assert "Probe: ridge. 2 step 10 [step 0 to step 10]" in top
+
+
+def test_study_keys_are_set_as_code_and_empty_provenance_is_left_out(tmp_path):
+    page = report(write_folder(tmp_path, make_scores(FINAL), warnings=["Set `center: true`."]))
+    assert "<li>Set <code>center: true</code>.</li>" in page
+    assert ">devices</th>" in page
+    assert ">commit</th>" not in page
 
 
 def test_a_finished_study_without_controls_says_what_was_not_checked(tmp_path):
@@ -80,7 +99,7 @@ def test_released_results_still_draw(tmp_path):
     write_report(tmp_path, QUICK)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert 'alt="Profile over layers' in page
-    assert "What each model shows at its final checkpoint" in page
+    assert "No test was made" in page
     assert '"error_label":"95% interval"' not in page
 
 
@@ -93,33 +112,28 @@ def main_findings(folder):
 
 def test_the_main_findings_are_the_report_s_sentences_with_what_was_found_first(tmp_path):
     tasks = [Task("never", 0), Task("accord_é")]
-    lines = main_findings(
+    found, not_found = main_findings(
         write_folder(tmp_path, make_scores([Model(steps=[0, 10, 20, 40], layers=[2])], tasks, noise=0))
     )
-    openings = [
-        "In small, by probe ridge, layer 2 learns accord_é by step ",
-        "small on accord_é: the vectors hold it.",
-        "In small, by probe ridge, no layer rises clearly and significantly on never.",
-        "small on never: not found by these probes",
-    ]
-    assert [line[: len(opening)] for line, opening in zip(lines, openings, strict=True)] == openings
+    assert found.startswith("small learns accord_é by 10k tokens")
+    assert not_found.startswith("In small, never is never found")
     page = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
-    assert all(f"<li>{line}" in page for line in lines)
+    assert all(f"<li>{text}</li>" in page for text in re.findall(r"\S.*?\(probe: ridge\)\.", f"{found} {not_found}"))
 
 
 def test_a_main_finding_is_one_line_that_carries_its_own_cautions(tmp_path):
     tasks = [Task("lexical", 6, bag_of_words=9), Task("two\nlines")]
-    scores = make_scores(FINAL, tasks, controls=["bag_of_words"])
+    scores = make_scores(FINAL, tasks, controls=["bag_of_words"], noise=0)
     lexical, other = main_findings(write_folder(tmp_path, scores, partial=True))
-    assert lexical.endswith("Caution: partial results; solved by word identity.")
-    assert other.startswith("small on two lines: ")
-    assert other.endswith("Caution: partial results.")
+    assert lexical.endswith("Caution: not clearly better than a bag of words (10.00).")
+    assert other.startswith("Partial results: In small, two lines is decodable")
+    assert "Caution" not in other
 
 
 def test_a_family_s_finding_gives_a_caution_of_all_its_runs_once(tmp_path):
     runs = [Model(f"run-{run}", steps=[0, 10, 20, 40], layers=[2], family="small") for run in range(3)]
     first, *_ = main_findings(write_folder(tmp_path, make_scores(runs, noise=0).assign(accuracy=0.5)))
-    assert first.startswith("In small (3 runs)")
+    assert first.startswith("small (3 runs) learns")
     assert first.endswith(". Caution: accuracy and compression disagree.")
 
 
@@ -127,24 +141,15 @@ def test_a_run_with_its_family_s_name_gets_only_its_own_cautions(tmp_path):
     scores = make_scores([Model(name, steps=[None], family="small") for name in ("small", "b", "c")])
     scores.loc[scores["model"] == "b", "accuracy"] = 0.5
     lines = main_findings(write_folder(tmp_path, scores))
-    assert [line.split()[0] for line in lines if "Caution" in line] == ["b"]
+    assert [line.split()[1] for line in lines if "Caution" in line] == ["b,"]
 
 
-def test_a_main_finding_says_that_its_probe_failed_on_off_centre_vectors(tmp_path):
-    scores = make_scores(FINAL, probes={"paper": "mlp", "centred": "mlp"})
-    scores.loc[(scores["probe"] == "paper") & (scores["layer"] == 2), ["compression", "accuracy"]] = [0.99, 0.5]
-    (line,) = main_findings(write_folder(tmp_path, scores, study={"probes": [{"name": "centred", "center": True}]}))
-    assert "most decodable at layer 3 (probe paper)" in line
-    assert line.endswith("Caution: failed on off-centre vectors.")
-
-
-def test_the_main_findings_name_every_task_before_they_repeat_one(tmp_path):
-    models = [Model(name, steps=[0, 10, 20, 40], layers=[2]) for name in ("one", "two")]
-    scores = make_scores(models, [Task("a"), Task("b")], {"ridge": "ridge", "again": "ridge"}, noise=0)
-    lines = main_findings(write_folder(tmp_path, scores))
-    assert [re.search(r"learns (\w+)", line)[1] for line in lines[:2]] == ["a", "b"]
-    assert [line.split(":")[0] for line in lines[2:4]] == ["one on a", "one on b"]
-    assert "probe again" not in lines[2]
+def test_an_order_carries_the_cautions_of_both_its_tasks(tmp_path):
+    tasks = [Task("early", pace=5), Task("late", bag_of_words=9, pace=0.02)]
+    scores = make_scores([Model(steps=[0, 10, 20, 40, 80, 640], layers=[2])], tasks, controls=["bag_of_words"], noise=0)
+    order = main_findings(write_folder(tmp_path, scores))[-1]
+    assert order.startswith("In small, early becomes decodable earlier than late")
+    assert order.endswith("Caution: for late, not clearly better than a bag of words (10.00).")
 
 
 def test_kappa_s_chance_level_is_zero(tmp_path):

@@ -98,6 +98,9 @@ def _with_scores(cells: pd.DataFrame, tasks: list[Task], noise: float) -> pd.Dat
         codelength=4000 * np.log2(classes) / compression,
         compression=compression,
         compression_prior=prior.where(coded),
+        compression_chance=prior.where(coded),
+        effective_groups=4000.0,
+        long_vectors=0,
         compression_nats=compression / math.log(2),
         accuracy=accuracy,
         f1_macro=accuracy - 0.06,
@@ -106,7 +109,7 @@ def _with_scores(cells: pd.DataFrame, tasks: list[Task], noise: float) -> pd.Dat
         accuracy_prior=commonest,
         beat_prior=(lead > 0).astype("boolean").where(coded),
     )
-    whole = dict.fromkeys(["step", "tokens", "layer", "n_layers"], "Int64")
+    whole = dict.fromkeys(["step", "tokens", "layer", "n_layers", "long_vectors"], "Int64")
     return scores.reindex(columns=list(COLLECTED_COLUMNS["scores"])).astype(whole | {"family": object})
 
 
@@ -127,8 +130,8 @@ def make_folds(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def make_deviations(scores: pd.DataFrame, error: float) -> pd.DataFrame:
-    """Each log compression has about this standard error, and shares none of it with another."""
-    coded = scores[scores["compression"].notna() & (error > 0)]
+    """Each log score has about this standard error, and shares none of it with another."""
+    coded = scores[scores["accuracy"].notna() & (error > 0)]
     draws = np.random.default_rng(1).normal(0, error / math.sqrt(BUCKETS + REPEATS), (len(coded), BUCKETS + REPEATS))
     own = [row[:BUCKETS] if kind == "mlp" else row for row, kind in zip(draws, coded["probe_kind"], strict=True)]
     return coded[KEYS].assign(
@@ -143,6 +146,8 @@ def _with_intervals(scores: pd.DataFrame, deviations: pd.DataFrame, error: float
     scores = scores.reindex(columns=list(COLLECTED_COLUMNS["scores"])).assign(
         compression_low=alone / margin, compression_high=alone * margin
     )
+    for name in ("accuracy", "pair_accuracy"):
+        scores[f"{name}_low"], scores[f"{name}_high"] = scores[name] / margin, (scores[name] * margin).clip(upper=1)
     tables = (
         pa.Table.from_pandas(table, schema_of(COLLECTED_COLUMNS[name]), preserve_index=False)
         for name, table in {"scores": scores, "deviations": deviations}.items()
@@ -150,12 +155,14 @@ def _with_intervals(scores: pd.DataFrame, deviations: pd.DataFrame, error: float
     return with_intervals_across_seeds(*tables)
 
 
-def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, error=0.02, spans=False, **provenance) -> Path:
+def write_folder(
+    folder: Path, scores: pd.DataFrame, tasks=None, error=0.02, spans=False, own_split=False, **provenance
+) -> Path:
     """With an `error` of 0 there are no intervals, as in format 1."""
     deviations = make_deviations(scores, error)
     counts = {task.name: task.labels for task in tasks or ()}
     labels = [
-        ("synthetic", task, str(label), rows, None)
+        ("synthetic", task, str(label), rows, rows // 4 if own_split else None)
         for task in scores["task"].unique()
         for label, rows in enumerate(counts.get(task, Task.labels))
     ]

@@ -6,14 +6,17 @@ from probesweep.assets import ROOT
 from probesweep.products.probe_scores import CELL_COLUMNS
 from probesweep.products.table_keys import TASK_COLUMNS
 from probesweep.results.file_names import TABLES as WRITTEN
+from probesweep.results.findings.finding import Finding
 from probesweep.results.onsets import FAMILY_ONSET_COLUMNS, ONSET_COLUMNS
 from probesweep.results.schema import COLLECTED_COLUMNS
 from probesweep.results.summary import COMPARISON_COLUMNS, LAYER_GROUP_COLUMNS, SUMMARY_COLUMNS
+from probesweep.store.parquet import columns_of
 
 TABLES = COLLECTED_COLUMNS | {
     "layer_groups": LAYER_GROUP_COLUMNS,
     "summary": SUMMARY_COLUMNS,
     "comparison": COMPARISON_COLUMNS,
+    "findings": columns_of(Finding),
     "onsets": ONSET_COLUMNS,
     "family_onsets": FAMILY_ONSET_COLUMNS,
 }

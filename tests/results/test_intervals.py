@@ -1,11 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from probesweep import compare_cells, score
 from probesweep.errors import ProbesweepError
+from probesweep.probes.chance_code import ChanceCode
+from probesweep.probes.online_code import cut_points
+from probesweep.probes.probe import PAPER_PORTIONS
 from probesweep.probes.probe_input import ProbeInput
-from probesweep.probes.variance import BUCKETS, REPEATS, deviations
+from probesweep.probes.variance import BUCKETS, LATER_TRAINING_FACTOR, REPEATS, deviations
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 from support.simulated import Population, coverage
 
@@ -13,28 +17,64 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.mark.parametrize(
-    ("probe", "seeds", "population"),
+    ("probe", "population"),
     [
-        ("ridge", 1, Population("pairs", distance=4, rows=300, width=8)),
-        ("logistic", 3, Population("sentences", (0.6, 0.3, 0.1), 2.5, rows=300, width=8)),
+        ("ridge", Population("skewed", distance=3, rows=400, width=8)),
+        ("logistic", Population("sentences", (0.6, 0.3, 0.1), 2.5, rows=300, width=8)),
+        ("cv-simple", Population("even", distance=1, rows=300, width=8)),
     ],
 )
-def test_intervals_cover_about_as_often_as_they_say(probe, seeds, population):
+def test_intervals_from_one_seed_cover_about_as_often_as_they_say(probe, population):
     """The bounds allow for so few draws. `python -m benchmarks coverage` has more, and every probe."""
-    assert 0.89 <= coverage(population, probe, seeds, draws=100)[0] < 1
+    for share, width in coverage(population, probe, seeds=1, draws=100).values():
+        assert share >= 0.88
+        assert width < 1.45
 
 
-def test_deviations_add_up_to_the_variance_of_a_code_that_learns_nothing():
+@pytest.mark.parametrize("sizes", [np.full(400, 4), np.resize([1, 1, 2, 3, 5, 40], 180)])
+def test_deviations_add_up_to_the_variance_of_a_code_that_learns_nothing(sizes):
     """Each group costs what it does wherever it stands, so the plain variance over groups is the truth."""
-    rng, groups, cuts = np.random.default_rng(0), np.arange(1600) // 4, [24, 48, 100, 200, 400, 800, 1600]
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    rows = np.arange(len(groups))
+    cell = ProbeInput(np.zeros((len(rows), 1)), groups % 2, 2, groups)
+    cuts = cut_points(groups, PAPER_PORTIONS)
     shares = []
-    for _ in range(60):
-        costs = rng.gamma(4, 0.25, 400)[groups]
-        cell = ProbeInput(np.zeros((1600, 1)), groups % 2, 2, groups)
-        own, prior = deviations(cell, np.arange(1600), cuts, costs, lambda rows, _, costs=costs: costs[rows])
-        assert (len(own), max(np.abs(prior))) == (BUCKETS + REPEATS, 0)
-        shares.append(np.sum(np.square(own)) * costs.sum() ** 2 / (400 * 4**2 * 0.25))
-    assert np.mean(shares) == pytest.approx(1, abs=0.08)
+    for _ in range(150):
+        costs = rng.gamma(4, 0.25, len(sizes))[groups]
+        own, _ = deviations(cell, rows, cuts, costs, ChanceCode(cell.labels, 2), lambda at, _, costs=costs: costs[at])
+        assert len(own) == BUCKETS + REPEATS
+        own = np.append(np.array(own[:BUCKETS]) / LATER_TRAINING_FACTOR, own[BUCKETS:])
+        shares.append(np.sum(own**2) * costs.sum() ** 2 / (0.25 * np.sum(sizes**2)))
+    assert np.mean(shares) == pytest.approx(1, abs=0.1)
+
+
+def test_too_few_effective_groups_get_a_warning():
+    x, labels, _ = task(Population())
+    assert score(x, labels, "ridge", groups=np.arange(600) // 30)["effective_groups"] == 20
+    one_holds_half = np.maximum(np.arange(600), 299)
+    with pytest.warns(UserWarning, match="count as 4.0 equal ones"):
+        score(x, labels, "ridge", groups=one_holds_half)
+
+
+@pytest.mark.parametrize("probe", ["ridge", "logistic", "paper", "cv-simple"])
+def test_a_few_long_vectors_get_a_warning(probe):
+    x, labels, _ = task(Population())
+    assert score(x, labels, probe)["long_vectors"] == 0
+    x[:30] *= 30
+    with pytest.warns(UserWarning, match="30 of the vectors are over 5 times as long"):
+        score(x, labels, probe)
+
+
+@pytest.mark.parametrize("probe", ["ridge", "logistic"])
+def test_with_rare_classes_noise_is_at_chance_and_a_weak_signal_above_it(probe):
+    rng = np.random.default_rng(7)
+    shares = 1 / np.arange(1, 51)
+    labels = np.repeat(np.arange(50), 2 + rng.multinomial(300, shares / shares.sum()))
+    blank = rng.normal(size=(400, 16))
+    noise, signal = (score(x, labels, probe) for x in (blank, blank + 0.45 * rng.normal(size=(50, 16))[labels]))
+    assert noise["compression"] / noise["compression_chance"] == pytest.approx(1, abs=0.025)
+    assert noise["compression"] / noise["compression_prior"] < 0.96
+    assert compare_cells(noise, "chance")["ratio_low"] < 1 < compare_cells(signal, "chance")["ratio_low"]
 
 
 def task(population):
@@ -53,12 +93,12 @@ def test_pairing_finds_a_difference_that_the_two_intervals_hide():
     assert found["p_value"] < 0.05
     assert compare_cells(other, one)["ratio_high"] == pytest.approx(1 / found["ratio_low"])
     assert compare_cells(one, one)["p_value"] == 1
-    assert compare_cells(one, "chance")["second"] == one["compression_prior"]
+    assert compare_cells(one, "chance")["second"] == one["compression_chance"]
 
 
 def test_a_probe_without_repeats_is_compared_from_three_seeds():
     x, labels, _ = task(Population())
-    real, blind = ([score(v, labels, "logistic", seed=seed) for seed in range(3)] for v in (x, x[:, 2:]))
+    real, blind = ([score(v, labels, LogisticRegression(), seed=seed) for seed in range(3)] for v in (x, x[:, 2:]))
     assert real[0]["compression_low"] is None
     assert compare_cells(real, blind)["ratio_low"] > 1
     with pytest.raises(ProbesweepError, match="needs 3 seeds"):

@@ -19,9 +19,9 @@ def summarise(folder, scores, metric="compression", error=0.02):
     return pq.read_table(folder / "summary.parquet").to_pylist()
 
 
-def one_curve(values, tokens_per_step=10):
+def one_curve(values, tokens_per_step=10, kind="ridge"):
     model = Model(steps=list(range(len(values))), tokens_per_step=tokens_per_step, layers=[4])
-    return make_scores([model]).assign(compression=np.array(values, dtype=float))
+    return make_scores([model], probes={"p": kind}).assign(compression=np.array(values, dtype=float))
 
 
 def layer_means(rows, **wanted):
@@ -103,7 +103,7 @@ def test_tokens_order_checkpoints_when_steps_restart(tmp_path):
     ],
 )
 def test_no_onset_is_invented_without_intervals(tmp_path, values, shape):
-    (row,) = summarise(tmp_path, one_curve(values), error=0)
+    (row,) = summarise(tmp_path, one_curve(values, kind="mlp"))
     assert (row["trend"], row["final"], row["peak"]) == (shape, values[-1], max(values))
     assert [name for name in [*ONSET, *PEAK, "gain"] if row[name] is not None] == []
 
@@ -129,7 +129,7 @@ def test_a_short_curve_without_intervals_is_described_but_not_called_rising(tmp_
 
 def test_a_long_curve_without_intervals_is_judged_by_its_scatter(tmp_path):
     values = np.interp(range(40), [0, 8, 30, 39], [1, 6, 6, 2]) * np.random.default_rng(0).normal(1, 0.06, 40)
-    assert summarise(tmp_path, one_curve(values), error=0)[0]["trend"] == "rises_then_falls"
+    assert summarise(tmp_path, one_curve(values, kind="mlp"))[0]["trend"] == "rises_then_falls"
 
 
 def test_a_checkpoint_that_lacks_some_of_a_groups_layers_is_left_out(tmp_path):

@@ -54,10 +54,12 @@ class Design:
 
 class PlantedStudy:
     def __init__(self, design, seed):
-        self.design, self.seed = design, seed
+        self.design = design
         self.rng = np.random.default_rng([4, seed])
         preset = PRESETS[design.probe]
         self.probe = probe_class(preset["kind"])(name="probe", **preset)
+        # What one seed of a network finds holds for its initial weights, so every study then has the same ones.
+        self.first_seed = 0 if self.probe.random_weights and design.seeds == 1 else seed * design.seeds
         self.tables = defaultdict(list)
         self.tasks = {}
         self.last_step = len(NONE) * design.stretch - 1
@@ -110,7 +112,7 @@ class PlantedStudy:
         x = noise + distance / 2**0.5 * np.eye(noise.shape[1])[axes]
         splits = np.where(is_test, "test", "train") if keys["task"] in ("within", "across") else None
         for seed in range(self.design.seeds):
-            data = ProbeInput(x.astype(np.float32), labels, 2, groups, self.seed * self.design.seeds + seed, splits)
+            data = ProbeInput(x.astype(np.float32), labels, 2, groups, self.first_seed + seed, splits)
             setting = {"study": "planted", "probe": "probe", "probe_kind": self.probe.kind, "seed": seed}
             cell = keys | setting | asdict(self.probe.score(data))
             self.tables["scores"].append(cell | {"layer_group": "last", "planted": planted})

@@ -73,25 +73,26 @@ def coverage_of(values, low, high):
 
 
 def coverage(population, probe, seeds, draws):
-    """By metric: compression over all seeds, and accuracy at the first. With several seeds, `probe` is a mapping."""
+    """By metric. With several seeds, `probe` is a mapping, and only compression is judged.
+
+    The interval from one seed takes that seed's initial weights as given, so the seed is then the same in all draws.
+    """
     scores = []
     for draw in range(draws):
         rng = np.random.default_rng([1, draw])
         labels, groups = population.task(rng)
         x = population.vectors(rng, labels, groups)
-        with warnings.catch_warnings(action="ignore"):  # of few groups, and that `paper` parts them
-            scores.append([score(x, labels, probe, groups=groups, seed=seeds * draw + seed) for seed in range(seeds)])
+        own_seeds = range(seeds * draw, seeds * (draw + 1)) if seeds > 1 else [0]
+        with warnings.catch_warnings(action="ignore"):  # of few groups
+            scores.append([score(x, labels, probe, groups=groups, seed=seed) for seed in own_seeds])
 
-    def of_first_seed(metric):
-        return coverage_of(*([first[metric + end] for first, *_ in scores] for end in ("", "_low", "_high")))
-
-    found = {"accuracy": of_first_seed("accuracy")}
     if seeds > 1:
         cells = replicates(scores, independent=probe_class(probe["kind"]).random_weights)
         chance_bits = [one["codelength"] * one["compression"] / one["compression_chance"] for one, *_ in scores]
-        found["compression"] = coverage_of(
-            cells.mean, *compression_bounds(cells.mean, cells.variance(), np.array(chance_bits))
-        )
-    elif scores[0][0]["compression"]:
-        found["compression"] = of_first_seed("compression")
+        bounds = compression_bounds(cells.mean, cells.variance(), np.array(chance_bits))
+        return {"compression": coverage_of(cells.mean, *bounds)}
+    found = {}
+    for metric in ("compression", "accuracy"):
+        if scores[0][0][f"{metric}_low"] is not None:
+            found[metric] = coverage_of(*([one[metric + end] for (one,) in scores] for end in ("", "_low", "_high")))
     return found

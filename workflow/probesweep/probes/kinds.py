@@ -27,6 +27,7 @@ RIDGE_CALIBRATION_ENTRIES = 2_000_000
 # For the estimates of time, on one core.
 RIDGE_FLOPS = 3e10
 RIDGE_REPEATS_SECONDS = 0.07  # the many small fits that the confidence interval needs
+LOGISTIC_REPEATS_SECONDS = 0.08
 NETWORK_FLOPS = 5e10
 MLP_USUAL_EPOCHS = 15  # before early stopping, weighted by the sizes of the portions
 
@@ -81,7 +82,9 @@ class LogisticProbe(Probe):
     portions: Portions = PAPER_PORTIONS
 
     def seconds(self, size: ProblemSize) -> float:
-        return 0.02 + size.rows * (size.width * (1.5e-8 + 3e-9 * size.classes) + 1e-6 * size.classes)
+        return LOGISTIC_REPEATS_SECONDS + size.rows * (
+            size.width * (1.5e-8 + 3e-9 * size.classes) + 1e-6 * size.classes
+        )
 
     def memory_bytes(self, size: ProblemSize) -> int:
         return 4 * size.rows * size.width + 40 * size.rows * size.classes + 100 * size.width * size.classes
@@ -163,7 +166,7 @@ class MlpProbe(NetworkProbe):
         return [
             f"only {rare} of {sum(counts):,} rows lie outside the commonest label. The probe '{self.name}' uses a "
             "tenth of them for early stopping, so it can stay at chance even if the labels are decodable. "
-            "Use `ridge` or `logistic` too."
+            "Use `logistic` too."
         ]
 
     def seconds(self, size: ProblemSize) -> float:

@@ -77,7 +77,11 @@ def mean_estimate(values: Floats, deviations: Floats, like: Replicates) -> Estim
     mean = nan_mean(values)
     enough = np.where(count >= FEWEST_REPLICATES, count, np.nan)
     between = np.nansum((values - mean[..., None]) ** 2, axis=-1) / (enough - 1)
-    noise = np.where(has_repeats, 0, between / enough if like.independent else between)
+    if like.independent:
+        # A cross-validated probe's deviations hold for its own initial weights. Enough seeds add their spread.
+        noise = np.where(has_repeats & np.isnan(enough), 0, between / enough)
+    else:
+        noise = np.where(has_repeats, 0, between)
     return Estimate(mean, mean_deviations, Variance(noise, np.maximum(count - 1.0, 1)), like.effective_groups)
 
 
