@@ -53,8 +53,8 @@ def show(what: str, ratio: float, target: str = "", detail: str = "") -> None:
     print(f"  {what:58}{ratio:7.2f} x  {target:15}{detail}", flush=True)
 
 
-def task_rows(name: str) -> TaskRows:
-    recipe = catalogue_entry(name)
+def task_rows(name: str, part: str | None = None) -> TaskRows:
+    recipe = catalogue_entry(name, part)
     return recipe.build({file.path: obtain(file, STORE / "data") for file in recipe.files})
 
 

@@ -9,26 +9,36 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 import probesweep
-from benchmarks.common import STORE, must_agree, show, timed
+from benchmarks.common import must_agree, show, task_rows, timed, working_folder
 from probesweep.probes.kinds import LogisticProbe, RidgeProbe
 from probesweep.probes.layer_inputs import LayerInputs
 from probesweep.probes.online_code import OnlineCoder, cut_points, shuffled_by_group, smoothed
 from probesweep.probes.probe import PAPER_PORTIONS
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream
-from probesweep.tasks.catalogue import catalogue_entry
-from probesweep.tasks.downloads import obtain
+from probesweep.resolve.resolver import resolve_file
 
-CELLS = (("coordinate_structures", None, "pythia-160m", 7), ("ewt_upos", "dev", "pythia-70m", 3))
+SPANISH = {"name": "spanish_pud", "file": "$PROBESWEEP_DATA/ud/es_pud-ud-test.conllu"}
+ENGLISH = {"name": "ewt_upos", "part": "dev"}
+# The probe's constants were tuned on the first four, and not on the others.
+CELLS = (
+    ({"name": "coordinate_structures"}, "EleutherAI/pythia-160m", 7),
+    (ENGLISH, "EleutherAI/pythia-70m", 3),
+    (SPANISH | {"label": "upos"}, "EleutherAI/pythia-70m", 0),
+    (SPANISH | {"label": "upos"}, "EleutherAI/pythia-70m", 3),
+    (SPANISH | {"label": "upos"}, "FacebookAI/xlm-roberta-base", 4),
+    (SPANISH | {"label": "Gender"}, "FacebookAI/xlm-roberta-base", 4),
+    (ENGLISH | {"part": "test"}, "openai-community/gpt2", 2),
+)
 INVERSE_PENALTIES = (1, 0.1, 0.01)
 
 
-def real_cell(task: str, part: str | None, model: str, layer: int) -> ProbeInput:
-    recipe = catalogue_entry(task, part)
-    rows = recipe.build({file.path: obtain(file, STORE / "data") for file in recipe.files})
+def real_cell(entry: dict[str, str], model: str, layer: int) -> ProbeInput:
+    folder = working_folder("logistic", {"models": [model], "tasks": [entry]})
+    rows = resolve_file(folder / "config.yaml").tasks[0].rows or task_rows(entry["name"], entry.get("part"))
     spans: list[list[tuple[int, int]]] = [[] for _ in rows.texts]
     for text, start, end in rows.spans or ():
         spans[text].append((start, end))
-    vectors = probesweep.embed(f"EleutherAI/{model}", rows.texts, layers=[layer], spans=spans if rows.spans else None)
+    vectors = probesweep.embed(model, rows.texts, layers=[layer], spans=spans if rows.spans else None)
     return LayerInputs(rows, lambda _: vectors[0]).probe_input(layer)
 
 
@@ -66,5 +76,5 @@ def report(name: str, data: ProbeInput) -> None:
 
 
 def run() -> None:
-    for task, part, model, layer in CELLS:
-        report(f"{task}, layer {layer} of {model}", real_cell(task, part, model, layer))
+    for entry, model, layer in CELLS:
+        report(f"{entry['name']} {entry.get('label', '')}, layer {layer} of {model}", real_cell(entry, model, layer))
