@@ -7,6 +7,8 @@ from probesweep.report.figures.plot_data import PlotData
 from probesweep.results.folder import ResultsFolder
 from probesweep.study.figure_options import FigureOptions
 
+LONG_NAMES = [f"{'pretrained_on_child_directed_speech_' * 2}__seed_{seed}" for seed in (1, 2)]  # of 80 characters
+
 
 def chart(folder, name, **options):
     return draw_chart(PlotData(ResultsFolder(folder), FigureOptions(**options)), name)

@@ -13,14 +13,14 @@ from probesweep.results.derive import write_derived_tables
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.schema import read_table
 from probesweep.study.figure_options import FigureOptions
-from report.reading import chart, legend, lines, texts, ticks
+from report.reading import band, chart, legend, lines, texts, ticks
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 QUICK = FigureOptions(formats=["png"], dpi=30)
-LAST = {"layers", "last_layer", "last_layer_log"}
-GROUPS = {"layers", "group_medians", "group_medians_log", "group_bands", "group_bands_log"}
+LAST = {"layers", "acquisition", "last_layer", "last_layer_log"}
+GROUPS = {"layers", "acquisition", "group_medians", "group_medians_log", "group_bands", "group_bands_log"}
 LAYERS = {"layer_profile", "loss_by_size"}
 
 
@@ -209,3 +209,32 @@ def test_one_figure_is_drawn_by_its_file_name(tmp_path):
     with pytest.raises(ProbesweepError, match=r"ends in \.png"):
         write_figure(tmp_path, QUICK, tmp_path / "one/layer_profile-ridge.jpg")
     assert len(list((tmp_path / "one").iterdir())) == 2
+
+
+def test_a_small_compression_does_not_look_like_chance_beside_a_large_one(tmp_path):
+    scores = make_scores([Model(steps=[0, 10], layers=[1, 2])]).assign(compression=[0.3, 1, 1.56, 40])
+    bar, axes = chart(write_folder(tmp_path, scores), "heat_map-ridge").figure.axes
+    _, chance, small, large = np.asarray(axes.images[0].get_array()).reshape(4, 4) / 255
+    assert np.linalg.norm(small - chance) > 0.3
+    assert np.linalg.norm(small - large) > 0.3
+    assert ticks(bar) == ["1", "1.3", "2", "3.7", "40"]
+
+
+def test_a_cross_marks_the_layers_that_do_not_beat_chance(tmp_path):
+    scores = make_scores([Model(steps=[None])]).assign(compression=[0.9, 0.95, 0.99, 2, 3], compression_chance=0.95)
+    drawn = chart(write_folder(tmp_path, scores), "layer_profile-ridge")
+    (crosses,) = lines(drawn.figure.axes[0], marker="x")
+    assert list(crosses.get_xdata()) == [0, 1]
+    assert "no better than chance" in legend(drawn.figure)
+    assert "whose compression is no better than chance" in drawn.caption
+
+
+def test_accuracy_is_drawn_with_its_interval(tmp_path):
+    scores = make_scores()
+    scores = scores.assign(accuracy_low=scores["accuracy"] - 0.03, accuracy_high=scores["accuracy"] + 0.02)
+    write_folder(tmp_path, scores)
+    (ends,) = scores.query("layer == 2 and step == 100")[["accuracy_low", "accuracy_high"]].to_numpy()
+    for name, x in [("layers-ridge", 100), ("layer_profile-ridge", 2)]:
+        figure = chart(tmp_path, name, metric="accuracy", x="steps", layers=[2]).figure
+        assert band(figure.axes[0], 0, x) == pytest.approx(ends)
+        assert "95% interval" in legend(figure)

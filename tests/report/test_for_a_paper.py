@@ -10,9 +10,10 @@ from pypdf import PdfReader
 from probesweep import ProbesweepError
 from probesweep.api.results import draw_figure
 from probesweep.report.figures.style import text_width, wrap
-from report.reading import legend, texts, ticks
-from results.synthetic import Task
-from support.analyses import write_demo_like
+from probesweep.results.schema import read_table, write_table
+from report.reading import LONG_NAMES, legend, texts, ticks
+from results.synthetic import Model, Task, make_scores, write_folder
+from support.analyses import write_analyses, write_demo_like
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -51,7 +52,12 @@ def test_an_edited_figure_is_saved_at_its_width_with_embedded_fonts(folder, tmp_
     ],
 )
 def test_words_are_legible_inside_the_figure_and_apart(folder, name, width, monkeypatch):
-    figure, boxes, draw = draw_figure(folder, name, width=width, dpi=100), [], Text.draw
+    legible_texts(draw_figure(folder, name, width=width, dpi=100), monkeypatch)
+
+
+def legible_texts(figure, monkeypatch):
+    """The texts that are drawn, after checking that each can be read."""
+    boxes, draw = [], Text.draw
 
     def note(text, renderer):
         if text.get_visible() and text.get_text():
@@ -65,6 +71,30 @@ def test_words_are_legible_inside_the_figure_and_apart(folder, name, width, monk
     page = figure.bbox.padded(1)
     assert [text for text, box in boxes if not (page.contains(*box.p0) and page.contains(*box.p1))] == []
     assert [(a, b) for (a, one), (b, two) in itertools.combinations(boxes, 2) if one.padded(-1).overlaps(two)] == []
+    return [text.get_text() for text, _ in boxes]
+
+
+@pytest.fixture(scope="module")
+def long_names(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("long")
+    models = [Model(name, steps=[0, 10, 20, 100]) for name in LONG_NAMES]
+    scores = make_scores(models, [Task(f"t{name}") for name in LONG_NAMES], {"ridge": "ridge", "head": "cv"})
+    write_analyses(write_folder(folder, scores), scores)
+    labels = read_table(folder / "labels.parquet")
+    write_table(folder / "labels.parquet", labels.assign(label=[f"{'a class ' * 10}{n}" for n in "ABAB"]))
+    return folder
+
+
+@pytest.mark.parametrize("name", ["comparison", "layers-ridge", "acquisition-ridge", "models-ridge", "heat_map-ridge"])
+def test_long_names_are_drawn_whole(long_names, name, monkeypatch):
+    drawn = [text.replace("\n", "") for text in legible_texts(draw_figure(long_names, name), monkeypatch)]
+    for model in LONG_NAMES:
+        assert any(text.startswith(model) for text in drawn)
+        assert any(f"t{model}" in text for text in drawn)
+
+
+def test_long_classes_keep_their_ends(long_names):
+    assert [tick[-1] for tick in ticks(draw_figure(long_names, "label_distribution").axes[0])] == ["A", "B"]
 
 
 def test_a_word_is_broken_only_when_no_line_can_hold_it(folder):

@@ -3,10 +3,12 @@
 import pandas as pd
 import pytest
 
+from probesweep.api.results import draw_figure
+from probesweep.results.derive import write_derived_tables
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.onsets import acquisition_order, pooled_onsets
 from probesweep.results.schema import read_table, write_table
-from report.reading import band, chart, legend, lines, texts
+from probesweep.study.figure_options import FigureOptions
+from report.reading import band, chart, legend, lines, texts, ticks
 from results.synthetic import Model, Task, make_scores, write_folder
 from support.analyses import DEMO_STEPS, write_analyses, write_demo_like
 
@@ -88,7 +90,7 @@ def test_a_family_is_one_curve_in_a_band_over_its_runs(three_runs, name, table, 
     assert lines(axes, **CURVE)[0].get_ydata() == pytest.approx(by_step.mean().to_numpy())
     assert band(axes, 0, 100) == pytest.approx([by_step.min()[100], by_step.max()[100]])
     assert "range over 3 runs" in legend(drawn.figure)
-    assert "small is the mean of the runs run-0, run-1, run-2." in drawn.caption
+    assert "small (3 runs) is the mean of run-0, run-1, run-2." in drawn.caption
 
 
 def test_the_band_of_a_family_leaves_out_the_seeds_of_the_probe_and_steps_that_a_run_lacks(tmp_path):
@@ -121,11 +123,12 @@ def test_tasks_stand_in_the_order_in_which_they_are_learnt(request, runs, x, uni
     figure = chart(results.path, "acquisition-ridge", x=x).figure
     (axes,) = figure.axes
     assert [label.get_text().split()[0] for label in axes.get_yticklabels()] == ["quick", "slow", "never"]
-    order = acquisition_order(pooled_onsets(results))
-    assert list(lines(axes, zorder=4)[0].get_xdata()) == list(order[f"onset_{unit}"])
+    order = read_table(results.path / "findings.parquet").query("kind == 'onset' and verdict == 'learnt'")
+    order = order[order["runs"] == order["runs"].max()].sort_values(unit)
+    assert list(lines(axes, zorder=4)[0].get_xdata()) == list(order[unit])
     ends = pd.Series(lines(axes, marker="|")[0].get_xdata()).dropna()
-    assert list(ends) == list(order[[f"onset_{unit}_low", f"onset_{unit}_high"]].to_numpy().ravel())
-    assert texts(figure).count("no onset") == 1
+    assert list(ends) == list(order[[f"{unit}_low", f"{unit}_high"]].to_numpy().ravel())
+    assert texts(figure).count("never found") == 1
 
 
 def test_the_geometry_of_every_final_checkpoint_is_drawn_over_layers(one_run):
@@ -142,3 +145,45 @@ def test_a_negative_cka_is_drawn_inside_its_panel(tmp_path):
     axes = chart(tmp_path, "drift-run-0", layers=[6], x="steps").figure.axes[1]
     assert lines(axes, **CURVE)[0].get_ydata()[0] == pytest.approx(-0.03)
     assert axes.get_ylim()[0] < -0.03
+
+
+def test_the_layers_that_the_findings_name_are_drawn_unless_others_are_chosen(tmp_path):
+    write_folder(tmp_path, make_scores([Model(n_layers=24, steps=DEMO_STEPS)], [Task("a", pace=0.1), Task("b")]))
+    write_derived_tables(tmp_path, FigureOptions())
+    findings = read_table(tmp_path / "findings.parquet").query("kind in ['final', 'onset', 'peak']")
+    drawn = chart(tmp_path, "layers-ridge").table().dropna(subset="layer").groupby("task")["layer"].agg(set)
+    assert set(findings["layer"]) - {0, 6, 12, 18, 24}
+    for task, named in findings.groupby("task")["layer"]:
+        assert {0, 24, *named} <= drawn[task]
+        assert len(drawn[task]) == 5
+    assert set(chart(tmp_path, "layers-ridge", layers=[1]).table()["layer"].dropna()) == {1}
+
+
+@pytest.mark.parametrize("steps", [[2000, 4000, 8000], [0, 2000, 8000], [800, 1000, 3000]])
+def test_a_short_log_axis_has_labels(tmp_path, steps):
+    write_folder(tmp_path, make_scores([Model(steps=steps)]))
+    labels = ticks(chart(tmp_path, "layers-ridge", x="steps", scale="log").figure.axes[0])
+    assert len(set(labels) - {"", "0"}) == 2
+
+
+def test_pair_accuracy_of_final_checkpoints_names_each_task_once_and_is_not_a_strip(tmp_path):
+    name = "regular_plural_subject_verb_agreement_1"
+    scores = make_scores([Model(steps=[None])], [Task(name), Task("b")])
+    write_analyses(write_folder(tmp_path, scores), scores)
+    figure = chart(tmp_path, "pair_accuracy-ridge").figure
+    assert [[label.get_text() for label in axes.get_yticklabels()] for axes in figure.axes] == [[name, "b"], []]
+    assert figure.get_figwidth() < 4 * figure.get_figheight()
+    stacked = chart(tmp_path, "pair_accuracy-ridge", width="column").figure
+    assert [len(axes.get_yticklabels()) for axes in stacked.axes] == [2, 2]
+
+
+def test_a_family_has_one_name_in_every_figure_and_a_run_of_that_name_can_be_drawn_alone(tmp_path):
+    runs = [Model(name, steps=DEMO_STEPS, family="lm", pace=1 + n / 9) for n, name in enumerate(["lm", "b", "c"])]
+    scores = make_scores([*runs, Model("lone", steps=[None])])
+    write_analyses(write_folder(tmp_path, scores), scores)
+    options = {"labels": {"lm": "LM"}, "x": "steps"}
+    for name in ("layers", "acquisition", "models", "heat_map", "last_layer", "group_medians", "layer_profile"):
+        assert "LM (3 runs)" in " ".join(texts(chart(tmp_path, f"{name}-ridge", **options).figure))
+    assert "LM (3 runs), step 1,100; lone, main." in chart(tmp_path, "layer_profile-ridge", **options).caption
+    for model, title in [("lm", "LM"), ("lm (3 runs)", "LM (3 runs)")]:
+        assert draw_figure(tmp_path, "last_layer-ridge", models=model, **options).axes[0].get_title() == title

@@ -50,7 +50,8 @@ def best_layers(data: PlotData, curves: ProbeCurves) -> Chart:
     if len(curves.models) > 1 and data.with_several_checkpoints(curves.models):
         timelines, styles = _timelines_and_styles(chart, curves)
         for task in curves.tasks:
-            _draw_best_layers(chart.add_scores_panel(curves, [task], task=task), curves, task, timelines, styles)
+            panel = chart.add_scores_panel(curves, [data.label(task)], task=task)
+            _draw_best_layers(panel, curves, task, timelines, styles)
     return chart
 
 
@@ -73,9 +74,8 @@ def pair_accuracy(data: PlotData, curves: ProbeCurves) -> Chart:
         _draw_pairs_as_dots(chart, curves, pairs, tasks, styles)
         return chart
     for task in tasks:
-        above = chart.add_panel(
-            [task], "pair_accuracy", data.metric_label(PAIR_ACCURACY), y_group="pairs", task=task, probe=None
-        )
+        y_label = data.metric_label(PAIR_ACCURACY)
+        above = chart.add_panel([data.label(task)], "pair_accuracy", y_label, y_group="pairs", task=task, probe=None)
         set_time_axis(above, timelines.values())
         for (model, scoring), rows in _by_scoring(pairs[pairs["task"] == task]).items():
             error = range_over_runs(data, model) or INTERVAL
@@ -110,34 +110,35 @@ def acquisition(data: PlotData, curves: ProbeCurves) -> Chart:
         "The spacing of the checkpoints limits an onset's precision."
     )
     chart = Chart(data, "Order of acquisition", caption, curves.probe)
-    timelines = data.unpooled_timelines()
-    by_name = {}
-    for name, onsets in _onsets_by_model_or_family(data, curves).items():
-        if name in timelines and timelines[name].unit != "position":
-            by_name[name] = onsets
-    if not any(onset.verdict.startswith("learnt") for onsets in by_name.values() for onset in onsets):
+    timed = []
+    for onsets in _onsets_by_model_or_family(data, curves):
+        timeline = data.timeline_of(onsets[0])
+        if timeline and timeline.unit != "position":
+            timed.append((onsets, timeline))
+    if not any(onset.verdict.startswith("learnt") for onsets, _ in timed for onset in onsets):
         return chart
-    for name, onsets in by_name.items():
-        unit = timelines[name].unit
-        panel = chart.add_panel([name], f"onset_{unit}", "", model=name)
-        set_time_axis(panel, [timelines[name]])
+    for onsets, timeline in timed:
+        name, runs = onsets[0].subject
+        unit = timeline.unit
+        panel = chart.add_panel([data.words.model(name, runs)], f"onset_{unit}", "", model=name)
+        set_time_axis(panel, [timeline])
         table = pd.DataFrame(onsets).rename(columns={"value": "score", unit: "value"})
         _draw_onsets(panel, table.rename(columns={f"{unit}_low": "low", f"{unit}_high": "high"}))
     return chart
 
 
-def _onsets_by_model_or_family(data: PlotData, curves: ProbeCurves) -> dict[str, list[Finding]]:
+def _onsets_by_model_or_family(data: PlotData, curves: ProbeCurves) -> list[list[Finding]]:
     """A family stands for its runs wherever they can be tested together."""
     onsets = []
     for finding in data.findings:
         if finding.kind == "onset" and finding.probe == curves.probe and finding.task in curves.tasks:
             onsets.append(finding)
     pooled = {onset.family for onset in onsets if onset.runs > 1 and onset.verdict != "untested"}
-    by_name: dict[str, list[Finding]] = {}
+    by_subject: dict[tuple[str, int], list[Finding]] = {}
     for onset in onsets:
         if (onset.runs > 1) == (onset.family in pooled):
-            by_name.setdefault(onset.subject[0], []).append(onset)
-    return by_name
+            by_subject.setdefault(onset.subject, []).append(onset)
+    return list(by_subject.values())
 
 
 def _draw_onsets(panel: Panel, onsets: pd.DataFrame) -> None:

@@ -23,6 +23,8 @@ from probesweep.report.figures.style import AFTER_PUNCTUATION, INK, RED, text_he
 PARTIAL_NOTICE = "PARTIAL RESULTS: some cells have not finished"
 MOST_COLUMNS = 5
 SCREEN_WIDTHS = {1: 6.0, 2: 4.2, 3: 3.2, 4: 2.4, 5: 2.3}  # of a panel, by the number of columns
+DOTS_WIDTH = 6.0  # of a row of dot charts on a screen, without their names
+LOWEST_DOTS = 1.5  # on a screen
 # The size of a panel on paper. The widths include its tick labels.
 NARROW = 1.2
 NARROWEST = 1.0
@@ -52,12 +54,14 @@ def arrange(chart: Chart) -> None:
     if _tallest_panel(rows) < LOWEST:
         rows = _wrap_rows(chart, NARROWEST + names_width)
     columns = max(map(len, rows))
-    margins = Y_LABEL_ROOM + columns * (tick_width + TICK_GAP + 2 * PAD) + RIGHT_MARGIN
+    labelled_columns = columns - _hide_repeated_names(rows)
+    margins = Y_LABEL_ROOM + labelled_columns * tick_width + columns * (TICK_GAP + 2 * PAD) + RIGHT_MARGIN
     if paper_width:
         width = paper_width
         panel_height = max(LOWEST, min(0.4 + 0.4 * width / columns, 2, _tallest_panel(rows)))
     else:
-        width = margins + columns * max(chart.wanted_width, SCREEN_WIDTHS[columns])
+        usual_width = min(SCREEN_WIDTHS[columns], DOTS_WIDTH / columns) if names_width else SCREEN_WIDTHS[columns]
+        width = margins + columns * max(chart.wanted_width, usual_width, SCREEN_WIDTHS[MOST_COLUMNS])
         panel_height = 1.5 if len(rows[0][0]) > 1 else 1.1 + 0.33 * SCREEN_WIDTHS[columns]
     panel_width = (width - margins) / columns
 
@@ -65,7 +69,8 @@ def arrange(chart: Chart) -> None:
     heights = [max(_panel_height(chart, panel, panel_height) for panel in panels) for panels in grid_rows]
     text = _add_title(chart, width) + _add_legend(chart, width)
     # A title may be wider than its panel, as long as it stays clear of the next title and of the figure's edge.
-    text_room = panel_width + min(tick_width + PAD, 2 * RIGHT_MARGIN)
+    gap = tick_width if labelled_columns == columns else 0
+    text_room = panel_width + min(gap + PAD, 2 * RIGHT_MARGIN)
     for panels, below in itertools.pairwise([*grid_rows, ()]):
         panels[0].axes.set_ylabel(wrap(panels[0].y_label, panel_height + 0.2, mpl.rcParams["font.size"]))
         text += _label_row(chart, panels, below, panel_width, text_room)
@@ -139,6 +144,18 @@ def _wrap_rows(chart: Chart, narrowest: float) -> list[list[Stack]]:
     return [row[start : start + columns] for row in rows for start in range(0, len(row), columns)]
 
 
+def _hide_repeated_names(rows: list[list[Stack]]) -> int:
+    """If dot charts side by side have the same rows, only the first names them. Return how many columns do not."""
+    for row in rows:
+        names = row[0][0].y_names
+        if not names or any(stack[0].y_names != names for stack in row):
+            return 0
+    for row in rows:
+        for stack in row[1:]:
+            stack[0].axes.tick_params(labelleft=False)
+    return max(map(len, rows)) - 1
+
+
 def _tallest_panel(rows: list[list[Stack]]) -> float:
     """The greatest height of a panel at which the figure still fits on a page."""
     return (PAGE_HEIGHT - TITLE_ROOM * len(rows)) / sum(len(row[0]) for row in rows) - X_TICK_ROOM
@@ -148,8 +165,9 @@ def _panel_height(chart: Chart, panel: Panel, usual: float) -> float:
     """A dot chart grows with its rows and with the series in each row."""
     if not panel.y_names:
         return usual
-    tallest_name = max(map(_height, panel.axes.get_yticklabels()))
-    return len(panel.y_names) * max(tallest_name + 0.08, 0.06 * len(chart.legend.series))
+    tallest_name = max(map(_height, panel.axes.get_yticklabels()), default=0)
+    height = len(panel.y_names) * max(tallest_name + 0.08, 0.06 * len(chart.legend.series))
+    return height if chart.data.options.inches else max(height, LOWEST_DOTS)
 
 
 def _label_y_ticks(panel: Panel, room: float) -> float:

@@ -18,11 +18,11 @@ LOG_FROM = 50  # `scale: auto` is log if the last checkpoint is this many times 
 def uses_log_scale(options: FigureOptions, timelines: Collection[Timeline]) -> bool:
     if options.scale != "auto":
         return options.scale == "log"
-    start, end = _span(timelines)
+    start, end = time_span(timelines)
     return end >= LOG_FROM * start and all(timeline.unit != "position" for timeline in timelines)
 
 
-def _span(timelines: Collection[Timeline]) -> tuple[int, int]:
+def time_span(timelines: Collection[Timeline]) -> tuple[int, int]:
     """The first and last time after 0."""
     times = [time for timeline in timelines for time in timeline.times.values() if time > 0] or [1]
     return min(times), max(times)
@@ -31,7 +31,7 @@ def _span(timelines: Collection[Timeline]) -> tuple[int, int]:
 def set_time_axis(panel: Panel, timelines: Collection[Timeline], log: bool | None = None) -> None:
     """The timelines must share a unit. By default, the study's options decide on `log`."""
     axes = panel.axes
-    start, end = _span(timelines)
+    start, end = time_span(timelines)
     if log is None:
         log = uses_log_scale(panel.data.options, timelines)
     if not log:
@@ -51,11 +51,14 @@ def set_time_axis(panel: Panel, timelines: Collection[Timeline], log: bool | Non
     panel.x_label = UNIT_NAMES[panel.x_column] + (" (log)" if log else "")
 
 
-def set_log_ticks(axes: Axes, start: float, end: float, with_zero: bool = False) -> None:
+def log_ticks(start: float, end: float) -> list[float]:
     """Powers of ten, or the two ends if fewer than two powers lie between them, where matplotlib would label none."""
     ticks = [10.0**power for power in range(math.ceil(math.log10(start)), math.floor(math.log10(end)) + 1)]
-    if len(ticks) < 2:
-        ticks = sorted({start, end})
+    return ticks if len(ticks) > 1 else sorted({start, end})
+
+
+def set_log_ticks(axes: Axes, start: float, end: float, with_zero: bool = False) -> None:
+    ticks = log_ticks(start, end)
     axes.set_xticks([0, *ticks] if with_zero else ticks)
     axes.xaxis.set_major_formatter(lambda count, _: short_count(count))
     axes.minorticks_off()

@@ -16,6 +16,7 @@ from probesweep.results.summary import comparison_table
 
 CLUSTER_WIDTH = 0.8
 MOST_COUNTS_WRITTEN = 3
+LONGEST_LABEL = 60
 OVER_FOLDS = ErrorRange("fold_sd", "standard deviation over folds", "low", "high")
 
 
@@ -34,7 +35,7 @@ def comparison_bars(data: PlotData) -> Chart:
             mean = rows[curves.metric.name]
             deviation = rows[f"{curves.metric.name}_fold_sd"]
             rows = rows.assign(value=mean, low=mean - deviation, high=mean + deviation)
-            panel = chart.add_scores_panel(curves, [curves.probe], y_group="all", probe=curves.probe)
+            panel = chart.add_scores_panel(curves, [data.label(curves.probe)], y_group="all", probe=curves.probe)
             _draw_bars(chart, panel, curves, rows, models, tasks, dict.fromkeys(models, OVER_FOLDS))
     return chart
 
@@ -77,7 +78,7 @@ def _draw_bars(
         error = errors[model]
         places = np.array([tasks.index(task) for task in own["task"]]) + (index + 0.5) * width - CLUSTER_WIDTH / 2
         axes.bar(places, own["value"].to_numpy(), width, color=colour)
-        panel.legend.series.setdefault(model, (panel.data.label(model), Patch(color=colour)))
+        panel.legend.series.setdefault(model, (panel.data.model_label(model), Patch(color=colour)))
         panel.record(own, [error], model=model, task=own["task"].to_numpy(), layer=own["layer"].to_numpy())
         if error:
             panel.whiskers(places, own, error, INK)
@@ -89,7 +90,7 @@ def _draw_bars(
     for index, task in enumerate(tasks):
         draw_reference("bag_of_words", curves.bag_of_words.get(task, math.nan), index, 0.9, task=task)
         draw_reference("chance", curves.chance.get(task, math.nan), index, 0.9, task=task)
-    _name_bars(panel, "task", tasks)
+    _name_bars(panel, "task", [panel.data.label(task) for task in tasks])
 
 
 def label_distribution(data: PlotData) -> Chart:
@@ -100,19 +101,25 @@ def label_distribution(data: PlotData) -> Chart:
     if balanced and all(curves.makes_code for curves in data.probes):
         return chart
     for task, rows in tasks.items():
-        panel = chart.add_panel([task], "rows", "rows", task=task)
+        panel = chart.add_panel([data.label(task)], "rows", "rows", task=task)
         counts = rows["rows"].to_numpy(dtype=int)
         bars = panel.axes.bar(np.arange(len(counts)), counts, color=BLUE, linewidth=0)
         if len(counts) <= MOST_COUNTS_WRITTEN:
             panel.axes.bar_label(bars, [f"{count:,}" for count in counts], size=7)
         panel.axes.margins(y=0.15)
         panel.record(pd.DataFrame({"value": counts}), label=rows["label"].to_numpy())
-        _name_bars(panel, "label", [label[:60] for label in rows["label"]])
+        _name_bars(panel, "label", [_shortened(data.label(label)) for label in rows["label"]])
     return chart
 
 
+def _shortened(label: str) -> str:
+    """A class can be a whole sentence. Its middle is left out, since similar names usually differ at an end."""
+    half = LONGEST_LABEL // 2
+    return label if len(label) <= LONGEST_LABEL else f"{label[:half]}\N{HORIZONTAL ELLIPSIS}{label[-half:]}"
+
+
 def _name_bars(panel: Panel, x_label: str, names: list[str]) -> None:
-    panel.x_names = [panel.data.label(name) for name in names]
+    panel.x_names = names
     panel.x_label = x_label
     panel.axes.set_xlim(-0.55, len(names) - 0.45)
     panel.axes.xaxis.grid(False)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from probesweep.report.figures.panel import LegendEntries, Panel
@@ -57,7 +58,7 @@ class Chart:
         axes = self.figure.add_subplot()
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
-        title_lines = [] if below else [self.data.label(name) for name in title]
+        title_lines = [] if below else list(title)
         panel = Panel(axes, self.data, self.legend, keys, title_lines, y_label, y_group)
         if self._starts_row:
             self.rows.append([])
@@ -67,6 +68,10 @@ class Chart:
         self.rows[-1][-1].append(panel)
         return panel
 
+    def title_of(self, model: str, part: str) -> list[str]:
+        """The title of a panel for one model's task or layer group."""
+        return [self.data.model_label(model), self.data.label(part)]
+
     def add_scores_panel(self, curves: ProbeCurves, title: Sequence[str], **arguments: Any) -> Panel:
         return self.add_panel(title, curves.metric.name, self.data.metric_label(curves.metric), **arguments)
 
@@ -74,7 +79,7 @@ class Chart:
         """Give each model the style that it has in every figure, and an entry in the legend."""
         styles = {model: series_style(index) for index, model in enumerate(self.data.timelines) if model in models}
         for model, style in styles.items():
-            self.legend.add_series(model, style)
+            self.legend.series.setdefault(model, (self.data.model_label(model), Line2D([], [], **style)))
         return styles
 
     def layer_styles(self, layers: Iterable[int]) -> dict[int, Style]:
@@ -112,7 +117,7 @@ class Chart:
         for family, runs in self.data.families.runs.items():
             if family in drawn:
                 names = ", ".join(map(self.data.label, runs))
-                sentences.append(f"{self.data.label(family)} is the mean of the runs {names}.")
+                sentences.append(f"{self.data.model_label(family)} is the mean of {names}.")
         return " ".join(sentences)
 
     def _shared_title(self) -> list[str]:

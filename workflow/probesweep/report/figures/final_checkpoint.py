@@ -11,7 +11,7 @@ from probesweep.report.figures.panel import INTERVAL, Panel, floats, range_over_
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.style import BLUE, GROUP_STYLES, RED, REFERENCE_STYLES, Style
 from probesweep.results.curves import ProbeCurves
-from probesweep.results.metrics import COMPRESSION
+from probesweep.results.metrics import ACCURACY, COMPRESSION
 
 TRAINED: Style = {"color": BLUE, "marker": "o"}
 FAILED: Style = {"color": RED, "marker": "x", "markersize": 5.5, "linestyle": "none", "zorder": 4}
@@ -25,15 +25,17 @@ def has_several_layers(curves: ProbeCurves) -> bool:
 def _name_final_checkpoints(chart: Chart, curves: ProbeCurves) -> None:
     models = []
     for model in curves.models:
-        checkpoints = dict.fromkeys(curves.final_checkpoint(model, task) or "unfinished" for task in curves.tasks)
-        models.append(f"{chart.data.label(model)}, {' or '.join(checkpoints)}")
+        finals = dict.fromkeys(curves.final_checkpoint(model, task) for task in curves.tasks)
+        times = [chart.data.checkpoint_label(model, final) if final else "unfinished" for final in finals]
+        models.append(f"{chart.data.model_label(model)}, {' or '.join(times)}")
     chart.caption_sentences.append(f"Final checkpoints: {'; '.join(models)}.")
 
 
 def layer_profile(data: PlotData, curves: ProbeCurves) -> Chart:
+    measure = data.metric_label(COMPRESSION if curves.makes_code else ACCURACY)
     caption = (
         "Each layer at the model's final checkpoint, as the mean over seeds. Layer 0 is the embedding layer. "
-        "A cross marks a layer where the probe did not beat the label frequencies, for at least one seed."
+        f"A cross marks a layer whose {measure} is no better than chance, for at least one seed or run."
     )
     chart = Chart(data, "Profile over layers", caption, curves.probe)
     _name_final_checkpoints(chart, curves)
@@ -46,7 +48,7 @@ def layer_profile(data: PlotData, curves: ProbeCurves) -> Chart:
     for model in curves.models:
         chart.new_row()
         for task in curves.tasks:
-            panel = chart.add_scores_panel(curves, [model, task], y_group=task, model=model, task=task)
+            panel = chart.add_scores_panel(curves, chart.title_of(model, task), y_group=task, model=model, task=task)
             _draw_profile(panel, curves, model, task)
     return chart
 
@@ -62,7 +64,7 @@ def _draw_profile(panel: Panel, curves: ProbeCurves, model: str, task: str) -> N
     failed = layers[layers["failed"]]
     if len(failed):
         panel.axes.plot(floats(failed["layer"]), floats(failed["value"]), **FAILED)
-        panel.legend.notes.setdefault("probe did not learn", Line2D([], [], **FAILED))
+        panel.legend.notes.setdefault("no better than chance", Line2D([], [], **FAILED))
     for control in ("control_task", "shuffled_labels", "untrained"):
         other = curves.final_layers(model, task, control)
         panel.reference_curve(control, other["layer"], other)
@@ -77,8 +79,8 @@ def loss_by_training_size(data: PlotData, curves: ProbeCurves) -> Chart:
     caption = (
         "The cost of a label in each block of the online code at the final checkpoint, against the rows "
         "that the probe was trained on. Lower is better. Seeds are averaged, then lines take the median over a "
-        "group's layers, and controls over all layers. Chance is the cost under the label frequencies alone. "
-        f"The axis stops at {HIGHEST_LOSS_SHOWN} times the uniform code."
+        "group's layers, and controls over all layers. Chance is the mean cost of a code that learns only the "
+        f"label frequencies. The axis stops at {HIGHEST_LOSS_SHOWN} times the uniform code."
     )
     chart = Chart(data, "Loss against training size", caption, curves.probe)
     _name_final_checkpoints(chart, curves)
@@ -94,7 +96,7 @@ def loss_by_training_size(data: PlotData, curves: ProbeCurves) -> Chart:
         chart.new_row()
         for task in curves.tasks:
             label = data.label("loss", "loss (bits per label)")
-            panel = chart.add_panel([model, task], "loss", label, model=model, task=task)
+            panel = chart.add_panel(chart.title_of(model, task), "loss", label, model=model, task=task)
             rows = blocks[blocks["task"] == task]
             wanted = (rows["checkpoint"] == finals[model, task]) | (rows["control"] == "untrained")
             _draw_losses(panel, rows[(wanted & (rows["model"] == model)) | rows["model"].isna()])

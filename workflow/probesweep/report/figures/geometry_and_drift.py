@@ -39,7 +39,7 @@ def geometry_profile(data: PlotData) -> Chart:
     table = table[table["checkpoint"] == table["model"].map(finals)].sort_values("layer", kind="stable")
     styles = chart.model_styles(list(table["model"].unique()))
     for task, rows in table.groupby("task", sort=False):
-        for measure, panel in _add_stack(chart, GEOMETRY, [str(task)], task=task).items():
+        for measure, panel in _add_stack(chart, GEOMETRY, [data.label(str(task))], task=task).items():
             set_layer_axis(panel, rows["layer"].unique())
             means = mean_over_runs(rows, measure)
             for model, style in styles.items():
@@ -65,7 +65,8 @@ def _over_training(chart: Chart, table: pd.DataFrame, measures: Mapping[str, str
     measures = {measure: label for measure, label in measures.items() if table[measure].notna().any()}
     styles = chart.layer_styles(data.chosen_layers(table["layer"]))
     for task, rows in table.groupby("task", sort=False):
-        for measure, panel in _add_stack(chart, measures, [model, str(task)], model=model, task=task).items():
+        title = chart.title_of(model, str(task))
+        for measure, panel in _add_stack(chart, measures, title, model=model, task=task).items():
             draw_layer_curves(
                 panel, mean_over_runs(rows, measure), data.timelines[model], styles, range_over_runs(data, model)
             )

@@ -1,17 +1,18 @@
 """The heat map of every layer at every checkpoint."""
 
 import math
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm, Normalize
-from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
+from matplotlib.colors import FuncNorm, Normalize
+from matplotlib.ticker import FixedLocator, MaxNLocator, StrMethodFormatter
 
-from probesweep.probes.probe_input import Floats
 from probesweep.report.figures.axis_ticks import UNIT_NAMES
 from probesweep.report.figures.chart import Chart
+from probesweep.report.figures.colour_scale import ColourScale, colour_scale
 from probesweep.report.figures.panel import Panel, differ
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.wording import short_count
@@ -32,25 +33,25 @@ def heat_map(data: PlotData, curves: ProbeCurves) -> Chart:
     if not grids:
         return chart
 
-    # Compressions are ratios, and a log scale keeps a hard task visible beside an easy one.
-    log = curves.metric.from_code
+    is_ratio = curves.metric.from_code
+    if is_ratio:
+        chart.caption_sentences.append("Colour is proportional to the bits that the probe saves.")
     label = data.metric_label(curves.metric)
     shown = {(model, task): grid.to_numpy() for model, by_task in grids.items() for task, grid in by_task.items()}
     chance = curves.chance[curves.tasks[0]]
     if differ(list(curves.chance.values())):
         # A colour must mean the same in every panel, so each task is shown relative to its own chance level.
-        relative = np.divide if log else np.subtract
+        relative = np.divide if is_ratio else np.subtract
         shown = {(model, task): relative(values, curves.chance[task]) for (model, task), values in shown.items()}
-        label += " / chance" if log else " \N{MINUS SIGN} chance"
-        chance = 1.0 if log else 0.0
+        label += " / chance" if is_ratio else " \N{MINUS SIGN} chance"
+        chance = 1.0 if is_ratio else 0.0
     values = np.concatenate([values.ravel() for values in shown.values()])
-    values = np.append(values, [chance, curves.metric.lowest_axis_top(chance)])
-    colours = _add_colour_bar(chart, values, chance, label, log)
+    colours = _add_colour_bar(chart, colour_scale(values, chance, curves.metric), chance, label)
 
     for model, by_task in grids.items():
         chart.new_row()
         for task, grid in by_task.items():
-            panel = chart.add_panel([model, task], curves.metric.name, "layer", model=model, task=task)
+            panel = chart.add_panel(chart.title_of(model, task), curves.metric.name, "layer", model=model, task=task)
             pixels = colours.to_rgba(np.ma.masked_invalid(shown[model, task]), bytes=True)
             panel.axes.imshow(pixels, origin="lower", aspect="auto", interpolation="none")
             _label_panel(panel, list(grid.index), curves.timelines[model])
@@ -73,15 +74,21 @@ def _grids(curves: ProbeCurves, model: str) -> dict[str, pd.DataFrame]:
     }
 
 
-def _add_colour_bar(chart: Chart, values: Floats, chance: float, label: str, log: bool) -> ScalarMappable:
-    low = float(np.nanmin(values))
-    high = float(np.nanmax(values))
+def _negative_inverse(values: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return np.divide(-1, values)
+
+
+def _add_colour_bar(chart: Chart, scale: ColourScale, chance: float, label: str) -> ScalarMappable:
     palette = mpl.colormaps["viridis"].with_extremes(bad="#d9d9d9")
-    colours = ScalarMappable((LogNorm if log else Normalize)(low, high), palette)
+    norm = Normalize(scale.low, scale.high)
+    if scale.by_bits:
+        norm = FuncNorm((_negative_inverse, _negative_inverse), scale.low, scale.high)
+    colours = ScalarMappable(norm, palette)
     chart.colour_bar = chart.figure.add_subplot()
     bar = chart.figure.colorbar(colours, cax=chart.colour_bar, orientation="horizontal")
-    bar.ax.set_title(label + (" (log)" if log else ""))
-    bar.locator = LogLocator(subs=(1, 2, 5)) if high > 5 * low and log else MaxNLocator(5, steps=[1, 2, 5, 10])
+    bar.ax.set_title(label)
+    bar.locator = FixedLocator(scale.ticks) if scale.by_bits else MaxNLocator(5, steps=[1, 2, 5, 10])
     bar.formatter = StrMethodFormatter("{x:g}")
     bar.minorticks_off()
     bar.ax.axvline(chance, color="white", linewidth=1.5)

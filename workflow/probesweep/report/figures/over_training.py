@@ -1,5 +1,6 @@
 """Figures with a panel for each model: its layers, or its layer groups, over training."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -34,20 +35,26 @@ class GroupLine:
 
 
 def chosen_layers(data: PlotData, curves: ProbeCurves) -> Chart:
-    caption = "A line per layer, as the mean over seeds. `figures.layers` chooses the layers."
+    caption = (
+        "A line per layer, as the mean over seeds. The layers that the findings name are among them, "
+        "unless `figures.layers` chooses others."
+    )
     chart = Chart(data, "Layers over training", caption, curves.probe)
     probed = curves.cells.groupby("model")["layer"]
-    chosen = {
-        model: data.chosen_layers(probed.get_group(model)) for model in data.with_several_checkpoints(curves.models)
-    }
+    models = data.with_several_checkpoints(curves.models)
+    chosen = {}
+    for model, task in itertools.product(models, curves.tasks):
+        named = data.layers_in_findings(model, task, curves.probe)
+        chosen[model, task] = data.chosen_layers(probed.get_group(model), named)
     styles = chart.layer_styles([layer for layers in chosen.values() for layer in layers])
-    for model, layers in chosen.items():
+    for model in models:
         chart.new_row()
         for task in curves.tasks:
-            panel = chart.add_scores_panel(curves, [model, task], y_group=task, model=model, task=task)
+            panel = chart.add_scores_panel(curves, chart.title_of(model, task), y_group=task, model=model, task=task)
             rows = curves.layers(model, task)
             band = best_error_range(data, model, rows)
-            draw_layer_curves(panel, rows, curves.timelines[model], {layer: styles[layer] for layer in layers}, band)
+            own_styles = {layer: styles[layer] for layer in chosen[model, task]}
+            draw_layer_curves(panel, rows, curves.timelines[model], own_styles, band)
             panel.task_baselines(curves, task)
     return chart
 
@@ -67,7 +74,7 @@ def last_layer(data: PlotData, curves: ProbeCurves, log: bool) -> Chart:
     chart = _new_chart(data, curves, "The last layer over training", caption, log)
     for model in data.with_several_checkpoints(curves.models):
         if "last" in curves.layer_groups(model):
-            panel = chart.add_scores_panel(curves, [model], y_group="all", model=model)
+            panel = chart.add_scores_panel(curves, [data.model_label(model)], y_group="all", model=model)
             _draw_panel(panel, curves, model, _by_task(curves, "last"), log, quartiles=False)
     return chart
 
@@ -79,7 +86,7 @@ def group_medians(data: PlotData, curves: ProbeCurves, log: bool) -> Chart:
         chart.new_row()
         for group in curves.layer_groups(model):
             if group != "last":
-                panel = chart.add_scores_panel(curves, [model, group], y_group="all", model=model)
+                panel = chart.add_scores_panel(curves, chart.title_of(model, group), y_group="all", model=model)
                 _draw_panel(panel, curves, model, _by_task(curves, group), log, quartiles=False)
     return chart
 
@@ -98,7 +105,7 @@ def group_bands(data: PlotData, curves: ProbeCurves, log: bool) -> Chart:
     for model in models:
         chart.new_row()
         for task in curves.tasks:
-            panel = chart.add_scores_panel(curves, [model, task], y_group=task, model=model, task=task)
+            panel = chart.add_scores_panel(curves, chart.title_of(model, task), y_group=task, model=model, task=task)
             series = [GroupLine(group, task, group, GROUP_STYLES[group]) for group in groups]
             _draw_panel(panel, curves, model, series, log, quartiles=True)
     return chart

@@ -1,11 +1,12 @@
 """A results folder prepared for plotting: the chosen models and tasks, with families pooled and the user's labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 import pandas as pd
 
 from probesweep.errors import ProbesweepError, suggestion
+from probesweep.report.wording import Wording
 from probesweep.results.curves import ProbeCurves, Timeline, probe_curves, timelines
 from probesweep.results.findings.finding import Finding
 from probesweep.results.findings.findings_table import read_findings
@@ -14,6 +15,8 @@ from probesweep.results.metrics import METRICS, Metric
 from probesweep.study.figure_options import FigureOptions
 
 MOST_LAYERS = 5
+# The kinds of finding that say where a task is decodable or is learnt.
+LAYER_FINDINGS = ("final", "peak", "onset", "further_rise")
 # The columns that identify a row apart from its seed, in whichever table has them.
 KEYS = ("model", "checkpoint", "layer", "task", "probe", "control", "scoring", "block", "fold")
 
@@ -24,6 +27,7 @@ class FamilyPooling:
     def __init__(self, scores: pd.DataFrame) -> None:
         points = scores[scores["control"] == "none"].drop_duplicates(["model", "checkpoint"])
         self.runs: dict[str, list[str]] = {}
+        self.names: dict[str, str] = {}  # from the name of a pooled model to that of its family
         self._checkpoints: dict[tuple[str, str], str] = {}  # from a run and its checkpoint to the family's checkpoint
         for family, rows in points.groupby("family", sort=False):
             runs = list(rows["model"].unique())
@@ -35,7 +39,9 @@ class FamilyPooling:
             if len(runs) == 1 or 2 * len(shared) <= len(rows) or rows["n_layers"].nunique() > 1:
                 continue
             name_is_taken = family not in runs and (points["model"] == family).any()
-            self.runs[f"{family} (family)" if name_is_taken else str(family)] = runs
+            model = f"{family} (family)" if name_is_taken else str(family)
+            self.runs[model] = runs
+            self.names[model] = str(family)
             names = shared.groupby(steps)["checkpoint"].transform("first")
             for run, checkpoint, name in zip(shared["model"], shared["checkpoint"], names, strict=True):
                 self._checkpoints[run, checkpoint] = name
@@ -65,6 +71,10 @@ class FamilyPooling:
     def size(self, model: str) -> int:
         return len(self.runs.get(model, [model]))
 
+    def subject(self, model: str) -> tuple[str, int]:
+        """The model or family as `Finding.subject` gives it."""
+        return self.names.get(model, model), self.size(model)
+
 
 class PlotData:
     def __init__(
@@ -72,11 +82,12 @@ class PlotData:
     ) -> None:
         self.results = results
         self.options = options
+        self.words = Wording(results, options)
         scores = results.scores
-        _check_names(models, scores["model"], scores["family"])
-        _check_names(tasks, scores["task"])
-        runs = scores.loc[scores["model"].isin(models) | scores["family"].isin(models), "model"]
-        self._chosen = {"model": list(runs.unique()), "task": list(tasks)}
+        runs = _runs_by_name(scores)
+        _check_names(models, set(runs))
+        _check_names(tasks, set(scores["task"].unique()))
+        self._chosen = {"model": [run for name in models for run in runs[name]], "task": list(tasks)}
         self.families = FamilyPooling(self.chosen(scores))
         self.scores = self.pooled(scores)
         self.timelines = timelines(self.scores)
@@ -106,6 +117,15 @@ class PlotData:
     def label(self, name: str, default: str | None = None) -> str:
         return self.options.labels.get(name, default or name)
 
+    def model_label(self, model: str) -> str:
+        return self.words.model(*self.families.subject(model))
+
+    def checkpoint_label(self, model: str, checkpoint: str) -> str:
+        """How far the model had been trained, in the unit of its axis."""
+        timeline = self.timelines[model]
+        time = {timeline.unit: timeline.times[checkpoint]}
+        return self.words.time(checkpoint, time.get("step"), time.get("tokens"))
+
     def metric_label(self, metric: Metric) -> str:
         return self.label(metric.name, metric.label)
 
@@ -121,10 +141,16 @@ class PlotData:
     def with_several_checkpoints(self, models: Iterable[str]) -> list[str]:
         return [model for model in models if len(self.timelines[model].times) > 1]
 
-    def unpooled_timelines(self) -> dict[str, Timeline]:
-        """Each model's own timeline, and for each family that of all its runs together."""
-        scores = self._in_unit(self.chosen(self.results.scores))
-        return timelines(scores.assign(model=scores["family"]).dropna(subset="model")) | timelines(scores)
+    def timeline_of(self, finding: Finding) -> Timeline | None:
+        """That of the finding's model, or of all its family's runs together. None if none of them was chosen."""
+        name, runs = finding.subject
+        points = self._unpooled_points
+        points = points[points["model" if runs == 1 else "family"] == name]
+        return timelines(points.assign(model=name)).get(name)
+
+    @cached_property
+    def _unpooled_points(self) -> pd.DataFrame:
+        return self._in_unit(self.chosen(self.results.scores).drop_duplicates(["model", "checkpoint", "control"]))
 
     def shared_timelines(self, models: Sequence[str]) -> dict[str, Timeline]:
         """Timelines in the first unit that all the models have, so that they can share an axis."""
@@ -134,12 +160,26 @@ class PlotData:
                 points = points.assign(**{unit: None})
         return timelines(points)
 
-    def chosen_layers(self, layers: "pd.Series[int]") -> list[int]:
-        """The layers that the user chose. If none of them was probed, a few from the first to the last."""
+    def chosen_layers(self, layers: "pd.Series[int]", named: Collection[int] = ()) -> list[int]:
+        """The layers that the user chose. If none of them was probed, a few from first to last, with the `named`."""
         probed = sorted(map(int, layers.dropna().unique()))
+        if chosen := [layer for layer in probed if layer in self.options.layers]:
+            return chosen
         places = {round(n * (len(probed) - 1) / (MOST_LAYERS - 1)) for n in range(MOST_LAYERS)}
-        evenly_spaced = [layer for place, layer in enumerate(probed) if place in places]
-        return [layer for layer in probed if layer in self.options.layers] or evenly_spaced
+        others = [layer for place, layer in enumerate(probed) if place in places and layer not in named]
+        # The nearest layers make room for the named ones.
+        others.sort(key=lambda layer: min((abs(layer - other) for other in named), default=0), reverse=True)
+        return sorted([*named, *others[: max(MOST_LAYERS - len(named), 0)]])
+
+    def layers_in_findings(self, model: str, task: str, probe: str) -> set[int]:
+        """The layers that the model's findings name. A family too small for findings takes those of its runs."""
+        findings = []
+        for finding in self.findings:
+            if finding.kind in LAYER_FINDINGS and (finding.task, finding.probe) == (task, probe):
+                findings.append(finding)
+        own = [finding for finding in findings if finding.subject == self.families.subject(model)]
+        of_runs = [finding for finding in findings if finding.model in self.families.runs.get(model, ())]
+        return {finding.layer for finding in own or of_runs if finding.layer is not None}
 
 
 def mean_over_runs(table: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -155,8 +195,21 @@ def along_timeline(rows: pd.DataFrame, timeline: Timeline) -> pd.DataFrame:
     return rows.assign(time=rows["checkpoint"].map(timeline.times)).dropna(subset=["time", "value"]).sort_values("time")
 
 
-def _check_names(names: Sequence[str], *columns: "pd.Series[str]") -> None:
-    known = {name for column in columns for name in column.dropna().unique()}
+def subject_name(name: str, runs: int) -> str:
+    """A name that tells a family from a model of the same name, and that no label changes."""
+    return name if runs == 1 else f"{name} ({runs} runs)"
+
+
+def _runs_by_name(scores: pd.DataFrame) -> dict[str, list[str]]:
+    """The models that each name chooses. If a model and a family share a name, it means the model."""
+    models = scores.dropna(subset="model").drop_duplicates("model")
+    runs = {}
+    for family, rows in models.groupby("family"):
+        runs[str(family)] = runs[subject_name(str(family), len(rows))] = list(rows["model"])
+    return runs | {model: [model] for model in models["model"]}
+
+
+def _check_names(names: Sequence[str], known: set[str]) -> None:
     for name in names:
         if name not in known:
             raise ProbesweepError(f"These results have no '{name}'. {suggestion(str(name), known)}")
