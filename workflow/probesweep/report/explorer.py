@@ -4,28 +4,45 @@ import base64
 import hashlib
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib import resources
 from typing import Any
+from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
 from plotly.offline import get_plotlyjs
 
-from probesweep.report.figures.axis_ticks import UNIT_NAMES, uses_log_scale
+from probesweep.report.figures.axis_ticks import UNIT_NAMES, log_ticks, time_span, uses_log_scale
+from probesweep.report.figures.colour_scale import colour_scale
 from probesweep.report.figures.panel import best_error_range, floats
-from probesweep.report.figures.plot_data import PlotData
+from probesweep.report.figures.plot_data import PlotData, subject_name
+from probesweep.report.sentences import sentence
 from probesweep.results.curves import ProbeCurves
-from probesweep.results.metrics import PLOTTED_METRICS
+from probesweep.results.findings.finding import Finding
+from probesweep.results.metrics import PLOTTED_METRICS, TESTED_METRIC
 
 DECIMALS = 3
+SCRIPTS = ("explorer_plots.js", "explorer.js")
+# What the plots call a finding of kind `onset` or `further_rise`. Any other verdict is shown as it is.
+ONSET_WORDS = {
+    "learnt": "onset",
+    "learnt_and_lost": "onset, lost again",
+    "rises": "further rise",
+    "already_there_and_lost": "already there, lost again",
+    "unclear": "onset unclear",
+    "not_transferred": "at chance on the test rows",
+    "untested": "onset not tested",
+}
 
 
 @dataclass(frozen=True)
 class Explorer:
     data: str  # JSON
     scripts: list[str]
+    links: list[str]  # to the view of each leading finding
 
     @property
     def script_hashes(self) -> str:
@@ -34,7 +51,8 @@ class Explorer:
         return " ".join(f"'sha256-{base64.b64encode(digest).decode()}'" for digest in digests)
 
 
-def explorer(data: PlotData) -> Explorer | None:
+def explorer(data: PlotData, leads: list[Finding]) -> Explorer | None:
+    """`leads` has the leading finding of each row of the overview. The explorer opens on the first."""
     # The runs of a family are also offered one by one, each with its own intervals.
     selections = [data]
     for runs in data.families.runs.values():
@@ -46,29 +64,76 @@ def explorer(data: PlotData) -> Explorer | None:
             for model, task in itertools.product(curves.models, curves.tasks):
                 if len(curves.layers(model, task)):
                     grids.append(_grid(selection, curves, model, task))
-        for model, timeline in selection.timelines.items():
-            timelines.append(
-                {
-                    "model": model,
-                    "unit": UNIT_NAMES[timeline.unit],
-                    "checkpoints": list(timeline.times),
-                    "times": list(timeline.times.values()),
-                    "log": uses_log_scale(data.options, [timeline]),
-                }
-            )
+        timelines += [_timeline(selection, model) for model in selection.timelines]
     if not grids:
         return None
+    views = [_view(data, lead, {grid["model"] for grid in grids}) for lead in leads]
+    opening = views[0] if views else {}
+    if data.options.metric != TESTED_METRIC.name:
+        opening = opening | {"metric": data.options.metric}
     content = {
-        "labels": {metric.name: metric.label for metric in PLOTTED_METRICS} | data.options.labels,
+        "labels": {
+            "model": [(timeline["model"], timeline["label"]) for timeline in timelines],
+            "task": [(task, data.label(task)) for task in data.scores["task"].unique()],
+            "probe": [(probe, data.label(probe)) for probe in data.scores["probe"].unique()],
+            "metric": [(metric.name, data.metric_label(metric)) for metric in PLOTTED_METRICS],
+        },
         "references": {name: data.reference_label(name) for name in ("chance", "bag_of_words", "untrained")},
         "metric": data.options.metric,
+        "opening": opening,
+        "onsets": [_onset(data, finding) for finding in data.findings if finding.kind in ("onset", "further_rise")],
         "timelines": timelines,
         "grids": grids,
     }
     # With "<" escaped, no name can close the script element that holds the data.
     text = json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    script = resources.files("probesweep.report").joinpath("templates/explorer.js").read_text(encoding="utf-8")
-    return Explorer(text, [get_plotlyjs(), script])
+    templates = resources.files("probesweep.report").joinpath("templates")
+    scripts = [templates.joinpath(name).read_text(encoding="utf-8") for name in SCRIPTS]
+    return Explorer(text, [get_plotlyjs(), *scripts], [f"#explorer?{urlencode(view)}" for view in views])
+
+
+def _view(data: PlotData, finding: Finding, models: set[str]) -> dict[str, str]:
+    """The choice in each menu that shows a finding."""
+    model = subject_name(*finding.subject)
+    if model not in models:
+        # The runs of this family differ too much to be drawn as one.
+        model = data.results.families[str(finding.family)][0]
+    view = {"model": model}
+    for choice in ("task", "probe", "metric", "layer", "checkpoint"):
+        if (value := getattr(finding, choice)) is not None:
+            view[choice] = str(value)
+    return view
+
+
+def _onset(data: PlotData, finding: Finding) -> dict[str, Any]:
+    onset: dict[str, Any] = {
+        "model": subject_name(*finding.subject),
+        "task": finding.task,
+        "probe": finding.probe,
+        "word": ONSET_WORDS.get(finding.verdict, finding.verdict.replace("_", " ")),
+        "sentence": sentence(finding, data.words),
+    }
+    if finding.kind == "further_rise" or finding.verdict.startswith("learnt"):
+        onset["layer"] = finding.layer
+        onset["checkpoints"] = [finding.checkpoint_low, finding.checkpoint, finding.checkpoint_high]
+    return onset
+
+
+def _timeline(data: PlotData, model: str) -> dict[str, Any]:
+    timeline = data.timelines[model]
+    labels = {checkpoint: data.checkpoint_label(model, checkpoint) for checkpoint in timeline.times}
+    # Rounded counts of tokens can be equal.
+    uses = Counter(labels.values())
+    ticks = log_ticks(*time_span([timeline])) if uses_log_scale(data.options, [timeline]) else []
+    return {
+        "model": subject_name(*data.families.subject(model)),
+        "label": data.model_label(model),
+        "unit": UNIT_NAMES[timeline.unit],
+        "checkpoints": list(timeline.times),
+        "labels": [label if uses[label] == 1 else f"{label} ({checkpoint})" for checkpoint, label in labels.items()],
+        "times": list(timeline.times.values()),
+        "log_ticks": ticks,
+    }
 
 
 def _curves_on_every_metric(data: PlotData) -> Iterator[ProbeCurves]:
@@ -85,12 +150,13 @@ def _grid(data: PlotData, curves: ProbeCurves, model: str, task: str) -> dict[st
     checkpoints = list(curves.timelines[model].times)
     untrained = curves.layers(model, task, "untrained").set_index("layer")["value"].reindex(layers)
     grid = {
-        "model": model,
+        "model": subject_name(*data.families.subject(model)),
         "task": task,
         "probe": curves.probe,
         "metric": curves.metric.name,
         "layers": layers,
         "values": _table(rows, "value", layers, checkpoints),
+        "colours": asdict(colour_scale(floats(rows["value"]), curves.chance[task], curves.metric)),
         "chance": _rounded(curves.chance[task]),
         "lowest_top": _rounded(curves.metric.lowest_axis_top(curves.chance[task])),
         "bag_of_words": _rounded(curves.bag_of_words.get(task, np.nan)),

@@ -18,13 +18,11 @@ from probesweep.report.figures.drawing import unknown_labels
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.group_tables import group_tables
 from probesweep.report.overview import caution_sentences, main_findings, order_sentences, overview_rows
-from probesweep.report.wording import Wording
+from probesweep.report.page_tables import comparison_tables, has_long_word, least_width, model_table
 from probesweep.results.file_names import FINDINGS_FILE
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.metrics import METRICS
 from probesweep.results.schema import read_table
-from probesweep.results.summary import comparison_table
-from probesweep.results.text_tables import TextTable, comparison_texts, models_text
+from probesweep.results.text_tables import TextTable
 from probesweep.study.figure_options import FigureOptions
 
 CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")
@@ -49,7 +47,7 @@ def write_report(folder: Path, options: FigureOptions) -> None:
     scores = results.scores
     provenance = results.provenance
     data = PlotData(results, options)
-    words = Wording(results, options)
+    words = data.words
     rows = overview_rows(data.findings, words)
     orders = order_sentences(data.findings, words, "earlier")
     figures = read_index(folder / "figures")
@@ -60,6 +58,7 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals.update(has_long_word=has_long_word, least_width=least_width)
     page = environment.get_template("report.html.j2").render(
         name=provenance["name"],
         created=provenance.get("created"),
@@ -68,17 +67,17 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         warnings=[*(provenance.get("warnings") or []), *unknown_labels(data)],
         description=study_description(results, words),
         has_compression=scores["compression"].notna().any(),
-        absent_controls=[control for control in CONTROLS if not (scores["control"] == control).any()],
+        absent_controls=[words.label(control) for control in CONTROLS if not (scores["control"] == control).any()],
         rows=rows,
         orders=orders,
         undecided_orders=order_sentences(data.findings, words, "undecided"),
         group_tables=group_tables(read_table(folder / "summary.parquet"), words),
-        comparisons=comparison_texts(comparison_table(scores, results.folds), METRICS[options.metric], results.partial),
+        comparisons=comparison_tables(words),
         cautions=caution_sentences(data.findings, words),
-        explorer=explorer(data),
+        explorer=explorer(data, [row.lead for row in rows]),
         figures=figures,
         previews={figure.name: _preview(figure.png(folder / "figures")) for figure in figures},
-        models=models_text(results.models, results.partial),
+        models=model_table(words),
         provenance={
             key.replace("_", " ").capitalize(): _provenance_part(value)
             for key, value in provenance.items()

@@ -1,167 +1,131 @@
-// The explorer: a heat map of one model, task, probe and metric, with the chosen cell's row and column as curves.
+// The explorer's menus, and their place in the page's address and history. A view is a choice in each menu.
 "use strict";
 (() => {
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("explorer-data").textContent);
-  const labels = new Map(Object.entries(data.labels));
-  const label = (name) => labels.get(name) ?? name;
-  // Plotly reads its text as HTML, so names are escaped.
-  const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-  const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+  const GRID_CHOICES = ["model", "task", "probe", "metric"];
+  const CHOICES = [...GRID_CHOICES, "layer", "checkpoint"];
+  const LINK = "#explorer?";
+  const LONGEST_OPTION = 36; // characters that fit a phone
+  const OPTION_START = 12;
+  const labels = Object.fromEntries(GRID_CHOICES.map((choice) => [choice, new Map(data.labels[choice])]));
 
-  const CHOICES = ["model", "task", "probe", "metric"];
-  const BLUE = "#0173b2";
-  const REFERENCES = {
-    chance: { color: "#bbb", width: 4 },
-    bag_of_words: { color: "#222", width: 1, dash: "dashdot" },
-    untrained: { color: "#222", width: 1, dash: "dash" },
-  };
-  const CONFIG = { responsive: true, displayModeBar: false };
-  const wanted = { metric: data.metric }; // the reader's choices, remembered even while a menu lacks them
-  let grid, timeline;
+  let view; // what is shown
+  let scene;
+  let picked = {}; // the reader's own choices, remembered even while a menu lacks them
 
-  function offer(choice, names, texts, selected) {
-    byId(`choose-${choice}`).replaceChildren(...names.map((name, n) => new Option(texts[n], name, false, name === selected)));
+  // A menu cannot wrap. A long text keeps its start, and its end or else the place where it differs from the others.
+  function shortened(texts) {
+    const room = LONGEST_OPTION - OPTION_START - 2;
+    function cut(text, from) {
+      if (text.length <= LONGEST_OPTION) return text;
+      const start = Math.min(from, text.length - room);
+      return `${text.slice(0, OPTION_START)}…${text.slice(start, start + room)}${start + room < text.length ? "…" : ""}`;
+    }
+    const twins = (short, index) => texts.filter((_, other) => other !== index && short[other] === short[index]);
+    const ends = texts.map((text) => cut(text, Infinity));
+    const middles = texts.map((text, index) => {
+      const differences = twins(ends, index).map((twin) => text.split("").findIndex((letter, at) => letter !== twin[at]));
+      return differences.length ? cut(text, Math.max(OPTION_START, Math.max(...differences) - room / 2)) : ends[index];
+    });
+    return middles.map((short, index) => (twins(middles, index).length ? texts[index] : short));
   }
-  const chosen = (choice) => byId(`choose-${choice}`).selectedIndex;
+
+  // Fill a menu, and select the first of the `wanted` names that it has.
+  function offer(choice, names, texts, wanted) {
+    view[choice] = wanted.find((name) => names.includes(name)) ?? names[0];
+    const options = shortened(texts).map((text, index) => {
+      const option = new Option(text, names[index], false, names[index] === view[choice]);
+      option.title = texts[index];
+      return option;
+    });
+    byId(`choose-${choice}`).replaceChildren(...options);
+    return names.indexOf(view[choice]);
+  }
 
   // Each menu offers what has results, given the menus before it.
-  function chooseGrid() {
+  function fillMenus(wanted) {
+    view = {};
     let grids = data.grids;
-    for (const choice of CHOICES) {
+    for (const choice of GRID_CHOICES) {
       const names = [...new Set(grids.map((each) => each[choice]))];
-      const name = names.includes(wanted[choice]) ? wanted[choice] : names[0];
-      offer(choice, names, names.map(label), name);
-      grids = grids.filter((each) => each[choice] === name);
+      const texts = names.map((name) => labels[choice].get(name));
+      offer(choice, names, texts, choice === "metric" ? [wanted.metric, data.metric] : [wanted[choice]]);
+      grids = grids.filter((each) => each[choice] === view[choice]);
     }
-    [grid] = grids;
-    timeline = data.timelines.find((each) => each.model === grid.model);
-
+    const [grid] = grids;
+    const timeline = data.timelines.find((each) => each.model === grid.model);
     const last = Math.max(...grid.values.map((row) => row.findLastIndex((value) => value !== null)));
     const finals = grid.values.map((row) => row[last] ?? -Infinity);
     const layers = grid.layers.map(String);
-    const best = layers[finals.indexOf(Math.max(...finals))];
-    offer("layer", layers, layers, layers.includes(wanted.layer) ? wanted.layer : best);
-    const { checkpoints } = timeline;
-    offer("checkpoint", checkpoints, checkpoints, checkpoints.includes(wanted.checkpoint) ? wanted.checkpoint : checkpoints[last]);
-  }
-
-  function describe(row, column) {
-    const [value, low, high] = [grid.values, grid.low, grid.high].map((table) => table?.[row][column] ?? null);
-    return [
-      `layer ${grid.layers[row]}, ${timeline.checkpoints[column]}`,
-      value === null ? "no score" : `${label(grid.metric)} ${value.toFixed(3)}`,
-      low === null ? "no interval" : `${grid.error_label} ${low.toFixed(3)} to ${high.toFixed(3)}`,
-    ];
-  }
-  const hoverText = (row, column) => describe(row, column).map(plain).join("<br>");
-
-  function layout(title, xaxis, yaxis, more) {
-    return {
-      title: { text: plain(title), x: 0, xref: "paper", font: { size: 14 } },
-      font: { family: "system-ui, sans-serif", color: "#1c1c1c" },
-      margin: { l: 60, r: 20, t: 40, b: 110 },
-      legend: { orientation: "h", yanchor: "top", y: -0.2 },
-      xaxis: { zeroline: false, ...xaxis },
-      yaxis: { zeroline: false, ...yaxis },
-      ...more,
+    scene = {
+      grid,
+      timeline,
+      onsets: data.onsets.filter((onset) => ["model", "task", "probe"].every((key) => onset[key] === grid[key])),
+      row: offer("layer", layers, layers, [wanted.layer, layers[finals.indexOf(Math.max(...finals))]]),
+      column: offer("checkpoint", timeline.checkpoints, timeline.labels, [wanted.checkpoint, timeline.checkpoints[last]]),
+      metric: labels.metric.get(grid.metric),
+      references: data.references,
     };
-  }
-
-  // At most seven evenly spaced ticks, with their labels.
-  function ticks(names) {
-    const stride = Math.ceil(names.length / 7);
-    const tickvals = [...names.keys()].filter((place) => place % stride === 0);
-    return { tickvals, ticktext: tickvals.map((place) => names[place]) };
-  }
-
-  function drawHeatMap(row, column) {
-    const trace = {
-      type: "heatmap",
-      z: grid.values,
-      text: grid.values.map((values, r) => values.map((_, c) => hoverText(r, c))),
-      hoverinfo: "text",
-      colorscale: "Viridis",
-      colorbar: { thickness: 12, title: { text: plain(label(grid.metric)), side: "right" } },
-      // A minimum range, so that noise around chance does not look like structure.
-      zmin: Math.min(...grid.values.flat().map((value) => value ?? Infinity), grid.chance ?? Infinity),
-      zmax: Math.max(...grid.values.flat().map((value) => value ?? -Infinity), grid.lowest_top ?? -Infinity),
-    };
-    const outline = (sides) => ({ type: "rect", line: { color: "#a50f15", width: 1.5 }, ...sides });
-    const shapes = [
-      outline({ xref: "paper", x0: 0, x1: 1, y0: row - 0.5, y1: row + 0.5 }),
-      outline({ yref: "paper", y0: 0, y1: 1, x0: column - 0.5, x1: column + 0.5 }),
-    ];
-    const xaxis = { title: { text: `${timeline.unit} (not to scale)` }, ...ticks(timeline.times.map(compact.format)) };
-    const yaxis = { title: { text: "layer" }, ...ticks(grid.layers) };
-    const title = `${label(grid.model)}, ${label(grid.task)}, probe ${label(grid.probe)}`;
-    return Plotly.react("heat-map", [trace], layout(title, xaxis, yaxis, { shapes, plot_bgcolor: "#d9d9d9" }), CONFIG);
-  }
-
-  // `cells` holds the row and column of each x.
-  function drawCurve(id, title, x, cells, xaxis) {
-    const read = (table) => cells.map(([row, column]) => table[row][column]);
-    const quiet = { x, mode: "lines", hoverinfo: "skip" };
-    const traces = [];
-    if (grid.low) {
-      const edge = { ...quiet, line: { width: 0 } };
-      traces.push({ ...edge, y: read(grid.low), showlegend: false });
-      traces.push({ ...edge, y: read(grid.high), fill: "tonexty", fillcolor: `${BLUE}33`, name: grid.error_label });
-    }
-    for (const [name, line] of Object.entries(REFERENCES)) {
-      const y = cells.map(([row]) => (Array.isArray(grid[name]) ? grid[name][row] : grid[name]));
-      if (y.some((level) => level !== null)) traces.push({ ...quiet, y, line, name: plain(data.references[name]) });
-    }
-    const text = cells.map((cell) => hoverText(...cell));
-    const marker = { color: BLUE, size: x.length > 40 ? 3 : 6 };
-    traces.push({ x, y: read(grid.values), text, hoverinfo: "text", mode: "lines+markers", marker, showlegend: false });
-    const yaxis = { title: { text: plain(label(grid.metric)) }, autorangeoptions: { include: grid.lowest_top } };
-    return Plotly.react(id, traces, layout(title, xaxis, yaxis, { hovermode: "x", showlegend: true }), CONFIG);
-  }
-
-  function drawLayer(row) {
-    const { times, unit, log } = timeline;
-    const cells = times.map((_, column) => [row, column]);
-    const title = `Layer ${grid.layers[row]} over training`;
-    if (!log) return drawCurve("layer-curve", title, times, cells, { title: { text: unit } });
-    // Zero has no logarithm: it sits a short way before the first trained checkpoint.
-    const start = times.find((time) => time > 0);
-    const powers = Array.from({ length: 19 }, (_, power) => 10 ** power).filter((tick) => tick >= start);
-    const place = (time) => time || start / 4;
-    const marks = times[0] ? powers : [0, ...powers];
-    const xaxis = { title: { text: `${unit} (log)` }, type: "log", tickvals: marks.map(place), ticktext: marks.map(compact.format) };
-    return drawCurve("layer-curve", title, times.map(place), cells, xaxis);
-  }
-
-  function drawCheckpoint(column) {
-    const cells = grid.layers.map((_, row) => [row, column]);
-    const xaxis = { title: { text: "layer" }, dtick: Math.ceil(grid.layers.at(-1) / 12) || 1 };
-    return drawCurve("checkpoint-curve", `Layers at ${timeline.checkpoints[column]}`, grid.layers, cells, xaxis);
   }
 
   async function draw() {
+    const { grid, timeline, onsets, row, column } = scene;
+    const [model, task, probe] = GRID_CHOICES.map((choice) => labels[choice].get(view[choice]));
     byId("explorer-plots").ariaBusy = "true";
-    chooseGrid();
-    const [row, column] = [chosen("layer"), chosen("checkpoint")];
-    byId("chosen-cell").textContent = describe(row, column).join("; ");
+    byId("chosen-cell").textContent = explorerPlots.describe(scene, row, column).join("; ");
+    byId("chosen-onset").textContent = onsets.map((onset) => onset.sentence).join(" ");
+    // The titles are the page's and not Plotly's, which cannot wrap them.
+    byId("heat-map-title").textContent = `${model}, ${task}, probe ${probe}`;
+    byId("layer-curve-title").textContent = `Layer ${view.layer} over training`;
+    byId("checkpoint-curve-title").textContent = `Layers at ${timeline.labels[column]}`;
     // A curve needs two points.
-    byId("layer-curve").hidden = timeline.times.length === 1;
-    byId("checkpoint-curve").hidden = grid.layers.length === 1;
-    await Promise.all([drawHeatMap(row, column), drawLayer(row), drawCheckpoint(column)]);
+    byId("layer-curve").parentElement.hidden = timeline.times.length === 1;
+    byId("checkpoint-curve").parentElement.hidden = grid.layers.length === 1;
+    await explorerPlots.draw(scene);
     byId("explorer-plots").ariaBusy = "false";
   }
 
-  for (const choice of [...CHOICES, "layer", "checkpoint"]) {
-    byId(`choose-${choice}`).addEventListener("change", (event) => {
-      wanted[choice] = event.target.value;
-      draw();
+  function pick(choices) {
+    Object.assign(picked, choices);
+    // Another model, task or probe starts at its own best layer, unless the reader has picked one.
+    const { model, task, probe } = view;
+    const isOtherGrid = "model" in choices || "task" in choices || "probe" in choices;
+    fillMenus(isOtherGrid ? { model, task, probe, ...picked } : { ...view, ...choices });
+    history.replaceState(view, "", LINK + new URLSearchParams(view));
+    draw();
+  }
+
+  function goToExplorer() {
+    byId("explorer").focus({ preventScroll: true });
+    byId("explorer").scrollIntoView();
+  }
+
+  // Every entry in the history stores its view, including one whose address names another part of the page.
+  function followHistory() {
+    const isLink = !history.state && location.hash.startsWith(LINK);
+    const wanted = isLink ? Object.fromEntries(new URLSearchParams(location.hash.slice(LINK.length))) : history.state;
+    if (isLink) goToExplorer();
+    if (wanted) picked = {};
+    fillMenus(wanted ?? view ?? data.opening);
+    history.replaceState(view, "");
+    return draw();
+  }
+
+  for (const choice of CHOICES) {
+    byId(`choose-${choice}`).addEventListener("change", (event) => pick({ [choice]: event.target.value }));
+  }
+  // A link to the present address makes no new entry in the history.
+  for (const link of document.querySelectorAll(".explore a")) {
+    link.addEventListener("click", () => {
+      if (link.hash === location.hash) goToExplorer();
     });
   }
-  draw().then(() => {
-    byId("heat-map").on("plotly_click", ({ points: [cell] }) => {
-      wanted.layer = String(grid.layers[cell.y]);
-      wanted.checkpoint = timeline.checkpoints[cell.x];
-      draw();
+  addEventListener("resize", draw);
+  addEventListener("popstate", followHistory);
+  followHistory().then(() => {
+    explorerPlots.onCellClick((row, column) => {
+      pick({ layer: String(scene.grid.layers[row]), checkpoint: scene.timeline.checkpoints[column] });
     });
     performance.mark("explorer-ready");
   });
