@@ -43,7 +43,14 @@ def wait_for(browser, expression):
     return WebDriverWait(browser, 60, 0.05).until(lambda _: browser.execute_script(f"return {expression}"))
 
 
-def open_report(browser, path):
+def resize(browser, width, height=800):
+    """Set the size of the page itself. A window cannot be as narrow as a phone."""
+    metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+
+
+def open_report(browser, path, fragment=""):
     """Return the seconds from the start of loading until the explorer is drawn and takes clicks."""
-    browser.get(path.as_uri())
+    browser.get("about:blank")  # or a change of the fragment alone would not load the page again
+    browser.get(path.as_uri() + fragment)
     return wait_for(browser, "performance.getEntriesByName('explorer-ready')[0]?.startTime") / 1000
