@@ -1,4 +1,4 @@
-"""How often one cell's 95% intervals hold the truth, and their width over the ideal, with real probes on simulations."""
+"""How often one cell's 95% intervals hold the truth, and their width over the ideal, on simulated vectors."""
 
 import warnings
 

@@ -113,11 +113,15 @@ def interval_outcomes(study, truth):
 
 
 def relative_width(studies, truth, kind):
-    """The mean width of the interval on the task `early`, over the ideal one for a cell that is chosen in advance."""
+    """The mean width of the interval on the task `early`, over the ideal one for a cell that is chosen in advance.
+
+    Both are on the log scale, on which a score's noise does not grow with the score.
+    """
     rows = [row for study in studies for row in study.about(kind, "early") if row.value_low is not None]
     if not rows or studies[0].design.runs * studies[0].design.seeds > 1:
         return np.nan
-    return np.mean([(row.value_high - row.value_low) / (3.92 * np.std(truth.values[row.metric, 3])) for row in rows])
+    widths = [np.log(row.value_high / row.value_low) / np.log(truth.values[row.metric, 3]).std() for row in rows]
+    return np.mean(widths) / 3.92
 
 
 def calibration(studies):

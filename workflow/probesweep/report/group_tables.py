@@ -8,11 +8,7 @@ from probesweep.report.wording import Wording
 from probesweep.results.metrics import METRICS
 from probesweep.results.text_tables import TextTable
 
-CONTROL_HEADINGS = {
-    "margin_shuffled_labels": "Over shuffled labels",
-    "margin_bag_of_words": "Over bag of words",
-    "margin_untrained": "Over untrained",
-}
+CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")
 
 
 def group_tables(summary: pd.DataFrame, words: Wording) -> list[TextTable]:
@@ -33,7 +29,7 @@ def _cells(row: dict[Any, Any], words: Wording) -> dict[str, str]:
     def value(column: str, sign: str = "") -> str:
         return "" if pd.isna(row[column]) else f"{row[column]:{sign}z.{digits}f}"
 
-    return {
+    cells = {
         "Model": words.label(row["model"]),
         "Task": words.label(row["task"]),
         "Layer group": words.label(row["layer_group"]),
@@ -43,5 +39,7 @@ def _cells(row: dict[Any, Any], words: Wording) -> dict[str, str]:
         "Group's best layer": f"{row['best_layer']} ({value('best_layer_value')})",
         "Peak": "" if pd.isna(row["peak_checkpoint"]) else value("peak"),
         "Peak at": words.time(row["peak_checkpoint"], row["peak_step"], row["peak_tokens"]),
-        **{heading: value(column, "+") for column, heading in CONTROL_HEADINGS.items()},
     }
+    for control in CONTROLS:
+        cells[f"Over {words.options.labels.get(control, control.replace('_', ' '))}"] = value(f"margin_{control}", "+")
+    return cells

@@ -16,7 +16,7 @@ from probesweep.report.explorer import explorer
 from probesweep.report.figure_index import read_index
 from probesweep.report.figures.drawing import unknown_labels
 from probesweep.report.figures.plot_data import PlotData
-from probesweep.report.group_tables import group_tables
+from probesweep.report.group_tables import CONTROLS, group_tables
 from probesweep.report.overview import caution_sentences, main_findings, order_sentences, overview_rows
 from probesweep.report.page_tables import comparison_tables, has_long_word, least_width, model_table
 from probesweep.results.file_names import FINDINGS_FILE
@@ -25,7 +25,6 @@ from probesweep.results.schema import read_table
 from probesweep.results.text_tables import TextTable
 from probesweep.study.figure_options import FigureOptions
 
-CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")
 # The keys of provenance.json that the page shows outside its section on provenance.
 SHOWN_ELSEWHERE = {"name", "partial", "missing", "warnings", "created"}
 MOST_PIXELS_ACROSS = 1800

@@ -67,6 +67,7 @@ class Highest:
     index: tuple[int, ...]
     estimate: Estimate
     allowance: float  # for having been chosen: how much further down its interval must reach
+    overshoot: float  # how much of its value is due to the choice, at a low estimate
     high: float  # the upper end of the interval for the highest true value
 
     @property
@@ -83,7 +84,7 @@ def highest(estimates: Estimate) -> Highest:
     index = tuple(map(int, np.unravel_index(np.nanargmax(estimates.value), estimates.value.shape)))
     top = estimates[index]
     if not estimates.tested:
-        return Highest(index, top, np.nan, np.nan)
+        return Highest(index, top, np.nan, np.nan, np.nan)
     contending = np.isfinite(estimates.value) & ((top - estimates).p_values_above_zero() >= LEVEL)
     contenders = estimates[contending]
     variance = contenders.variance()
@@ -92,11 +93,14 @@ def highest(estimates: Estimate) -> Highest:
     errors = _draws(BUCKETS + REPEATS) @ contenders.deviations.T
     if contenders.noise.value.any():
         errors += np.random.default_rng(1).standard_normal(errors.shape) * np.sqrt(contenders.noise.value)
+    own = contenders.value.argmax()
+    # The bootstrap underestimates the bias if the contenders are truly equal, so only the upper end relies on it.
+    overshoot = float(((contenders.value + errors).max(axis=1) - (top.value + errors[:, own])).mean())
+
     errors /= np.sqrt(variance.value).clip(min=np.finfo(float).eps)
-    own_errors = errors[:, contenders.value.argmax()]
-    of_highest, of_one = np.quantile([errors.max(axis=1), own_errors], 1 - LEVEL / 2, axis=1)
+    of_highest, of_one = np.quantile([errors.max(axis=1), errors[:, own]], 1 - LEVEL / 2, axis=1)
     allowance = top.variance().margin() * (of_highest - of_one) / ndtri(1 - LEVEL / 2)
-    return Highest(index, top, float(allowance), float(upper_ends.max()))
+    return Highest(index, top, float(allowance), overshoot, max(float(upper_ends.max()) - overshoot, float(top.value)))
 
 
 @cache

@@ -132,7 +132,8 @@ class ScoreGrid:
         high = math.exp(best.high)
         if self.gains.chance_bits and logs.tested:
             chance_bits = np.asarray(self.gains.chance_bits * self.gains.rows)
-            high = float(np.nanmax(compression_bounds(self.scores.mean, logs.variance(), chance_bits)[1]))
+            _, upper_ends = compression_bounds(self.scores.mean, logs.variance(), chance_bits)
+            high = max(high, float(np.nanmax(upper_ends)) * math.exp(-best.overshoot))
         elif high > 1:
             high = 1  # an F1
         layer, checkpoint = best.index
