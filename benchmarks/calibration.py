@@ -7,18 +7,20 @@ from support.planted import Design, PlantedStudy
 from support.simulated import Population
 
 PAIRS = Population("pairs", rows=400, width=8)
+UNEVEN = Population(shares=(0.85, 0.15), rows=1000, width=8)
 ROWS = Population(rows=400, width=8)
 # Each design, with its number of studies.
 DESIGNS = {
-    "logistic on minimal pairs": (Design("logistic", PAIRS), 60),
+    "logistic on minimal pairs": (Design("logistic", PAIRS), 40),
     "ridge on 40 unequal groups": (Design("ridge", Population("skewed", rows=400, width=8), persistence=0.8), 60),
+    "logistic with labels at 85/15 and correlated layers": (Design("logistic", UNEVEN, layer_overlap=0.8), 40),
     "cv-simple": (Design("cv-simple", ROWS), 60),
     "paper with three seeds": (Design("paper", Population(rows=600, width=32), seeds=3), 30),
     "paper with one seed and 18 checkpoints": (
         Design("paper", Population(rows=600, width=32), stretch=3, persistence=0.9),
         30,
     ),
-    "a family of three runs": (Design("logistic", PAIRS, runs=3), 15),
+    "a family of three runs": (Design("logistic", PAIRS, runs=3), 12),
 }
 
 

@@ -10,9 +10,10 @@ from sklearn.preprocessing import scale
 
 import probesweep
 from benchmarks.common import must_agree, show, task_rows, timed, working_folder
+from probesweep.probes.chance_code import smoothed
 from probesweep.probes.kinds import LogisticProbe, RidgeProbe
 from probesweep.probes.layer_inputs import LayerInputs
-from probesweep.probes.online_code import OnlineCoder, cut_points, shuffled_by_group, smoothed
+from probesweep.probes.online_code import OnlineCoder, cut_points, shuffled_by_group
 from probesweep.probes.probe import PAPER_PORTIONS
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream
 from probesweep.resolve.resolver import resolve_file

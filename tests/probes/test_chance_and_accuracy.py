@@ -9,6 +9,7 @@ from scipy.stats import binomtest, dirichlet_multinomial, multinomial
 import probesweep
 from probesweep.probes.chance_code import PSEUDO_COUNTS, ChanceCode
 from probesweep.probes.held_out_metrics import held_out_columns
+from probesweep.probes.kinds import LogisticProbe
 from probesweep.probes.probe_input import ProbeInput
 from probesweep.probes.proportions import proportion
 
@@ -52,3 +53,16 @@ def test_the_probe_s_pair_accuracy_compares_the_two_rows_of_each_pair():
     pairs = ProbeInput(np.zeros((8, 1)), 1 - rows % 2, 2, rows // 2)
     assert held_out_columns(pairs, rows, log_p)["pair_accuracy"] == 2.5 / 4
     assert "pair_accuracy" not in held_out_columns(ProbeInput(pairs.x, pairs.labels, 2, rows), rows, log_p)
+
+
+@pytest.mark.parametrize(("test_axis", "carries_over"), [(0, True), (1, False)])
+def test_the_saving_on_the_test_rows_shows_whether_the_probe_carries_over_although_a_label_is_rare(
+    test_axis, carries_over
+):
+    rng = np.random.default_rng(0)
+    labels, is_test = (rng.random(3000) < 0.1).astype(int), np.arange(3000) % 5 == 0
+    x = rng.normal(size=(3000, 8)) + 1.5 * labels[:, None] * np.eye(8)[np.where(is_test, test_axis, 0)]
+    data = ProbeInput(x.astype(np.float32), labels, 2, np.arange(3000), splits=np.where(is_test, "test", "train"))
+    score = LogisticProbe(name="p").score(data)
+    assert score.accuracy_low < score.accuracy_prior
+    assert score.test_bits_saved_low > 0 if carries_over else score.test_bits_saved_high < 0

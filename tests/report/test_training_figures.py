@@ -185,5 +185,5 @@ def test_a_family_has_one_name_in_every_figure_and_a_run_of_that_name_can_be_dra
     for name in ("layers", "acquisition", "models", "heat_map", "last_layer", "group_medians", "layer_profile"):
         assert "LM (3 runs)" in " ".join(texts(chart(tmp_path, f"{name}-ridge", **options).figure))
     assert "LM (3 runs), step 1,100; lone, main." in chart(tmp_path, "layer_profile-ridge", **options).caption
-    for model, title in [("lm", "LM"), ("lm (3 runs)", "LM (3 runs)")]:
+    for model, title in [("lm (1 run)", "LM"), ("lm", "LM (3 runs)"), ("lm (3 runs)", "LM (3 runs)")]:
         assert draw_figure(tmp_path, "last_layer-ridge", models=model, **options).axes[0].get_title() == title

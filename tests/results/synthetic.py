@@ -155,14 +155,12 @@ def _with_intervals(scores: pd.DataFrame, deviations: pd.DataFrame, error: float
     return with_intervals_across_seeds(*tables)
 
 
-def write_folder(
-    folder: Path, scores: pd.DataFrame, tasks=None, error=0.02, spans=False, own_split=False, **provenance
-) -> Path:
+def write_folder(folder: Path, scores: pd.DataFrame, tasks=None, error=0.02, spans=False, **provenance) -> Path:
     """With an `error` of 0 there are no intervals, as in format 1."""
     deviations = make_deviations(scores, error)
     counts = {task.name: task.labels for task in tasks or ()}
     labels = [
-        ("synthetic", task, str(label), rows, rows // 4 if own_split else None)
+        ("synthetic", task, str(label), rows, None)
         for task in scores["task"].unique()
         for label, rows in enumerate(counts.get(task, Task.labels))
     ]

@@ -104,7 +104,7 @@ def test_a_lead_over_a_control_counts_only_if_it_is_significant(tmp_path):
 def test_a_significant_trace_below_the_bag_of_words_says_so(tmp_path):
     scores = make_scores(FINAL, [Task(gain=0.05, bag_of_words=0.08)], controls=["bag_of_words"], noise=0)
     (row,) = Report(tmp_path, scores, error=0.005).rows
-    assert (row.verdict, row.cautions) == ("Only weakly decodable.", ["not clearly better than a bag of words (1.08)"])
+    assert (row.verdict, row.cautions) == ("Only weakly decodable.", ["no better than a bag of words (1.08)"])
 
 
 def test_early_checkpoints_at_chance_are_no_caution(tmp_path):
@@ -180,16 +180,79 @@ def test_a_probe_without_an_interval_is_judged_by_its_accuracy(tmp_path):
     scores = make_scores(FINAL, probes={"paper": "mlp"})
     (found,) = Report(tmp_path, scores).of_kind("final")
     assert (found.verdict, found.metric, found.value) == ("found", "accuracy", pytest.approx(scores["accuracy"].max()))
-    assert Report(tmp_path, scores.assign(accuracy=0.51)).verdicts("final") == ["not_found"]
+    assert Report(tmp_path, scores.assign(accuracy=0.51)).verdicts("final") == ["untested"]
+    assert Report(tmp_path, scores.assign(accuracy=0.51, compression=1.0)).verdicts("final") == ["not_found"]
 
 
-def test_a_short_code_is_no_success_if_the_probe_fails_on_the_task_s_own_test_rows(tmp_path):
-    scores = curves([1, 1, 1.4]).assign(accuracy=0.505)
-    assert Report(tmp_path, scores).verdicts("final") == ["found"]
-    report = Report(tmp_path, scores, own_split=True)
-    assert report.verdicts("final") == report.verdicts("onset") == ["not_transferred"]
-    assert report.rows[0].verdict == "At chance on the test rows."
-    assert Report(tmp_path, curves([1, 1, 1.4]), own_split=True).verdicts("final") == ["found"]
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [(-0.5, -0.3, "not_transferred"), (0.02, 0.1, "found"), (-0.2, 0.4, "found")],
+    ids=["a failure", "uneven labels hide the success from accuracy", "too few test rows to tell"],
+)
+def test_a_short_code_is_no_success_if_the_probe_fails_on_the_task_s_own_test_rows(tmp_path, low, high, verdict):
+    scores = curves([1, 1, 1.4]).assign(accuracy=0.505, test_bits_saved_low=low, test_bits_saved_high=high)
+    report = Report(tmp_path, scores)
+    assert report.verdicts("final") == [verdict]
+    assert report.rows[0].verdict == ("Learnt." if verdict == "found" else "At chance on the test rows.")
+
+
+@pytest.mark.parametrize(
+    ("values", "error", "headline"),
+    [
+        ([1, 1, 1.07], 0.004, "Only weakly decodable at the end."),
+        ([1, 1, 1.4, 1.08], 0.06, "Learnt. Not found at the end."),
+    ],
+)
+def test_a_headline_agrees_with_the_final_verdict(tmp_path, values, error, headline):
+    assert Report(tmp_path, curves(values), error=error).rows[0].verdict == headline
+
+
+@pytest.mark.parametrize(
+    ("best_layer", "step", "course"), [([1, 5, 5, 5], 40, "learnt"), ([5] * 4, 0, "already_there")]
+)
+def test_an_unfinished_cell_is_not_taken_for_a_change(tmp_path, best_layer, step, course):
+    scores = curves([1, 1, 1, 1], best_layer)
+    report = Report(tmp_path, scores[~((scores["layer"] == 1) & (scores["step"] == step))])
+    assert (report.verdicts("onset"), report.verdicts("final")) == ([course], ["found"])
+
+
+def test_a_family_says_that_it_leaves_out_steps_that_its_runs_do_not_share(tmp_path):
+    runs = [curves([1, 1, 5], model=f"run-{run}", steps=[0, 10, 20 + run]).assign(family="f") for run in range(3)]
+    family, *_ = Report(tmp_path, together(*runs)).rows
+    assert family.cautions == ["only the steps and layers that all runs share"]
+    assert "at every checkpoint and layer that its runs share" in family.main_sentences[0]
+
+
+def test_a_row_carries_what_only_another_probe_shows(tmp_path):
+    scores = make_scores(
+        [Model(layers=[2])],
+        [Task(bag_of_words=9)],
+        {"given": "ridge", "plain": "ridge"},
+        controls=["bag_of_words"],
+        noise=0,
+    )
+    scores = scores[~scores.eval("probe == 'given' and control == 'bag_of_words'")].copy()
+    scores.loc[scores.eval("probe == 'plain' and control == 'none'"), "compression"] = 4.0
+    (row,) = Report(tmp_path, scores).rows
+    assert (row.probe, row.verdict) == ("given", "Learnt.")
+    assert row.cautions == [
+        "by plain, no better than a bag of words (10.00)",
+        "by plain, already there at the first checkpoint",
+    ]
+
+
+@pytest.mark.parametrize("lower", [[1, 1.25, 1.25, 1.25, 1.25], [1, 1.3, 1.5]], ids=["a harder task", "a shorter run"])
+def test_what_is_never_ahead_is_not_called_earlier_because_its_peak_is_lower(tmp_path, lower):
+    scores = together(curves(lower, model="lower"), curves([1, 1.3, 1.5, 5, 20], model="higher"))
+    assert Report(tmp_path, scores, error=0.005).verdicts("model_order") == ["lower_peak"]
+
+
+def test_two_models_are_ordered_and_described_in_one_unit(tmp_path):
+    small_batches = curves([1, 1, 1, 5], model="a")
+    large_batches = curves([1, 1, 5], model="b").assign(tokens=lambda rows: 100 * rows["tokens"])
+    report = Report(tmp_path, together(small_batches, large_batches))
+    assert "earlier than agreement in b" in report.text
+    assert "by 40k tokens and by 2M tokens" in report.text
 
 
 @pytest.mark.parametrize(("blind", "depth", "cautions"), [("ridge", 2, ["only_nonlinear"]), ("ridge", 0, [])])
@@ -204,8 +267,8 @@ def test_one_probe_at_chance_is_read_beside_the_others(tmp_path, blind, depth, c
     ("probes", "offsets", "verdict", "words"),
     [
         (BOTH, [1, 2, 3, 4, 20], "off_centre", "at layer 4 (the mean vector is up to 20.0 times"),
-        ({"centred": "mlp", "paper": "mlp"}, None, "off_centre", "at layer 4, where centred finds the task"),
-        (BOTH, [1, 2, 3, 4, 3], "missed_layers", "fails at layer 4, where ridge finds the task"),
+        ({"centred": "mlp", "paper": "mlp"}, None, "off_centre", "at layer 4, where centred scores above"),
+        (BOTH, [1, 2, 3, 4, 3], "missed_layers", "fails at layer 4, where ridge scores above"),
         ({"paper": "mlp"}, [1, 2, 3, 4, 20], "maybe_off_centre", "Try `center: true`"),
     ],
 )
@@ -237,10 +300,15 @@ def test_a_single_layer_is_not_called_the_best_and_keeps_its_cell_s_interval(tmp
     ("values", "headline", "words"),
     [
         ([1, 8, 8, 8], "Learnt.", "small learns agreement by step 10 (95% interval: step 0 to step 10; p < 0.001)"),
-        ([1, 1, 5, 1], "Learnt and lost again.", "but loses it again, and ends with 0% of that peak"),
-        ([4, 4, 4], "Already there at the first checkpoint.", "already there before any training (p < 0.001)"),
+        ([1, 1, 5, 1], "Learnt and lost again.", "but loses most of it again, and ends with 0% of that peak"),
+        (
+            [4, 4, 4],
+            "Already there at the first checkpoint.",
+            "already there at the first checkpoint, step 0 (p < 0.001)",
+        ),
         ([3, 3, 9, 9], "Already there at the first checkpoint, and rises further.", "that rise made by step 20"),
         ([4, 1, 1], "There at the first checkpoint, and lost again.", "has 100% of the peak saving in bits, but loses"),
+        ([1, 10, 1.5], "Learnt and lost again. Still decodable at the end.", "In small at step 20, agreement is decod"),
         ([1, 1, 1], "Never found.", "at every checkpoint and layer, the data rule out a saving of more than 0.04"),
     ],
 )
@@ -298,8 +366,8 @@ def test_a_family_stands_for_its_runs_in_an_order(tmp_path):
         (("small", 3), "early", "paper"),
     ]
     assert report.of_kind("model_order") == []
-    assert "In small (3 runs), never is never found" in report.text
-    assert "When run-0 learns late was not tested, because this probe needs 3 seeds" in report.text
+    assert "In small (3 runs), compression on never is never clearly above chance" in report.text
+    assert "When run-0 learns late was not tested, because the scores have no interval" in report.text
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def claims(study):
         ),
         "is lost again": ([says("onset", task, *LOST) for task in ("flat", "early")], [says("onset", "blip", *LOST)]),
         "one task is earlier": (
-            [task_is_earlier("early", "twin") or task_is_earlier("twin", "early")],
+            [task_is_earlier("early", "twin") or task_is_earlier("twin", "early"), task_is_earlier("lower", "twin")],
             [task_is_earlier("early", "late")],
         ),
         "one model is earlier": (
@@ -56,6 +56,10 @@ def claims(study):
     # Cross-validation ignores a task's own test rows.
     if study.probe.makes_code:
         outcomes["holds on the test rows"] = [says("final", "across", *FOUND)], [says("final", "within", "found")]
+        outcomes["fails on the test rows"] = (
+            [says("final", "within", "not_transferred")],
+            [says("final", "across", "not_transferred")],
+        )
     if study.tables["pair_accuracy"]:
         outcomes["pair accuracy rises"] = [says("pair_onset", "noise", *LEARNT)], [says("pair_onset", "early", *LEARNT)]
         outcomes["probe or model comes first"] = (
@@ -70,13 +74,17 @@ class Truth:
 
     def __init__(self, studies):
         self.values = defaultdict(list)
-        for study in studies:
+        self.replicates = defaultdict(list)  # of one cell at the highest distance: its seeds, and a family's runs
+        for number, study in enumerate(studies):
             for cell in study.tables["scores"]:
                 if cell["task"] in ("within", "across"):
                     continue
                 distance = cell["planted"]
                 for metric in ("compression", "accuracy", "f1_weighted"):
                     self.values[metric, distance].append(cell[metric])
+                    if distance == 3:
+                        place = (number, cell["family"] or cell["model"], cell["task"], cell["layer"], cell["step"])
+                        self.replicates[metric, place].append(cell[metric])
                 if study.probe.makes_code:
                     self.values["compression gain", distance].append(
                         1 / cell["compression_chance"] - 1 / cell["compression"]
@@ -86,6 +94,10 @@ class Truth:
 
     def mean(self, name, distance):
         return np.mean(self.values[name, distance])
+
+    def ideal_log_width(self, metric):
+        means = [np.mean(values) for (name, _), values in self.replicates.items() if name == metric]
+        return 3.92 * np.log(means).std()
 
     def onset_step(self, metric, layers, stretch):
         gains = [self.mean(f"{metric} gain", distance) for distance in np.max(layers, axis=0)]
@@ -99,16 +111,20 @@ def interval_outcomes(study, truth):
         for row in study.about("onset", task, model):
             if row.verdict in LEARNT:
                 true_step = truth.onset_step(row.metric, layers, study.design.stretch)
-                outcomes["onset"].append(row.step_low <= true_step <= row.step_high)
+                is_after_low = row.step_low < true_step or row.step_low == 0
+                outcomes["onset"].append(is_after_low and true_step <= row.step_high)
         for kind, distance in (("peak", np.max(layers)), ("final", np.max(layers, axis=0)[-1])):
             for row in study.about(kind, task, model):
                 # The truth is a mean over runs, which the interval of one run does not aim at.
                 if row.value_low is not None and distance and row.runs == study.design.runs:
                     name = "peak" if kind == "peak" else "best final layer"
                     outcomes[name].append(row.value_low <= truth.mean(row.metric, distance) <= row.value_high)
-    for row in study.about("final", "faint"):
-        is_false = row.verdict == "not_found" and row.gain_high < truth.mean(f"{row.metric} gain", FINAL_ONLY["faint"])
-        outcomes["what is ruled out"].append(not is_false)
+    highest = {task: np.max(layers) for (model, task), layers in CURVES.items() if model == "one"}
+    bounds = [(row, FINAL_ONLY["faint"]) for row in study.about("final", "faint")]
+    bounds += [(row, distance) for task, distance in highest.items() for row in study.about("onset", task) if distance]
+    for row, distance in bounds:
+        if row.verdict in ("not_found", "never_found"):
+            outcomes["what is ruled out"].append(truth.mean(f"{row.metric} gain", distance) <= row.gain_high)
     return outcomes
 
 
@@ -117,11 +133,13 @@ def relative_width(studies, truth, kind):
 
     Both are on the log scale, on which a score's noise does not grow with the score.
     """
-    rows = [row for study in studies for row in study.about(kind, "early") if row.value_low is not None]
-    if not rows or studies[0].design.runs * studies[0].design.seeds > 1:
-        return np.nan
-    widths = [np.log(row.value_high / row.value_low) / np.log(truth.values[row.metric, 3]).std() for row in rows]
-    return np.mean(widths) / 3.92
+    widths = []
+    for study in studies:
+        for row in study.about(kind, "early"):
+            if row.value_low and row.runs == study.design.runs:
+                widths.append((row.metric, np.log(row.value_high / row.value_low)))
+    ideal = {metric: truth.ideal_log_width(metric) for metric in dict(widths)}
+    return np.mean([width / ideal[metric] for metric, width in widths]) if widths else np.nan
 
 
 def calibration(studies):

@@ -32,6 +32,7 @@ CURVES = {
     ("one", "twin"): [NONE, GENTLE, LATE],  # which of its layers ends higher is luck
     ("one", "late"): [NONE, NONE, LATE],
     ("one", "blip"): [NONE, [0, 0, 3, 0, 0, 0], NONE],
+    ("one", "lower"): [NONE, [0, 1.2, 1.2, 1.2, 1.2, 1.2], NONE],  # never above `twin`, but sooner at its own peak
     ("two", "early"): [NONE, GENTLE, LATE],
     ("two", "late"): [NONE, STEEP, NONE],
 }
@@ -50,6 +51,7 @@ class Design:
     runs: int = 1  # of a family, whose distances are each off by about 10%
     stretch: int = 1  # the number of checkpoints for each point of a curve
     persistence: float = 0  # the correlation of a row's noise from one checkpoint to the next
+    layer_overlap: float = 0  # the share of a row's noise that is the same in every layer
 
 
 class PlantedStudy:
@@ -90,10 +92,13 @@ class PlantedStudy:
     def _add_run(self, model, run, task, distances):
         strength = self.rng.normal(1, 0.1) if self.design.runs > 1 else 1
         kept = self.design.persistence
+        overlap = self.design.layer_overlap
+        common = self._noise(task)
         for layer, curve in enumerate(distances):
-            noise = self._noise(task)
+            own = self._noise(task)
             for step, distance in enumerate(curve):
-                noise = kept * noise + (1 - kept**2) ** 0.5 * self._noise(task)
+                own = kept * own + (1 - kept**2) ** 0.5 * self._noise(task)
+                noise = overlap**0.5 * common + (1 - overlap) ** 0.5 * own
                 self._score(self._keys(model, run, task, step) | {"layer": layer}, noise, distance, strength * distance)
         if self.design.population.groups == "pairs" and model == "one" and task in PREFERENCES:
             pairs = self.design.population.rows // 2

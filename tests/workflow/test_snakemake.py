@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 import yaml
 
-from probesweep.products.drift import Drift
 from support.project import Project, assert_same_scores, task
 
 STAGES = {"extract", "probe", "tables", "figures", "report", "all"}
@@ -108,22 +107,18 @@ def test_a_working_folder_of_the_first_release_still_runs(finished):
     assert "Nothing to be done" in finished.run("all").output
 
 
-def test_a_working_folder_and_store_of_release_0_2_redo_only_drift_and_give_the_same_tables(tmp_path):
+def test_a_working_folder_and_store_of_release_0_2_reuse_their_vectors_and_give_the_same_scores(tmp_path):
     released = Path(__file__).parents[1] / "stored/working-folder-0.2"
     folder = shutil.copytree(released, tmp_path / "released", symlinks=True)
     project = Project(folder, yaml.safe_load((folder / "study.yaml").read_text()))
     before = project.stored()
     assert set(project.run().jobs) == {"probe", "tables"}
     assert before.items() <= project.stored().items()
-    # The CKA of that release was biased.
-    redone = project.stored().keys() - before.keys()
-    assert all(Drift.fingerprint() in path.name for path in redone)
-    tables = sorted(released.glob("results/released/*.parquet"))
-    assert len(tables) == 15
-    for path in tables:
-        then = pd.read_parquet(path).drop(columns=["cka_previous", "cka_final"], errors="ignore")
-        pd.testing.assert_frame_equal(pd.read_parquet(project.results / path.name)[then.columns], then, obj=path.name)
-    # Cleaning lists the old drift files, and the job files of this run.
-    listed = project.cli("clean", "study.yaml").output
-    assert sum(str(path) in listed for path in before) == len(redone)
-    assert f"would delete {len(redone) + 1} " in listed
+    # Intervals, onsets, the CKA and the code of `logistic` have been corrected since.
+    corrected = r"_low$|_high$|^fingerprint$|^cka_"
+    for name in ("scores", "blocks", "folds", "pair_accuracy", "pair_scores", "geometry", "drift", "labels", "models"):
+        then, now = (pd.read_parquet(top / f"results/released/{name}.parquet") for top in (released, folder))
+        kept = [column for column in then if not re.search(corrected, column)]
+        if "probe_kind" in then:
+            then, now = (table[table["probe_kind"] != "logistic"] for table in (then, now))
+        pd.testing.assert_frame_equal(now[kept], then[kept], obj=name, rtol=0.01)

@@ -1,4 +1,4 @@
-"""The chance level of a compression: the code of a receiver who has no vectors, and learns the label frequencies."""
+"""Codes that need no vectors: the label frequencies, smoothing toward the uniform code, and the chance level."""
 
 import math
 
@@ -9,6 +9,17 @@ from probesweep.probes.probe_input import Floats, Indices
 
 # The counts that each class may start with. Infinity gives the uniform code.
 PSEUDO_COUNTS = (*(2.0**power for power in range(-4, 11)), math.inf)
+
+
+def smoothed(probabilities: Floats, sent: int, classes: int) -> Floats:
+    """Log-probabilities, mixed with the uniform distribution by one part in `sent + 1` so that none is infinite."""
+    log_p: Floats = np.log((sent * probabilities + 1 / classes) / (sent + 1), dtype=np.float64)
+    return log_p
+
+
+def smoothed_log_frequencies(labels: Indices, classes: int) -> Floats:
+    counts = np.bincount(labels, minlength=classes) + 1
+    return np.asarray(np.log(counts / counts.sum()))
 
 
 def running_frequency_log_p(labels: Indices, classes: int, pseudo_count: float) -> Floats:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from probesweep.probes.chance_code import smoothed, smoothed_log_frequencies
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput
 from probesweep.probes.proportions import pair_wins, proportion
 from probesweep.probes.score import HeldOutMetrics
-from probesweep.probes.variance import BUCKETS, REPEATS, buckets_of
+from probesweep.probes.variance import BUCKETS, REPEATS, Variance, buckets_of, effective_count, excess_by_group
 
 
 def held_out_metrics(data: ProbeInput, rows: Indices, predicted: Indices) -> HeldOutMetrics:
@@ -42,7 +43,25 @@ def held_out_columns(data: ProbeInput, rows: Indices, log_p: Floats) -> dict[str
     predicted = log_p.argmax(axis=1)
     accuracy = proportion((predicted == data.labels[rows]).astype(float), data.groups[rows])
     columns = {**held_out_metrics(data, rows, predicted), "accuracy_low": accuracy.low, "accuracy_high": accuracy.high}
+    if data.splits is not None:
+        columns |= _saving_on_test_rows(data, rows, log_p)
     return columns | _pair_accuracy(data, rows, log_p)
+
+
+def _saving_on_test_rows(data: ProbeInput, rows: Indices, log_p: Floats) -> dict[str, float]:
+    """The bits per label that the probe saves over the training rows' label frequencies.
+
+    Accuracy cannot show whether the probe carries over to the test rows if one label is much the commonest.
+    """
+    training_labels = np.delete(data.labels, rows)
+    labels = data.labels[rows]
+    of_probe = smoothed(np.exp(log_p[np.arange(len(rows)), labels]), len(training_labels), data.n_classes)
+    saved = (of_probe - smoothed_log_frequencies(training_labels, data.n_classes)[labels]) / math.log(2)
+    groups = data.groups[rows]
+    freedom = max(effective_count(np.bincount(groups)) - 1, 1)
+    margin = float(Variance.of(excess_by_group(saved, groups) / len(rows), freedom).margin())
+    mean = float(saved.mean())
+    return {"test_bits_saved": mean, "test_bits_saved_low": mean - margin, "test_bits_saved_high": mean + margin}
 
 
 def _pair_accuracy(data: ProbeInput, rows: Indices, log_p: Floats) -> dict[str, float]:

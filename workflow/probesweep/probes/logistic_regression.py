@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probesweep.probes.online_code import cut_points, smoothed_log_frequencies
+from probesweep.probes.chance_code import smoothed_log_frequencies
+from probesweep.probes.online_code import cut_points
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, chunks
 
 MAX_STEPS = 200

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from probesweep.probes.chance_code import ChanceCode, running_frequency_log_p
+from probesweep.probes.chance_code import ChanceCode, running_frequency_log_p, smoothed, smoothed_log_frequencies
 from probesweep.probes.held_out_metrics import held_out_columns, majority_accuracy
 from probesweep.probes.input_checks import describe_input
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream, log_softmax
@@ -44,17 +44,6 @@ def cut_points(ordered_groups: Indices, portions: Sequence[float]) -> list[int]:
     targets = [math.floor(Fraction(str(portion)) * n / 100) for portion in portions[:-1]]
     chosen = np.minimum(np.searchsorted(group_ends, targets), len(group_ends) - 1)
     return [*np.unique(group_ends[chosen]).tolist(), n]
-
-
-def smoothed(probabilities: Floats, sent: int, classes: int) -> Floats:
-    """Log-probabilities, mixed with the uniform distribution by one part in `sent + 1` so that none is infinite."""
-    log_p: Floats = np.log((sent * probabilities + 1 / classes) / (sent + 1), dtype=np.float64)
-    return log_p
-
-
-def smoothed_log_frequencies(labels: Indices, classes: int) -> Floats:
-    counts = np.bincount(labels, minlength=classes) + 1
-    return np.asarray(np.log(counts / counts.sum()))
 
 
 def _rescaled_within_block(log_p: Floats, log_frequencies: Floats, labels: Indices, groups: Indices) -> Floats:

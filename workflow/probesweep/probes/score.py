@@ -53,6 +53,9 @@ class Score:
     pair_accuracy: float | None = None
     pair_accuracy_low: float | None = None
     pair_accuracy_high: float | None = None
+    test_bits_saved: float | None = None
+    test_bits_saved_low: float | None = None
+    test_bits_saved_high: float | None = None
     effective_groups: float | None = None
     long_vectors: int | None = None
     # Confidence intervals and paired comparisons are computed from these; see variance.py.

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import clone
 
 from probesweep.errors import ProbesweepError
-from probesweep.probes.online_code import cut_points, smoothed
+from probesweep.probes.chance_code import smoothed
+from probesweep.probes.online_code import cut_points
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream, log_softmax
 from probesweep.probes.user_probe import UserProbe
 

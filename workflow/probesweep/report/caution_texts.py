@@ -24,6 +24,9 @@ def _about_a_control(finding: Finding, words: Wording) -> CautionText | None:
     match finding.verdict:
         case "control_matches" | "partly_word_identity":
             scores = f"{words.metric(finding.metric)} {finding.other_value:.2f} against {finding.value:.2f}"
+            if finding.verdict == "control_matches" and (finding.other_value or 0) >= (finding.value or 0):
+                explanation = f"The best layer scores no higher than {control}, which has {scores}."
+                return CautionText(f"no better than {control} ({finding.other_value:.2f})", explanation)
             if finding.verdict == "control_matches":
                 explanation = f"The best layer is not clearly better than {control}, which has {scores}."
                 return CautionText(f"not clearly better than {control} ({finding.other_value:.2f})", explanation)
@@ -55,7 +58,7 @@ def _about_other_probes(finding: Finding, words: Wording) -> CautionText | None:
     other = words.label(finding.other)
     layers = layer_list(finding.layers)
     offset = f" (the mean vector is up to {finding.value:.1f} times the spread)" if finding.value else ""
-    found_by_other = f", where {other} finds the task" if finding.other else ""
+    found_by_other = f", where {other} scores above chance" if finding.other else ""
     match finding.verdict:
         case "only_nonlinear":
             explanation = f"This probe has a hidden layer. The linear probe {other} does not find the task."
@@ -76,6 +79,10 @@ def _about_the_scores(finding: Finding, words: Wording) -> CautionText:
     match finding.verdict:
         case "few_groups":
             return CautionText("too few groups for reliable tests", few_groups_warning(finding.value or 0))
+        case "runs_differ":
+            cells = counted(finding.count or 0, "cell")
+            explanation = f"The family's findings leave out {cells} at steps or layers that some of its runs lack."
+            return CautionText("only the steps and layers that all runs share", explanation)
         case "long_vectors":
             explanation = f"At {layers}, up to {long_vectors_warning(finding.count or 0)}"
             return CautionText("some vectors are very long", explanation)

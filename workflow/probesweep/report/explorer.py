@@ -18,7 +18,7 @@ from plotly.offline import get_plotlyjs
 from probesweep.report.figures.axis_ticks import UNIT_NAMES, log_ticks, time_span, uses_log_scale
 from probesweep.report.figures.colour_scale import colour_scale
 from probesweep.report.figures.panel import best_error_range, floats
-from probesweep.report.figures.plot_data import PlotData, subject_name
+from probesweep.report.figures.plot_data import PlotData, only_run, subject_name
 from probesweep.report.sentences import sentence
 from probesweep.results.curves import ProbeCurves
 from probesweep.results.findings.finding import Finding
@@ -56,7 +56,7 @@ def explorer(data: PlotData, leads: list[Finding]) -> Explorer | None:
     # The runs of a family are also offered one by one, each with its own intervals.
     selections = [data]
     for runs in data.families.runs.values():
-        selections += [PlotData(data.results, data.options, [run]) for run in runs]
+        selections += [PlotData(data.results, data.options, [only_run(run)]) for run in runs]
     grids = []
     timelines = []
     for selection in selections:

@@ -49,16 +49,16 @@ class OverviewRow:
 
 def overview_rows(findings: list[Finding], words: Wording) -> list[OverviewRow]:
     by_subject_and_task = defaultdict(list)
-    of_runs = defaultdict(list)
+    of_families = defaultdict(list)
     for finding in findings:
         if finding.kind not in ORDERS:
             by_subject_and_task[finding.subject, finding.task].append(finding)
         if finding.kind == "caution":
-            of_runs[finding.family, finding.task].append(finding)
+            of_families[finding.family, finding.task].append(finding)
     rows = []
     for ((name, runs), task), own in by_subject_and_task.items():
-        # A family has no cautions of its own, and takes those of its runs.
-        cautions = [finding for finding in own if finding.kind == "caution"] if runs == 1 else of_runs[name, task]
+        # A family takes the cautions of its runs too.
+        cautions = [finding for finding in own if finding.kind == "caution"] if runs == 1 else of_families[name, task]
         if any(finding.kind in ("final", "onset") for finding in own):
             rows.append(_row(own, cautions, words))
     return rows
@@ -75,7 +75,8 @@ def _leading_probe(findings: list[Finding]) -> dict[str, Finding]:
         final, onset = by_kind.get("final"), by_kind.get("onset")
         return (
             list(VERDICTS).index(final.verdict) if final else 0,
-            list(COURSES).index(onset.verdict) if onset else 0,
+            # No course with a time is preferred to another.
+            list(COURSES).index(onset.verdict) if onset and onset.checkpoint is None else 0,
             bool(final and final.metric == ACCURACY.name),
         )
 
@@ -88,13 +89,9 @@ def _row(findings: list[Finding], cautions: list[Finding], words: Wording) -> Ov
     pairs = next((finding for finding in findings if finding.kind == "pair_final"), None)
     is_found = bool(peak) or bool(final and final.verdict in ("found", "weak"))
     is_lost = bool(onset and onset.verdict.endswith("_and_lost"))
-    lead = peak if peak and (is_lost or not final or final.verdict == "not_found") else final or leading["onset"]
+    has_faded = is_lost or not final or final.verdict in ("not_found", "not_transferred")
+    lead = peak if peak and has_faded else final or leading["onset"]
 
-    verdicts = []
-    if final and not (onset and onset.verdict == "never_found" and final.verdict == "not_found") and not peak:
-        verdicts.append(VERDICTS[final.verdict])
-    if onset:
-        verdicts.append(COURSES[onset.verdict] + (", and rises further" if rise and not is_lost else ""))
     numbers = []
     if lead.value is not None:
         moment = "At the peak: " if lead is peak else "At the end: " if onset else "Best: "
@@ -114,12 +111,12 @@ def _row(findings: list[Finding], cautions: list[Finding], words: Wording) -> Ov
         model=words.model(*lead.subject),
         task=words.label(lead.task),
         probe=words.label(lead.probe),
-        verdict=". ".join(dict.fromkeys(verdicts)) + ".",
+        verdict=_verdict(final, onset, rises_further=bool(rise) and not is_lost),
         numbers=" ".join(numbers),
         layer=lead.layer if is_found else None,
         when=("rise: " if rise else "") + words.time_of(timed) if timed else "",
         when_interval=words.time_interval(timed) if timed else "",
-        cautions=_short_cautions([caution for caution in cautions if caution.probe == lead.probe], words),
+        cautions=_row_cautions(lead, findings, cautions, words),
         main_sentences=[sentence(finding, words) for finding in main if finding],
         other_sentences=[sentence(finding, words) for finding in others],
         lead=lead,
@@ -127,15 +124,52 @@ def _row(findings: list[Finding], cautions: list[Finding], words: Wording) -> Ov
     )
 
 
+def _verdict(final: Finding | None, onset: Finding | None, rises_further: bool) -> str:
+    """The course over training, and then the state at the end wherever the course does not imply it."""
+    at_end = final.verdict if final else None
+    if not onset:
+        return f"{VERDICTS[str(at_end)]}."
+    course = COURSES[onset.verdict] + (", and rises further" if rises_further else "")
+    if onset.verdict == "untested":
+        return f"{VERDICTS[at_end]} at the end. {course}." if at_end else f"{course}."
+    if onset.verdict == "never_found" and at_end in ("found", "weak"):
+        return f"{VERDICTS[at_end]} at the end."
+    if at_end in (None, "untested", onset.verdict) or onset.verdict == "never_found":
+        return f"{course}."
+    if onset.verdict.endswith("_and_lost"):
+        return f"{course}. Still decodable at the end." if at_end == "found" else f"{course}."
+    return f"{course}." if at_end == "found" else f"{course}. {VERDICTS[str(at_end)]} at the end."
+
+
+def _row_cautions(lead: Finding, findings: list[Finding], cautions: list[Finding], words: Wording) -> list[str]:
+    """The leading probe's cautions, and what other probes show that it could not."""
+    notes = _short_cautions([caution for caution in cautions if caution.probe == lead.probe], words)
+    own_controls = {found.other for found in findings if found.kind == "control" and found.probe == lead.probe}
+    for caution in cautions:
+        # A probe with `given` is never run on the bag of words.
+        untried_control = caution.other == "bag_of_words" and caution.other not in own_controls and lead.runs == 1
+        if caution.probe != lead.probe and (untried_control or caution.verdict == "shuffled_above_chance"):
+            notes.append(f"by {words.label(caution.probe)}, {caution_text(caution, words).short}")
+    courses = {found.probe: found.verdict for found in findings if found.kind == "onset" and found.checkpoint}
+    for probe, course in courses.items():
+        if course != courses.get(lead.probe, course):
+            notes.append(f"by {words.label(probe)}, {COURSES[course].lower()}")
+    return list(dict.fromkeys(notes))
+
+
 def _short_cautions(cautions: list[Finding], words: Wording) -> list[str]:
     return list(dict.fromkeys(caution_text(caution, words).short for caution in cautions))
 
 
-def order_sentences(findings: list[Finding], words: Wording, verdict: str) -> list[str]:
-    """Each task or model is set only against the next with this verdict, which keeps a long order short."""
+def order_sentences(findings: list[Finding], words: Wording, established: bool) -> list[str]:
+    """The orders that are established, or the others. To keep it short, each side is set only against the next."""
     nearest: dict[tuple[object, ...], Finding] = {}
-    orders = [finding for finding in findings if finding.kind in ORDERS and finding.verdict == verdict]
-    for finding in sorted(orders, key=lambda order: (order.step or 0, order.other_step or 0)):
+    orders = [
+        finding for finding in findings if finding.kind in ORDERS and (finding.verdict == "earlier") == established
+    ]
+    for finding in sorted(
+        orders, key=lambda order: (order.step or order.tokens or 0, order.other_step or order.other_tokens or 0)
+    ):
         nearest.setdefault((finding.kind, finding.subject, finding.task, finding.probe), finding)
 
     cautions: dict[tuple[str | None, ...], list[Finding]] = defaultdict(list)

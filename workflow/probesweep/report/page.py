@@ -48,7 +48,7 @@ def write_report(folder: Path, options: FigureOptions) -> None:
     data = PlotData(results, options)
     words = data.words
     rows = overview_rows(data.findings, words)
-    orders = order_sentences(data.findings, words, "earlier")
+    orders = order_sentences(data.findings, words, established=True)
     figures = read_index(folder / "figures")
     environment = Environment(
         loader=PackageLoader("probesweep.report"),
@@ -69,7 +69,7 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         absent_controls=[words.label(control) for control in CONTROLS if not (scores["control"] == control).any()],
         rows=rows,
         orders=orders,
-        undecided_orders=order_sentences(data.findings, words, "undecided"),
+        undecided_orders=order_sentences(data.findings, words, established=False),
         group_tables=group_tables(read_table(folder / "summary.parquet"), words),
         comparisons=comparison_tables(words),
         cautions=caution_sentences(data.findings, words),

@@ -12,11 +12,15 @@ from probesweep.results.findings.finding import Finding
 from probesweep.results.metrics import METRICS
 from probesweep.results.replicates import FEWEST_REPLICATES
 
-NEEDS_SEEDS = f"because this probe needs {FEWEST_REPLICATES} seeds for a test"
+NEEDS_SEEDS = f"because the scores have no interval; a run with {FEWEST_REPLICATES} seeds gives one"
 
 
 def sentence(finding: Finding, words: Wording) -> str:
-    text = SENTENCES[finding.kind](finding, words, words.model(*finding.subject), words.label(finding.task))
+    model = words.model(*finding.subject)
+    # Quoted alone, a claim about the final checkpoint would seem to be about the whole run.
+    if finding.kind in ("final", "control", "pair_final") and finding.checkpoint != "main":
+        model += f" at {words.time_of(finding)}"
+    text = SENTENCES[finding.kind](finding, words, model, words.label(finding.task))
     return f"{text} (probe: {words.label(finding.probe)})." if finding.probe else f"{text}."
 
 
@@ -36,17 +40,17 @@ def _final(finding: Finding, words: Wording, model: str, task: str) -> str:
     layer, score = f"layer {finding.layer}", words.score(finding)
     if finding.verdict == "not_transferred":
         return (
-            f"In {model}, a probe for {task} that is fitted to the training rows does not beat chance on the test "
-            f"rows: its best is {score}. Its {words.metric(finding.other)} of {finding.other_value:.2f} comes from a "
-            "code that also learns from the test rows"
+            f"In {model}, a probe for {task} reaches a {words.metric(finding.other)} of {finding.other_value:.2f}, but "
+            f"that does not carry over from the training rows to the test rows: its best there is {score}"
         )
-    if finding.other:
-        score += f", and no layer has a {words.metric(finding.other)} above {finding.other_value:.2f}"
     if finding.verdict == "untested":
         return f"In {model}, {task} scores highest at {layer}: {score}. No test was made, {NEEDS_SEEDS}"
     if finding.verdict == "not_found":
         return f"In {model}, the probe does not find {task}: its best is {score}; {ruled_out(finding, words)}"
 
+    if (finding.value_low or 0) <= (finding.chance or 0):
+        # Chance varies with the sample too, so the paired difference is more certain than the score.
+        score += f"; paired with chance, its {_gain_name(finding, words)} is {_gain(finding)}"
     decodable = "decodable" if finding.verdict == "found" else "only weakly decodable"
     if tied := [other for other in finding.layers or () if other != finding.layer]:
         layer += f", though not significantly better than at {layer_list(tied)}"
@@ -62,10 +66,14 @@ def _gain_name(finding: Finding, words: Wording) -> str:
     return "saving in bits" if _in_bits(finding) else f"gain in {words.metric(finding.metric)}"
 
 
+def _gain(finding: Finding) -> str:
+    return with_interval(finding.gain, finding.gain_low, finding.gain_high, "z.3f" if _in_bits(finding) else "z.2f")
+
+
 def _loss(finding: Finding) -> str:
     if not finding.verdict.endswith("_and_lost"):
         return ""
-    return f", but loses it again, and ends with {max(finding.final_share or 0, 0):.0%} of that peak"
+    return f", but loses most of it again, and ends with {max(finding.final_share or 0, 0):.0%} of that peak"
 
 
 def _onset(finding: Finding, words: Wording, model: str, task: str) -> str:
@@ -74,19 +82,21 @@ def _onset(finding: Finding, words: Wording, model: str, task: str) -> str:
         half = f"when layer {finding.layer} first reaches half of the peak {gain}"
         return f"{model} learns {task} {_by_when(finding, words)}, {half}{_loss(finding)}"
     if finding.verdict.startswith("already_there"):
-        when = "before any training" if finding.step == 0 else f"at the first checkpoint, {words.time_of(finding)}"
+        when = f"at the first checkpoint, {words.time_of(finding)}"
         return (
             f"In {model}, {task} is already there {when} ({p_value_text(finding.p_value)}): layer {finding.layer} "
             f"has {finding.first_share:.0%} of the peak {gain}{_loss(finding)}"
         )
     if finding.verdict == "never_found":
-        return f"In {model}, {task} is never found: at every checkpoint and layer, {ruled_out(finding, words)}"
+        cells = "at every checkpoint and layer" + (" that its runs share" if finding.runs > 1 else "")
+        score = f"{words.metric(finding.metric)} on {task}"
+        return f"In {model}, {score} is never clearly above chance: {cells}, {ruled_out(finding, words)}"
     if finding.verdict == "unclear":
         return (
             f"In {model}, {task} is found during training, but the data do not show whether it is learnt or was there"
         )
     if finding.verdict == "not_transferred":
-        return f"In {model}, no checkpoint gives a probe for {task} that beats chance on the test rows"
+        return f"In {model}, what a probe learns of {task} carries over to the test rows at no checkpoint"
     return f"When {model} learns {task} was not tested, {NEEDS_SEEDS}"
 
 
@@ -101,7 +111,7 @@ def _peak(finding: Finding, words: Wording, model: str, task: str) -> str:
 
 def _control(finding: Finding, words: Wording, model: str, task: str) -> str:
     control = words.control(finding.other, finding.task)
-    gain = with_interval(finding.gain, finding.gain_low, finding.gain_high, "z.3f" if _in_bits(finding) else "z.2f")
+    gain = _gain(finding)
     metric = words.metric(finding.metric)
     if finding.other == "control_task":
         lead = f"has the highest selectivity, {gain}"
@@ -112,7 +122,11 @@ def _control(finding: Finding, words: Wording, model: str, task: str) -> str:
     scores = f"{metric} {finding.value:.2f} against {finding.other_value:.2f}"
     if finding.other == "control_task":
         scores += " on a random label for each word"
-    doubts = {"not_better": "which is no significant lead", "untested": "without a test"}
+    doubts = {
+        "not_better": "which is no significant lead once the choice of layer is allowed for",
+        "worse": "so the control is significantly better",
+        "untested": "without a test",
+    }
     test = doubts.get(finding.verdict) or p_value_text(finding.p_value)
     return f"On {task}, layer {finding.layer} of {model} {lead}: {scores}, {test}"
 
@@ -142,32 +156,36 @@ def _comes_first(finding: Finding, words: Wording, model: str, task: str) -> str
     outcome = {
         "probe_first": "the probe tells the two sentences of a pair apart before the model prefers the good one",
         "model_first": "the model prefers the good sentence of a pair before the probe tells the two apart",
+        "lower_peak": "the probe and the model differ in their onsets only because one has a lower peak",
         "undecided": "neither the probe nor the model tells the sentences of a pair apart significantly earlier",
     }
+    times = f"by {words.time_of(finding)} for the probe, and by {words.time_of(finding, 'other_{}')} for the model"
     return (
         f"In {model} on {task}, {outcome[finding.verdict]} ({p_value_text(finding.p_value)}). Accuracy on pairs has "
-        f"half of its peak gain by {words.time_of(finding)} for the probe, and by {words.time_of(finding, 'other_{}')} "
-        "for the model"
+        f"half of its own peak gain {times}"
     )
 
 
-def _two_onsets(finding: Finding, words: Wording) -> str:
-    times = f"by {words.time_of(finding)} against {words.time_of(finding, 'other_{}')}"
-    return f"half of the peak {_gain_name(finding, words)} is there {times}, {p_value_text(finding.p_value)}"
-
-
-def _earlier(finding: Finding) -> str:
-    return "earlier than" if finding.verdict == "earlier" else "not significantly earlier than"
+def _order(finding: Finding, words: Wording, own: str, other: str) -> str:
+    """`own` and `other` are what is compared."""
+    relation = {
+        "earlier": f"{own} becomes decodable earlier than {other}",
+        "undecided": f"{own} does not become decodable significantly earlier than {other}",
+        "lower_peak": f"{own} has an earlier onset than {other} only because its peak is lower",
+    }
+    peaks = f"{_gain_name(finding, words)} ({finding.gain:.2f} and {finding.other_value:.2f})"
+    times = f"by {words.time_of(finding)} and by {words.time_of(finding, 'other_{}')}"
+    test = p_value_text(finding.p_value)
+    return f"{relation[finding.verdict]}: they have half of their own peak {peaks} {times}, {test}"
 
 
 def _task_order(finding: Finding, words: Wording, model: str, task: str) -> str:
-    other = words.label(finding.other)
-    return f"In {model}, {task} becomes decodable {_earlier(finding)} {other}: {_two_onsets(finding, words)}"
+    return f"In {model}, {_order(finding, words, task, words.label(finding.other))}"
 
 
 def _model_order(finding: Finding, words: Wording, model: str, task: str) -> str:
     other = words.model(finding.other, finding.other_runs)
-    return f"In {model}, {task} becomes decodable {_earlier(finding)} in {other}: {_two_onsets(finding, words)}"
+    return f"Of two models, {_order(finding, words, f'{task} in {model}', f'{task} in {other}')}"
 
 
 # By kind, in the order in which the report gives them. Each takes the labels of the model and the task.

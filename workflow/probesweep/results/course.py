@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from probesweep.probes.probe_input import Floats
+from probesweep.probes.probe_input import Floats, Indices
 from probesweep.probes.variance import LEVEL
 from probesweep.results.estimates import Estimate, Highest, highest
 from probesweep.results.gains import Gains
@@ -26,6 +26,8 @@ class Crossing:
 
     at: int
     layer: int  # the index of the best layer there
+    level: float
+    best_so_far: Floats  # for each checkpoint
     # For each checkpoint, the confidence that the level has been reached by then. One is as low as the choice of the
     # best cells may require, and the other as high.
     least_confidence: Floats
@@ -122,7 +124,9 @@ def _crossing(estimate: Estimate, level: Estimate, level_allowance: float) -> Cr
     most = variance.confidence_above_zero(excess.value + level_allowance)
     # The peak is one of the checkpoints, so the level is certainly reached by the last.
     least[-1] = most[-1] = 1
-    return Crossing(at, int(best_layers[at]), np.maximum.accumulate(least), np.maximum.accumulate(most))
+    return Crossing(
+        at, int(best_layers[at]), float(level.value), best_so_far.value, *np.maximum.accumulate([least, most], axis=1)
+    )
 
 
 def p_value_of_order(earlier: Crossing, earlier_times: Floats, later: Crossing, later_times: Floats) -> float:
@@ -132,6 +136,9 @@ def p_value_of_order(earlier: Crossing, earlier_times: Floats, later: Crossing, 
     are taken as independent, which is cautious if they come from the same rows.
     """
     confidence_at = np.diff(earlier.least_confidence, prepend=0)
-    # Between two of its checkpoints, `later` may already be as far as at the second.
-    next_checkpoint = np.searchsorted(later_times, earlier_times).clip(max=len(later_times) - 1)
-    return min(2 * float(confidence_at @ later.most_confidence[next_checkpoint]), 1)
+    return min(2 * float(confidence_at @ later.most_confidence[next_checkpoints(earlier_times, later_times)]), 1)
+
+
+def next_checkpoints(times: Floats, checkpoint_times: Floats) -> Indices:
+    """For each time, the first checkpoint at or after it. Between two, a curve may be as far as at the second."""
+    return np.asarray(np.searchsorted(checkpoint_times, times).clip(max=len(checkpoint_times) - 1))

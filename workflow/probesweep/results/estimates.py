@@ -109,8 +109,11 @@ def _draws(count: int) -> Floats:
 
 
 def tied_with_highest(estimates: Estimate) -> NDArray[np.bool_]:
-    """Which of a row of estimates are not significantly below the highest. The correction covers every pair of them."""
+    """Which of a row of estimates are not significantly below the highest.
+
+    Either of any two could have come out on top, so the correction covers every ordered pair.
+    """
     gaps = estimates[int(np.nanargmax(estimates.value))] - estimates
     count = int(np.isfinite(estimates.value).sum())
-    pairs = count * (count - 1) / 2
+    pairs = max(count * (count - 1), 1)
     return np.isfinite(estimates.value) & ~(pairs * gaps.variance().p_value(gaps.value) < LEVEL)

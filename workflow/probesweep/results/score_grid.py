@@ -41,6 +41,7 @@ class ScoreGrid:
     layers: list[int]
     times: pd.DataFrame  # TIME_COLUMNS, for each checkpoint
     rows: Indices  # into the scores: runs x layers x checkpoints x seeds, with -1 for a missing cell
+    cells_left_out: int = 0  # of a family, because not all of its runs have them
 
     @classmethod
     def of_model(
@@ -60,14 +61,15 @@ class ScoreGrid:
     @classmethod
     def of_family(cls, results: ResultsFolder, curves: ProbeCurves, runs: list[str], task: str) -> "ScoreGrid | None":
         """At the steps and layers that all of the runs have."""
-        cells = pd.concat([curves.rows(run, task) for run in runs]).dropna(subset=["step", "value"])
+        all_cells = pd.concat([curves.rows(run, task) for run in runs]).dropna(subset="value")
+        cells = all_cells.dropna(subset="step")
         cells = cells[cells.groupby(["step", "layer"])["model"].transform("nunique") == len(runs)]
         if cells.empty:
             return None
         times = cells.drop_duplicates("step").sort_values("step")
         rows = row_indices(cells, model=runs, layer=None, step=times["step"], seed=None)
         layers = sorted(map(int, cells["layer"].unique()))
-        return cls(results, curves, task, runs, layers, times[list(TIME_COLUMNS)], rows)
+        return cls(results, curves, task, runs, layers, times[list(TIME_COLUMNS)], rows, len(all_cells) - len(cells))
 
     def part(self, layers: Any = slice(None), checkpoints: Any = slice(None)) -> "ScoreGrid":
         """Some layers and checkpoints, by index, less those that are left without a score."""
@@ -80,6 +82,11 @@ class ScoreGrid:
             times=self.times.iloc[checkpoints][has_checkpoint],
             rows=rows[:, has_layer][:, :, has_checkpoint],
         )
+
+    def without_gaps(self) -> "ScoreGrid":
+        """The checkpoints that have every layer, or else the last. A missing best layer would look like a change."""
+        is_complete = np.all(np.any(self.rows >= 0, axis=3), axis=(0, 1))
+        return self.part(checkpoints=is_complete) if is_complete.any() else self.final
 
     @cached_property
     def final(self) -> "ScoreGrid":

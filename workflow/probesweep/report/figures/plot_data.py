@@ -201,12 +201,20 @@ def subject_name(name: str, runs: int) -> str:
 
 
 def _runs_by_name(scores: pd.DataFrame) -> dict[str, list[str]]:
-    """The models that each name chooses. If a model and a family share a name, it means the model."""
+    """The models that each name chooses. A name that a model and a family share chooses both."""
     models = scores.dropna(subset="model").drop_duplicates("model")
     runs = {}
+    for model in models["model"]:
+        runs[model] = runs[only_run(model)] = [model]
     for family, rows in models.groupby("family"):
-        runs[str(family)] = runs[subject_name(str(family), len(rows))] = list(rows["model"])
-    return runs | {model: [model] for model in models["model"]}
+        runs[subject_name(str(family), len(rows))] = list(rows["model"])
+        runs[str(family)] = [*runs.get(str(family), ()), *rows["model"]]
+    return runs
+
+
+def only_run(model: str) -> str:
+    """The name that chooses this model without the family that it may be named after."""
+    return f"{model} (1 run)"
 
 
 def _check_names(names: Sequence[str], known: set[str]) -> None:

@@ -44,6 +44,8 @@ def _comparison(final: ScoreGrid, control: str, leads: Estimate, **columns: Any)
     best = highest(leads)
     p_value = float(leads.p_values_above_zero().min()) if leads.tested else None
     verdict = "untested" if p_value is None else "better" if p_value < LEVEL else "not_better"
+    if best.high < 0:
+        verdict = "worse"
     (index,) = best.index
     gain = {"gain": best.value, "gain_low": best.low, "gain_high": best.high, "p_value": p_value}
     place = {"layer": final.layers[index], "value": float(final.scores.mean[index, 0]), **final.time_columns(0)}
@@ -62,7 +64,7 @@ def _against_baseline(final: ScoreGrid, control: str, grid: ScoreGrid) -> Iterat
         strong = final.chance + SOLVING_SHARE * (1 - final.chance)
     numbers = {"other": control, "other_value": score, "value": compared.value, "layer": compared.layer}
     nearly_as_good = score - final.chance >= MATCHING_SHARE * (float(final.scores.mean.max()) - final.chance)
-    if compared.verdict == "not_better" or nearly_as_good:
+    if compared.verdict in ("not_better", "worse") or nearly_as_good:
         yield finding(final, "caution", "control_matches", **numbers)
     elif score >= strong and control == "bag_of_words":
         yield finding(final, "caution", "partly_word_identity", **numbers)
@@ -84,7 +86,7 @@ def _against_layer_0(final: ScoreGrid, control_task: ScoreGrid | None) -> Iterat
     compared = _comparison(final, "layer_0", saved, other_value=alone)
     yield compared
     numbers = {"value": compared.value, "layer": compared.layer}
-    if compared.verdict == "not_better":
+    if compared.verdict in ("not_better", "worse"):
         yield finding(final, "caution", "control_matches", other="layer_0", other_value=alone, **numbers)
     elif control_task:
         # A second copy of the word's identity shortens the code too, which the control task shows.

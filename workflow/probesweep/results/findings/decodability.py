@@ -20,17 +20,22 @@ def decodability(final: ScoreGrid) -> Finding:
     best = final.best_score()
     score = {"layer": best.layer, "value": best.value, "value_low": best.low, "value_high": best.high}
     score |= final.time_columns(0)
-    if not final.gains.estimate.tested:
-        if final.accuracy_gains.estimate.tested:
-            return _by_accuracy(final, _verdict(final.accuracy_gains))
-        return finding(final, "final", "untested", **score)
-
-    verdict = _verdict(final.gains)
+    is_tested = final.gains.estimate.tested
+    verdict = _verdict(final.gains) if is_tested else "untested"
+    has_signal = verdict in ("found", "weak") if is_tested else bool(layers_above_chance(final))
+    if has_signal and fails_on_test_rows(final):
+        return _by_accuracy(final, "not_transferred")
     if verdict != "found" and accurate_layers(final):
         return _by_accuracy(final, "found")
-    if verdict != "not_found" and fails_on_test_rows(final):
-        return _by_accuracy(final, "not_transferred")
-    return finding(final, "final", verdict, **score, **_test_columns(final, final.gains, verdict))
+    if is_tested:
+        return finding(final, "final", verdict, **score | _test_columns(final, final.gains, verdict))
+
+    # With uneven labels, accuracy can miss what the untested code shows. Then nothing can be said either way.
+    if final.accuracy_gains.estimate.tested:
+        by_accuracy = _verdict(final.accuracy_gains)
+        if by_accuracy == "found" or not has_signal:
+            return _by_accuracy(final, by_accuracy)
+    return finding(final, "final", "untested", **score)
 
 
 def _verdict(gains: Gains) -> str:
@@ -42,46 +47,42 @@ def _verdict(gains: Gains) -> str:
 def _test_columns(final: ScoreGrid, gains: Gains, verdict: str) -> dict[str, Any]:
     by_layer = gains.estimate[:, 0]
     best = highest(by_layer)
-    is_found = verdict in ("found", "weak")
-    return {
-        "gain": best.value,
-        "gain_low": best.low,
-        "gain_high": best.high if is_found else gains.largest_possible(),
-        "p_value": float(by_layer.p_values_above_zero().min()),
-        "layers": np.array(final.layers)[tied_with_highest(by_layer)].tolist() if is_found else None,
-        "count": len(final.layers),
-    }
+    columns = {"gain": best.value, "p_value": float(by_layer.p_values_above_zero().min()), "count": len(final.layers)}
+    if verdict == "not_found":
+        # An interval is less strict than the test, and could seem to contradict it.
+        return columns | {"gain_high": gains.largest_possible(), "value_low": None, "value_high": None}
+    tied = np.array(final.layers)[tied_with_highest(by_layer)].tolist()
+    return columns | {"gain_low": best.low, "gain_high": best.high, "layers": tied}
 
 
 def _by_accuracy(final: ScoreGrid, verdict: str) -> Finding:
     best = highest(final.accuracy_gains.estimate)
-    chance, low, high = (final.column(f"accuracy_{end}")[best.index].item() for end in ("prior", "low", "high"))
-    return finding(
-        final,
-        "final",
-        verdict,
-        metric=ACCURACY.name,
-        layer=final.layers[best.index[0]],
-        value=chance + best.value,
-        value_low=max(low - best.allowance, 0),
-        value_high=float(np.nanmax(final.column("accuracy_high"), initial=high)),
-        chance=chance,
-        other=final.curves.metric.name,
-        other_value=final.best_score().value,
-        **final.time_columns(0),
-        **_test_columns(final, final.accuracy_gains, verdict),
-    )
+    chance, low = (final.column(f"accuracy_{end}")[best.index].item() for end in ("prior", "low"))
+    score = {
+        "metric": ACCURACY.name,
+        "layer": final.layers[best.index[0]],
+        "value": chance + best.value,
+        "value_low": max(low - best.allowance, 0),
+        "value_high": float(np.nanmax(final.column("accuracy_high"))),
+        "chance": chance,
+        "other": final.curves.metric.name,
+        "other_value": final.best_score().value,
+    }
+    test = _test_columns(final, final.accuracy_gains, verdict)
+    return finding(final, "final", verdict, **score | test | final.time_columns(0))
 
 
 def fails_on_test_rows(grid: ScoreGrid) -> bool:
-    """Whether the task has its own test rows, on which no cell is significantly more accurate than chance.
+    """Whether the task has its own test rows, and what the code shows does not carry over to them.
 
-    The code learns from all rows in turn, the test rows too, so it can be short although nothing carries over to them.
+    No cell may beat chance there, in bits or in accuracy. And so that few test rows are not taken for a failure,
+    all cells must save significantly less there than half of what the best code saves.
     """
-    labels = grid.results.labels
-    has_own_split = grid.curves.makes_code and labels.loc[labels["task"] == grid.task, "test_rows"].notna().any()
-    accuracy = grid.accuracy_gains.estimate
-    return bool(has_own_split and accuracy.tested and accuracy.p_values_above_zero().min() >= LEVEL)
+    low, high = (grid.column(f"test_bits_saved_{end}") for end in ("low", "high"))
+    if np.isnan(high).all():
+        return False
+    beats_chance = np.nanmax(low) > 0 or grid.accuracy_gains.estimate.p_values_above_zero().min() < LEVEL
+    return bool(not beats_chance and np.nanmax(high) < np.nanmax(grid.gains.estimate.value) / 2)
 
 
 def layers_above_chance(final: ScoreGrid) -> set[int]:

@@ -12,7 +12,8 @@ from probesweep.results.findings.cautions import score_cautions
 from probesweep.results.findings.controls import control_findings
 from probesweep.results.findings.decodability import decodability
 from probesweep.results.findings.finding import Finding
-from probesweep.results.findings.learning import learning_findings, order_findings
+from probesweep.results.findings.learning import learning_findings
+from probesweep.results.findings.orders import order_findings
 from probesweep.results.findings.pair_preference import pair_findings
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.schema import table_from_rows
@@ -24,7 +25,7 @@ def findings_table(grids: list[ScoreGrid]) -> pa.Table:
     """`grids` are those of the families, and then of the models."""
     by_subject_and_task = defaultdict(list)
     for grid in grids:
-        by_subject_and_task[tuple(grid.runs), grid.task].append(grid)
+        by_subject_and_task[tuple(grid.runs), grid.task].append(grid.without_gaps())
 
     findings: list[Finding] = []
     onsets = []

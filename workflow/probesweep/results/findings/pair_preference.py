@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from probesweep.probes.variance import LEVEL
 from probesweep.results.course import course_of
 from probesweep.results.findings.finding import Finding, finding
-from probesweep.results.findings.learning import Onset, course_columns, tested_order
+from probesweep.results.findings.learning import course_columns
+from probesweep.results.findings.orders import Onset, onset_columns, order_of
 from probesweep.results.gains import Gains
 from probesweep.results.metrics import PAIR_ACCURACY, PAIR_CHANCE
 from probesweep.results.score_grid import ScoreGrid
@@ -54,9 +54,9 @@ def _which_comes_first(grid: ScoreGrid, model: Onset) -> Iterator[Finding]:
     if not crossing:
         return
     probe = Onset(grid, crossing)
-    if order := tested_order(probe, model):
-        earlier, _, p_value = order
-        verdict = "undecided" if p_value >= LEVEL else "probe_first" if earlier is probe else "model_first"
-        times = grid.time_columns(crossing.at) | model.grid.time_columns(model.crossing.at, "other_{}")
-        layer = grid.layers[crossing.layer]
-        yield finding(grid, "comes_first", verdict, **ON_PAIRS, p_value=p_value, layer=layer, **times)
+    if order := order_of(probe, model):
+        verdict = order.verdict()
+        if verdict == "earlier":
+            verdict = "probe_first" if order.earlier is probe else "model_first"
+        columns = onset_columns(probe, model) | {"p_value": order.p_value, "layer": grid.layers[crossing.layer]}
+        yield finding(grid, "comes_first", verdict, **ON_PAIRS, **columns)
