@@ -121,6 +121,7 @@ def test_early_checkpoints_at_chance_are_no_caution(tmp_path):
         ("mlp", "none", {"compression": 1.94, "accuracy": 0.5}, "up to 1.94 but accuracy at most 0.50"),
         ("mlp", "none", {"compression": 1.01, "accuracy": 1.0}, "up to 1.00 but compression at most 1.01"),
         ("ridge", "none", {"effective_groups": 6.5}, "count as 6.5 equal ones"),
+        ("mlp", "none", {"effective_groups": 400}, "Set `keep_groups: true`"),
         ("ridge", "none", {"long_vectors": 120}, "At layers 0-4, up to 120 of the vectors"),
     ],
 )
@@ -193,7 +194,7 @@ def test_a_short_code_is_no_success_if_the_probe_fails_on_the_task_s_own_test_ro
     scores = curves([1, 1, 1.4]).assign(accuracy=0.505, test_bits_saved_low=low, test_bits_saved_high=high)
     report = Report(tmp_path, scores)
     assert report.verdicts("final") == [verdict]
-    assert report.rows[0].verdict == ("Learnt." if verdict == "found" else "At chance on the test rows.")
+    assert report.rows[0].verdict == ("Learnt." if verdict == "found" else "Does not carry over to the test rows.")
 
 
 @pytest.mark.parametrize(

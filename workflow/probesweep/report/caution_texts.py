@@ -79,6 +79,12 @@ def _about_the_scores(finding: Finding, words: Wording) -> CautionText:
     match finding.verdict:
         case "few_groups":
             return CautionText("too few groups for reliable tests", few_groups_warning(finding.value or 0))
+        case "splits_groups":
+            explanation = (
+                "The probe trains and tests on rows of the same `group`, so it can score well by recognising the "
+                "groups. Set `keep_groups: true` on it."
+            )
+            return CautionText("trained and tested on the same groups", explanation)
         case "runs_differ":
             cells = counted(finding.count or 0, "cell")
             explanation = f"The family's findings leave out {cells} at steps or layers that some of its runs lack."

@@ -14,7 +14,7 @@ ORDERS = ("task_order", "model_order")
 VERDICTS = {
     "found": "Decodable",
     "weak": "Only weakly decodable",
-    "not_transferred": "At chance on the test rows",
+    "not_transferred": "Does not carry over to the test rows",
     "not_found": "Not found",
     "untested": "Not tested",
 }
@@ -24,7 +24,7 @@ COURSES = {
     "learnt_and_lost": "Learnt and lost again",
     "already_there_and_lost": "There at the first checkpoint, and lost again",
     "unclear": "Found, but when it is learnt is unclear",
-    "not_transferred": "At chance on the test rows",
+    "not_transferred": "Does not carry over to the test rows",
     "never_found": "Never found",
     "untested": "Its course over training was not tested",
 }

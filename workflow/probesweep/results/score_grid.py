@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from probesweep.probes.kinds import probe_class
 from probesweep.probes.probe_input import Floats, Indices
 from probesweep.probes.variance import compression_bounds
 from probesweep.results.curves import ProbeCurves
@@ -96,6 +97,13 @@ class ScoreGrid:
     def any_cell(self) -> dict[Any, Any]:
         """A row of the scores, for what all the cells share."""
         return self.results.scores.iloc[int(self.rows.max())].to_dict()
+
+    @cached_property
+    def probe_options(self) -> dict[str, Any]:
+        """The probe's defaults, updated from the study file."""
+        defaults = {name: field.default for name, field in probe_class(self.curves.kind).model_fields.items()}
+        entries = self.results.provenance.get("study", {}).get("probes", [])
+        return defaults | next((entry for entry in entries if entry["name"] == self.curves.probe), {})
 
     def column(self, name: str) -> Floats:
         """A column of the scores, as means over seeds: layers x checkpoints x runs."""

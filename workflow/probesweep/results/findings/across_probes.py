@@ -1,7 +1,6 @@
 """Cautions from setting a model's probes side by side: one may miss what another finds."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -17,7 +16,7 @@ def cautions_across_probes(finals: list[ScoreGrid], verdicts: list[str]) -> Iter
     missing_it = [final for final, verdict in zip(finals, verdicts, strict=True) if verdict == "not_found"]
     linear_misses = [final for final in missing_it if _is_linear(final)]
     # A user's classifier counts as neither linear nor nonlinear.
-    if linear_misses and all(_options(final).get("depth") for final in finding_it):
+    if linear_misses and all(final.probe_options.get("depth") for final in finding_it):
         for final in finding_it:
             yield finding(final, "caution", "only_nonlinear", other=linear_misses[0].curves.probe)
     for final in finals:
@@ -25,19 +24,12 @@ def cautions_across_probes(finals: list[ScoreGrid], verdicts: list[str]) -> Iter
             yield from _off_centre_failures(final, finals)
 
 
-def _options(grid: ScoreGrid) -> dict[str, Any]:
-    """The probe's options: its defaults, updated from the study file."""
-    defaults = {name: field.default for name, field in probe_class(grid.curves.kind).model_fields.items()}
-    entries = grid.results.provenance.get("study", {}).get("probes", [])
-    return defaults | next((entry for entry in entries if entry["name"] == grid.curves.probe), {})
-
-
 def _is_linear(grid: ScoreGrid) -> bool:
-    return probe_class(grid.curves.kind).linear or _options(grid).get("depth") == 0
+    return probe_class(grid.curves.kind).linear or grid.probe_options.get("depth") == 0
 
 
 def _is_uncentred(grid: ScoreGrid) -> bool:
-    options = _options(grid)
+    options = grid.probe_options
     return options.get("center") is False and not options["standardize"]
 
 
@@ -67,7 +59,7 @@ def _off_centre_failures(final: ScoreGrid, finals: list[ScoreGrid]) -> Iterator[
         columns = {"metric": "offset", "chance": None, "value": offset, "layers": sorted(layers), "other": other}
         return finding(final, "caution", verdict, **columns)
 
-    centred = [other for other in finals if not _is_uncentred(other) and not _options(other)["given"]]
+    centred = [other for other in finals if not _is_uncentred(other) and not other.probe_options["given"]]
     # A probe of the same kind is the better witness, so it is asked first.
     for other in sorted(centred, key=lambda other: other.curves.kind != final.curves.kind):
         found = layers_above_chance(other) & missed

@@ -18,7 +18,7 @@ OVERCONFIDENT_RATIO = 0.9  # of the compression with shuffled labels to chance
 
 
 def score_cautions(grid: ScoreGrid) -> Iterator[Finding]:
-    for check in (_shuffled_labels, _no_score, _few_groups, _long_vectors, _disagreement):
+    for check in (_shuffled_labels, _no_score, _few_groups, _splits_groups, _long_vectors, _disagreement):
         yield from check(grid)
 
 
@@ -48,6 +48,15 @@ def _few_groups(grid: ScoreGrid) -> Iterator[Finding]:
     groups = grid.scores.effective_groups
     if groups < FEWEST_EFFECTIVE_GROUPS:
         yield finding(grid, "caution", "few_groups", metric=None, chance=None, value=groups)
+
+
+def _splits_groups(grid: ScoreGrid) -> Iterator[Finding]:
+    """Spans are never split. A split minimal pair is no leak, since its other half has the other label."""
+    task = grid.results.task_details(grid.task)
+    is_exempt = task.get("has_spans") or task.get("minimal_pairs")
+    has_groups = (grid.column("effective_groups") < grid.column("n")).any()
+    if grid.probe_options.get("keep_groups") is False and has_groups and not is_exempt:
+        yield finding(grid, "caution", "splits_groups")
 
 
 def _long_vectors(grid: ScoreGrid) -> Iterator[Finding]:

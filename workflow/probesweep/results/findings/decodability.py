@@ -81,7 +81,9 @@ def fails_on_test_rows(grid: ScoreGrid) -> bool:
     low, high = (grid.column(f"test_bits_saved_{end}") for end in ("low", "high"))
     if np.isnan(high).all():
         return False
-    beats_chance = np.nanmax(low) > 0 or grid.accuracy_gains.estimate.p_values_above_zero().min() < LEVEL
+    # A probe's weights can fit the test rows a little by accident, so accuracy must be surely clear of chance.
+    accuracy = grid.accuracy_gains
+    beats_chance = np.nanmax(low) > 0 or highest(accuracy.estimate).low > accuracy.smallest_change()
     return bool(not beats_chance and np.nanmax(high) < np.nanmax(grid.gains.estimate.value) / 2)
 
 
