@@ -104,7 +104,7 @@ def _row(findings: list[Finding], cautions: list[Finding], words: Wording) -> Ov
         numbers.append(f"The model prefers the good sentence in {pair_share(pairs)}.")
 
     timed = rise or (onset if onset and onset.verdict.startswith("learnt") else None)
-    main = [onset, rise, final or peak, None if is_found else pairs]
+    main = [onset, rise, final or peak, None if final and final.verdict == "found" else pairs]
     others = [finding for finding in findings if finding.kind in SENTENCES and finding not in main]
     others.sort(key=lambda finding: (finding.probe not in (lead.probe, None), list(SENTENCES).index(finding.kind)))
     return OverviewRow(

@@ -97,7 +97,8 @@ def highest(estimates: Estimate) -> Highest:
     # The bootstrap underestimates the bias if the contenders are truly equal, so only the upper end relies on it.
     overshoot = float(((contenders.value + errors).max(axis=1) - (top.value + errors[:, own])).mean())
 
-    errors /= np.sqrt(variance.value).clip(min=np.finfo(float).eps)
+    # In units of the top's own error. A more precise contender overshoots less, and a noisier one was not chosen.
+    errors /= np.sqrt(np.maximum(variance.value, variance.value[own])).clip(min=np.finfo(float).eps)
     of_highest, of_one = np.quantile([errors.max(axis=1), errors[:, own]], 1 - LEVEL / 2, axis=1)
     allowance = top.variance().margin() * (of_highest - of_one) / ndtri(1 - LEVEL / 2)
     return Highest(index, top, float(allowance), overshoot, max(float(upper_ends.max()) - overshoot, float(top.value)))
