@@ -41,11 +41,7 @@ def describe(results: Path, model: str) -> None:
 
     for task in TASKS:
         change = compare_cells({"layer": last}, {"layer": last - 1}, results, model=model, task=task, probe="ridge")
-        accuracy = scores[(scores["task"] == task) & (scores["probe"] == "ridge")].groupby("layer")["accuracy"].mean()
-        print(
-            f"    fall under ridge, {task}: {1 - change['ratio']:.0%} of compression (p = {change['p_value']:.1g}), "
-            f"{100 * (accuracy[last - 1] - accuracy[last]):.1f} points of accuracy"
-        )
+        print(f"    fall in compression under ridge, {task}: {1 - change['ratio']:.0%} (p = {change['p_value']:.1g})")
 
 
 def run() -> None:

@@ -194,6 +194,7 @@ def test_a_short_code_is_no_success_if_the_probe_fails_on_the_task_s_own_test_ro
     scores = curves([1, 1, 1.4]).assign(accuracy=0.505, test_bits_saved_low=low, test_bits_saved_high=high)
     report = Report(tmp_path, scores)
     assert report.verdicts("final") == [verdict]
+    assert report.verdicts("caution") == (["unconfirmed_on_test_rows"] if low < 0 < high else [])
     assert report.rows[0].verdict == ("Learnt." if verdict == "found" else "Does not carry over to the test rows.")
 
 
@@ -222,6 +223,13 @@ def test_a_family_says_that_it_leaves_out_steps_that_its_runs_do_not_share(tmp_p
     family, *_ = Report(tmp_path, together(*runs)).rows
     assert family.cautions == ["only the steps and layers that all runs share"]
     assert "at every checkpoint and layer that its runs share" in family.main_sentences[0]
+
+
+def test_a_family_that_learns_says_if_one_of_its_runs_does_not(tmp_path):
+    ends = {"a": 5, "b": 5, "c": 1}
+    runs = [curves([1, 1, *[end] * 6], model=name).assign(family="f") for name, end in ends.items()]
+    family, *_ = Report(tmp_path, together(*runs)).rows
+    assert family.cautions == ["never found in 1 of the 3 runs"]
 
 
 def test_a_row_carries_what_only_another_probe_shows(tmp_path):

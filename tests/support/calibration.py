@@ -19,6 +19,9 @@ def claims(study):
     def rules_out_a_layer(task, layer):
         return any(row.layers and layer not in row.layers for row in study.about("final", task))
 
+    def holds_on_test_rows(task):
+        return says("final", task, *FOUND) and not says("caution", task, "unconfirmed_on_test_rows")
+
     def task_is_earlier(task, other):
         return says("task_order", task, "earlier", other=other)
 
@@ -55,7 +58,7 @@ def claims(study):
     }
     # Cross-validation ignores a task's own test rows.
     if study.probe.makes_code:
-        outcomes["holds on the test rows"] = [says("final", "across", *FOUND)], [says("final", "within", "found")]
+        outcomes["holds on the test rows"] = [holds_on_test_rows("across")], [holds_on_test_rows("within")]
         outcomes["fails on the test rows"] = (
             [says("final", "within", "not_transferred")],
             [says("final", "across", "not_transferred")],

@@ -85,6 +85,12 @@ def _about_the_scores(finding: Finding, words: Wording) -> CautionText:
                 "groups. Set `keep_groups: true` on it."
             )
             return CautionText("trained and tested on the same groups", explanation)
+        case "unconfirmed_on_test_rows":
+            explanation = "On the task's own test rows, the probe is not significantly better than chance."
+            return CautionText("not confirmed on the test rows", explanation)
+        case "not_in_every_run":
+            runs = f"{finding.count} of the {finding.runs} runs"
+            return CautionText(f"never found in {runs}", f"The task is never clearly above chance in {runs}.")
         case "runs_differ":
             cells = counted(finding.count or 0, "cell")
             explanation = f"The family's findings leave out {cells} at steps or layers that some of its runs lack."

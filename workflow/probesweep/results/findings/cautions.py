@@ -1,10 +1,11 @@
 """Signs in one probe's scores that a reader must know of before trusting them."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from probesweep.probes.variance import FEWEST_EFFECTIVE_GROUPS
+from probesweep.probes.variance import FEWEST_EFFECTIVE_GROUPS, LEVEL
 from probesweep.results.findings.controls import MATCHING_SHARE, SOLVING_COMPRESSION
 from probesweep.results.findings.decodability import accurate_layers, layers_above_chance
 from probesweep.results.findings.finding import Finding, finding
@@ -84,3 +85,23 @@ def _disagreement(grid: ScoreGrid) -> Iterator[Finding]:
         if disagrees.any():
             highest = {"value": compression[disagrees].max(), "other_value": accuracy[disagrees].max()}
             yield finding(grid, "caution", verdict, layers=layers[disagrees].tolist(), other="accuracy", **highest)
+
+
+def unconfirmed_on_test_rows(final: ScoreGrid) -> Iterator[Finding]:
+    """For a task that is found, if its own test rows neither confirm nor refute that."""
+    low = final.column("test_bits_saved_low")
+    if np.isnan(low).all() or np.nanmax(low) > 0:
+        return
+    if final.accuracy_gains.estimate.p_values_above_zero().min() >= LEVEL:
+        yield finding(final, "caution", "unconfirmed_on_test_rows")
+
+
+def runs_that_never_learn(findings: list[Finding]) -> Iterator[Finding]:
+    """A family's mean curve can rise although some of its runs do not."""
+    onsets = [found for found in findings if found.kind == "onset"]
+    failures = Counter((run.family, run.task, run.probe) for run in onsets if run.verdict == "never_found")
+    for onset in onsets:
+        count = failures[onset.family, onset.task, onset.probe]
+        if onset.runs > 1 and onset.verdict != "never_found" and count:
+            keys = {name: getattr(onset, name) for name in ("study", "model", "family", "runs", "task", "probe")}
+            yield Finding(kind="caution", verdict="not_in_every_run", count=count, **keys)

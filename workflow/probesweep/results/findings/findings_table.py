@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from probesweep.results.findings.across_probes import cautions_across_probes
-from probesweep.results.findings.cautions import score_cautions
+from probesweep.results.findings.cautions import runs_that_never_learn, score_cautions, unconfirmed_on_test_rows
 from probesweep.results.findings.controls import control_findings
 from probesweep.results.findings.decodability import decodability
 from probesweep.results.findings.finding import Finding
@@ -44,7 +44,7 @@ def findings_table(grids: list[ScoreGrid]) -> pa.Table:
                 if found[0].verdict != "untested":
                     ordered_runs |= keys
         findings += pair_findings(of_probes)
-    findings += order_findings(onsets)
+    findings += [*runs_that_never_learn(findings), *order_findings(onsets)]
     return table_from_rows([asdict(finding) for finding in findings], columns_of(Finding))
 
 
@@ -56,6 +56,8 @@ def _at_final_checkpoint(of_probes: list[ScoreGrid]) -> Iterator[Finding]:
         yield found
         if found.verdict != "not_found":
             yield from control_findings(grid.final)
+        if found.verdict in ("found", "weak"):
+            yield from unconfirmed_on_test_rows(grid.final)
         yield from score_cautions(grid)
     yield from cautions_across_probes([grid.final for grid in of_probes], verdicts)
 
