@@ -14,8 +14,8 @@ POPULATIONS = {
     "minimal pairs": Population("pairs"),
     "sentences, three classes": Population("sentences", (0.6, 0.3, 0.1), 2.5),
     "40 groups of 10": Population("even", distance=3, rows=400),
-    "40 unequal groups": Population("skewed", distance=3, rows=400),
 }
+UNEQUAL = {"40 unequal groups": Population("skewed", distance=3, rows=400)}
 HARDER = {
     "20 groups of 10": Population("even", distance=3, rows=200),
     "weak signal": Population(distance=0.7),
@@ -37,7 +37,7 @@ def intervals(probe: str, populations: dict[str, Population]) -> None:
 def comparisons(probe: str) -> None:
     """The second cell is the first with more noise, as one layer is to the next."""
     for name in ("minimal pairs", "40 unequal groups"):
-        population, found = POPULATIONS[name], []
+        population, found = (POPULATIONS | UNEQUAL)[name], []
         for draw in range(DRAWS):
             rng = np.random.default_rng([2, draw])
             labels, groups = population.task(rng)
@@ -52,8 +52,9 @@ def comparisons(probe: str) -> None:
 
 
 def run() -> None:
-    for probe in SEEDS:
-        has_repeats = probe in ("logistic", "ridge")
-        intervals(probe, POPULATIONS | HARDER if has_repeats else POPULATIONS)
-        if has_repeats:
-            comparisons(probe)
+    for probe in ("logistic", "ridge"):
+        intervals(probe, POPULATIONS | UNEQUAL | HARDER)
+        comparisons(probe)
+    intervals("cv-simple", POPULATIONS | UNEQUAL)
+    # One large group can leave `paper` without development or test rows.
+    intervals("paper", POPULATIONS)

@@ -37,8 +37,8 @@ REPEATED_ROWS = 300
 # The later blocks' probes also vary with their training rows, but coding those blocks again would take too long. In
 # simulations, that variation widens the spread of the codelength by up to this factor.
 LATER_TRAINING_FACTOR = 1.15
-# With fewer effective groups than this, the variance is itself too uncertain to rely on.
-FEWEST_EFFECTIVE_GROUPS = 10
+# With fewer effective groups than this, the 95% intervals of simulated tasks can cover less than 90%.
+FEWEST_EFFECTIVE_GROUPS = 20
 
 
 def effective_count(sizes: Indices) -> float:
