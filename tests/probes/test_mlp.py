@@ -115,7 +115,7 @@ def test_centring_subtracts_the_mean_and_keeps_the_scale():
 def test_a_rare_label_that_the_recipe_misses_is_warned_of():
     labels = np.arange(2000) < 40
     x = np.random.RandomState(0).normal(size=(2000, 16)) + 3 * np.outer(labels, np.eye(16)[0])
-    with pytest.warns(UserWarning, match="Only 40 of 2,000 rows .* `ridge` or `logistic`"):
+    with pytest.warns(UserWarning, match="Only 40 of 2,000 rows .* Use `logistic`"):
         score(x, labels)
     assert score(x, labels, "ridge")["beat_prior"]
     assert score(x, labels, "logistic")["beat_prior"]

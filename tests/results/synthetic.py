@@ -147,7 +147,8 @@ def _with_intervals(scores: pd.DataFrame, deviations: pd.DataFrame, error: float
         compression_low=alone / margin, compression_high=alone * margin
     )
     for name in ("accuracy", "pair_accuracy"):
-        scores[f"{name}_low"], scores[f"{name}_high"] = scores[name] / margin, (scores[name] * margin).clip(upper=1)
+        scores[f"{name}_low"] = scores[f"{name}_low"].fillna(scores[name] / margin)
+        scores[f"{name}_high"] = scores[f"{name}_high"].fillna((scores[name] * margin).clip(upper=1))
     tables = (
         pa.Table.from_pandas(table, schema_of(COLLECTED_COLUMNS[name]), preserve_index=False)
         for name, table in {"scores": scores, "deviations": deviations}.items()
