@@ -49,14 +49,18 @@ def write_table(
     write_parquet(path, table, {PARTIAL_KEY: str(partial).lower()})
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """Read a result table. Whole-number columns stay whole, as pandas' nullable Int64."""
+def read_arrow_table(path: Path) -> pa.Table:
     try:
         table = pq.ParquetFile(path).read()
     except (OSError, pa.ArrowException) as error:
         raise ProbesweepError(f"Cannot read {path} as Parquet: {error}") from error
     # pandas drops the version when a user filters a table and saves it; the columns still hold.
     check_format(path, (table.schema.metadata or {}).get(FORMAT_KEY.encode(), FORMAT_VERSION))
+    return table
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Read a result table. Whole-number columns stay whole, as pandas' nullable Int64."""
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    frame: pd.DataFrame = table.to_pandas(types_mapper=nullable.get)
+    frame: pd.DataFrame = read_arrow_table(path).to_pandas(types_mapper=nullable.get)
     return frame

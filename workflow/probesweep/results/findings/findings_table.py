@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from probesweep.results.findings.across_probes import cautions_across_probes
 from probesweep.results.findings.cautions import runs_that_never_learn, score_cautions, unconfirmed_on_test_rows
@@ -16,7 +15,7 @@ from probesweep.results.findings.learning import learning_findings
 from probesweep.results.findings.orders import order_findings
 from probesweep.results.findings.pair_preference import pair_findings
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.schema import table_from_rows
+from probesweep.results.schema import read_arrow_table, table_from_rows
 from probesweep.results.score_grid import ScoreGrid, family_grids, model_grids
 from probesweep.store.parquet import columns_of
 
@@ -65,5 +64,5 @@ def _at_final_checkpoint(of_probes: list[ScoreGrid]) -> Iterator[Finding]:
 def read_findings(results: ResultsFolder) -> list[Finding]:
     """The results of earlier releases have no such table, so it is made from their scores."""
     path = results.path / "findings.parquet"
-    table = pq.read_table(path) if path.exists() else findings_table([*family_grids(results), *model_grids(results)])
+    table = read_arrow_table(path) if path.exists() else findings_table([*family_grids(results), *model_grids(results)])
     return [Finding(**row) for row in table.to_pylist()]
