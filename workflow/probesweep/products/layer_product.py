@@ -117,7 +117,9 @@ class LayerAnalysis(LayerProduct):
         return fingerprint(cls.name, cls.version)
 
     @classmethod
-    def for_checkpoint(cls, vectors: Sequence[Vectors]) -> list[Product]:
+    def for_checkpoint(
+        cls, checkpoint: Checkpoint, weights: Sequence[Product], vectors: Sequence[Vectors]
+    ) -> list[Product]:
         """The results that a study asks of one checkpoint. `vectors` has that checkpoint's vectors for each task."""
         measure = cls.fingerprint()
         return [cls(item, measure) for item in vectors]

@@ -66,9 +66,11 @@ class ModelAnalysis(ModelProduct):
         self.key = f"analyses/{checkpoint.encoder.model_fingerprint}/{self.measure()}"
 
     @classmethod
-    def for_checkpoint(cls, vectors: Sequence["Vectors"]) -> list[Product]:
+    def for_checkpoint(
+        cls, checkpoint: Checkpoint, weights: Sequence[Product], vectors: Sequence["Vectors"]
+    ) -> list[Product]:
         """The results that a study asks of one checkpoint. `vectors` has that checkpoint's vectors for each task."""
-        return [cls(vectors[0].checkpoint, vectors[0].inputs)]
+        return [cls(checkpoint, weights)]
 
     def measure(self) -> str:
         """A fingerprint of what is computed."""

@@ -50,9 +50,11 @@ class PairScores(ModelProduct):
             self._keys.append(f"likelihoods/{encoder}/{fingerprint(task.examples, self.version)}")
 
     @classmethod
-    def for_checkpoint(cls, vectors: Sequence[Vectors]) -> list[Product]:
-        encoder = vectors[0].checkpoint.encoder.model_fingerprint
-        return [cls(item.checkpoint, item.task, item.inputs, encoder) for item in vectors if item.task.minimal_pairs]
+    def for_checkpoint(
+        cls, checkpoint: Checkpoint, weights: Sequence[Product], vectors: Sequence[Vectors]
+    ) -> list[Product]:
+        encoder = checkpoint.encoder.model_fingerprint
+        return [cls(checkpoint, item.task, weights, encoder) for item in vectors if item.task.minimal_pairs]
 
     def estimate_cost(self, store: Store) -> Cost:
         shape = self.checkpoint.encoder.shape

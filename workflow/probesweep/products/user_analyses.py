@@ -78,10 +78,12 @@ class UserFunction(BaseModel):
     def table(self) -> str:
         return f"analyses/{self.spec.name}"
 
-    def for_checkpoint(self, vectors: Sequence[Vectors]) -> list[Product]:
+    def for_checkpoint(
+        self, checkpoint: Checkpoint, weights: Sequence[Product], vectors: Sequence[Vectors]
+    ) -> list[Product]:
         if self.spec.vectors:
             return [UserLayerAnalysis(item, self) for item in vectors]
-        return [UserModelAnalysis(vectors[0].checkpoint, vectors[0].inputs, self)]
+        return [UserModelAnalysis(checkpoint, weights, self)]
 
     def call(self, *arguments: Any) -> Any:
         function, source = _imported(self.spec.function)

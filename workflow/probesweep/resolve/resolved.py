@@ -61,10 +61,11 @@ class ResolvedStudy(BaseModel):
                         requested.append(ProbeScores(task_vectors, setting))
             if untrained:
                 continue
+            weights = self.weights(checkpoint)
             for analysis in analyses:
-                requested += analysis.for_checkpoint(vectors)
+                requested += analysis.for_checkpoint(checkpoint, weights, vectors)
             for function in self.user_functions:
-                requested += function.for_checkpoint(vectors)
+                requested += function.for_checkpoint(checkpoint, weights, vectors)
         if "bag_of_words" in self.study.controls:
             # Controls are not combined, and a probe with `given` needs a model's layer 0.
             plain = [setting for setting in self.settings if setting.control == "none" and not setting.probe.given]
@@ -89,14 +90,19 @@ class ResolvedStudy(BaseModel):
                 add(product)
         return products
 
-    def vectors(self, checkpoint: Checkpoint) -> list[Vectors]:
-        """One checkpoint's vectors for each task."""
+    def weights(self, checkpoint: Checkpoint) -> list[Product]:
+        """The results that hold a checkpoint's weights. A local checkpoint has none."""
         kinds = {origin.kind for origin in checkpoint.encoder.origins}
         weights: list[Product] = []
         if "hub" in kinds:
             weights.append(CheckpointDownload(checkpoint, self._checkpoints_by_model[checkpoint.model]))
         if "trained" in kinds:
             weights.append(TrainedModel(self.trainings[checkpoint.model]))
+        return weights
+
+    def vectors(self, checkpoint: Checkpoint) -> list[Vectors]:
+        """One checkpoint's vectors for each task."""
+        weights = self.weights(checkpoint)
         tasks_by_examples = self._tasks_by_examples
         return [Vectors(checkpoint, task, weights, tasks_by_examples[task.examples]) for task in self.tasks]
 

@@ -57,7 +57,7 @@ def collect(resolved: ResolvedStudy, files: Files | None = None, partial: bool =
             found.append(TrainedModel(resolved.trainings[checkpoint.model], checkpoint).read([], resolved.store))
 
     tables = _make_tables(resolved, found)
-    if not len(tables["scores"]):
+    if resolved.tasks and not len(tables["scores"]):
         raise ProbesweepError("No cell of this study has finished yet.")
     tables["scores"] = with_intervals_across_seeds(tables["scores"], tables["deviations"])
     tables["labels"] = label_table(resolved)
