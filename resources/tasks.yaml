@@ -17,6 +17,16 @@ sources:
   asap:
     paths: [asap/train_rel_2.tsv, asap/train.tsv]
     url: https://www.kaggle.com/competitions/asap-sas/data
+  # Arora, Jurafsky and Potts 2024, MIT. The revision fixes the files, so they need no checksums.
+  causalgym:
+    address: hf://datasets/aryaman/causalgym@95349c3/{split}.json
+    keys: {base: base, source: src, base_next: base_label, source_next: src_label, label: base_type}
+    tasks:
+      [agr_gender, agr_sv_num_subj-relc, agr_sv_num_obj-relc, agr_sv_num_pp, agr_refl_num_subj-relc,
+       agr_refl_num_obj-relc, agr_refl_num_pp, npi_any_subj-relc, npi_any_obj-relc, npi_ever_subj-relc,
+       npi_ever_obj-relc, garden_mvrr, garden_mvrr_mod, garden_npz_obj, garden_npz_obj_mod, garden_npz_v-trans,
+       garden_npz_v-trans_mod, gss_subord, gss_subord_subj-relc, gss_subord_obj-relc, gss_subord_pp, cleft, cleft_mod,
+       filler_gap_embed_3, filler_gap_embed_4, filler_gap_hierarchy, filler_gap_obj, filler_gap_pp, filler_gap_subj]
   # Silveira et al. 2014 and the Universal Dependencies contributors, CC BY-SA 4.0
   ud:
     url: https://raw.githubusercontent.com/UniversalDependencies/UD_English-EWT/15d613d8447b3478787d4c278730a1e48a945efb/

@@ -85,8 +85,10 @@ def _tokenize_window(loaded: LoadedModel, examples: Examples, window: range, poo
     # A text whose spans cross the start of the window has been counted with the previous window.
     already_counted = spans[window.start - 1][0] if spans and window.start else None
 
+    inputs = tokenize(loaded, texts, pairs, examples.start_token)
+
     result = TokenizedWindow()
-    for row, text in zip(examples_by_row, tokenize(loaded, texts, pairs), strict=True):
+    for row, text in zip(examples_by_row, inputs, strict=True):
         # From each position that survives truncation to its position afterwards.
         kept = {position: index for index, position in enumerate(text.kept_positions(loaded.context))}
         if len(kept) < len(text.ids) and row != already_counted:

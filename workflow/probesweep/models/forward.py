@@ -40,16 +40,20 @@ def _single_rows(sequences: Mapping[int, TokenIds], type_ids: Mapping[int, Token
     ]
 
 
-def prefix_trees(sequences: Mapping[int, TokenIds]) -> list[BatchRow]:
-    """Merge common prefixes. A causal model gives a prefix the same states whatever follows it."""
+def prefix_trees(sequences: Mapping[int, TokenIds], changed_at: Mapping[int, int] | None = None) -> list[BatchRow]:
+    """Merge common prefixes. A causal model gives a prefix the same states whatever follows it.
+
+    `changed_at` has the position at which a sequence's states will be changed. From there on it shares nothing.
+    """
+    unchanged = {key: len(tokens) for key, tokens in sequences.items()} | dict(changed_at or {})
     trees: list[BatchRow] = []
     previous: TokenIds = ()
     positions: list[int] = []
     # In sorted order, a sequence shares its longest prefix with the one before it.
-    for key in sorted(sequences, key=lambda key: tuple(sequences[key])):
+    for key in sorted(sequences, key=lambda key: (tuple(sequences[key]), -unchanged[key])):
         tokens = sequences[key]
         shared = 0
-        while shared < min(len(tokens), len(previous)) and tokens[shared] == previous[shared]:
+        while shared < min(unchanged[key], len(previous)) and tokens[shared] == previous[shared]:
             shared += 1
         if not trees or len(trees[-1].tokens) + len(tokens) - shared > TREE_TOKENS:
             trees.append(BatchRow())
@@ -59,7 +63,7 @@ def prefix_trees(sequences: Mapping[int, TokenIds]) -> list[BatchRow]:
         tree.tokens.extend(tokens[shared:])
         positions = [*positions[:shared], *range(first_new, len(tree.tokens))]
         tree.positions[key] = positions
-        previous = tokens
+        previous = tokens[: unchanged[key]]
     return trees
 
 
@@ -141,6 +145,7 @@ def run_batches(
     threads: int,
     batch_tokens: int | None,
     type_ids: Mapping[int, TokenIds] | None = None,
+    changed_at: Mapping[int, int] | None = None,
 ) -> int:
     """Batch the sequences, and call `process` with each batch and the model's inputs for it.
 
@@ -167,7 +172,7 @@ def run_batches(
 
     batch_tokens = batch_tokens or BATCH_TOKENS[device.type]
     for thresholds_passed, group in by_thresholds_passed.items():
-        rows = prefix_trees(group) if as_trees else _single_rows(group, type_ids or {})
+        rows = prefix_trees(group, changed_at) if as_trees else _single_rows(group, type_ids or {})
         # Passes that change the model cannot run in parallel. LongRoPE's do, and remote code often caches by length.
         in_parallel = device.type == "cpu" and not thresholds_passed and not loaded.remote_code
         batch_tokens = _run_within_memory(rows, run, threads if in_parallel else 1, batch_tokens, may_pad)

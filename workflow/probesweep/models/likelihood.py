@@ -84,8 +84,7 @@ class ChunkedHead:
     def __init__(self, language_model: Any) -> None:
         self._model = language_model
         self._device = language_model.device
-        vocabulary = language_model.get_input_embeddings().weight.shape[0]
-        self._chunk_size = max(1, MAX_LOGITS[self._device.type] // vocabulary)
+        self._chunk_size = 1
         token = torch.ones((1, 1), dtype=torch.long, device=self._device)
         self._dummy_inputs = {"input_ids": token, "attention_mask": token}
         # Batches run in parallel, so each thread has its own wanted `positions` and waiting `states`.
@@ -97,7 +96,8 @@ class ChunkedHead:
         self._thread.positions = [0]
         self._thread.states = None
         with torch.inference_mode():
-            self._model(**self._dummy_inputs)
+            vocabulary = self._model(**self._dummy_inputs).logits.shape[-1]
+        self._chunk_size = max(1, MAX_LOGITS[self._device.type] // vocabulary)
         # A few heads, such as MobileBERT's, multiply by the output embeddings' weights without calling the module.
         self._hook_works = self._thread.states is not None
         return self

@@ -39,6 +39,8 @@ from probesweep.models.tokenizer_loading import load_tokenizer, make_determinist
 CODE_REPOSITORY = re.compile(rb'"[\w./-]+--(?=\w+\.\w+")')
 # A tokenizer without a maximum length reports one of at least this.
 NO_LIMIT = 10**9
+# Two states that differ by no more than this share of their length are the same.
+ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -99,15 +101,13 @@ class LoadedModel:
         """Whether the state at `position` stays the same when the tokens at `others` change, in an input of four."""
         # An id above those of the usual special tokens, unless a toy vocabulary is too small for that.
         token = min(9, (self.shape.vocabulary or 10) - 1)
-        original = torch.full((1, 4), token, device=self.model.device)
-        changed = original.clone()
-        changed[0, others] = token - 1
-        states = []
-        for ids in (original, changed):
-            inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-            states.append(self.hidden_states(inputs)[layer][0, position])
-        self.require_finite(states[0].float().cpu().numpy())
-        return torch.allclose(states[0], states[1], rtol=1e-6, atol=1e-7)
+        # Both inputs share a batch: a mixture of experts rounds a token by the company that it has in its expert.
+        ids = torch.full((2, 4), token, device=self.model.device)
+        ids[1, others] = token - 1
+        inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+        original, changed = self.hidden_states(inputs)[layer][:, position].float()
+        self.require_finite(original.cpu().numpy())
+        return bool((original - changed).norm() <= ROUNDING * original.norm())
 
     def require_finite(self, states: NDArray[np.float32]) -> None:
         if not np.isfinite(states).all():

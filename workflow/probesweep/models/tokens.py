@@ -231,10 +231,16 @@ def _tokenize_in_template(
     return inputs
 
 
-def tokenize(loaded: LoadedModel, texts: Sequence[str], pairs: Sequence[str] | None = None) -> list[TokenizedInput]:
-    """Encode texts or pairs for extraction, with the model's `chat_template` or `start_token`."""
+def tokenize(
+    loaded: LoadedModel, texts: Sequence[str], pairs: Sequence[str] | None = None, start_token: bool = False
+) -> list[TokenizedInput]:
+    """Encode texts or pairs for extraction, with the model's `chat_template` or `start_token`.
+
+    A task can ask for the `start_token` too. It gets one wherever the model's own option would be allowed.
+    """
     inputs = _tokenize_in_template(loaded, texts, pairs)
-    if loaded.start_token:
+    is_possible = start_token and loaded.causal and start_token_id(loaded.tokenizer) is not None
+    if loaded.start_token or (is_possible and not loaded.chat_template):
         inputs = [text.with_start_token() for text in inputs]
         _require_known_tokens(loaded, [text.ids[:1] for text in inputs])
     return inputs

@@ -1,21 +1,22 @@
-"""Accuracy with its 95% interval, where the rows of a group may be right or wrong together."""
+"""Accuracies, means and medians with their 95% intervals, where the rows of a group may vary together."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import bdtr
 
 from probesweep.probes.probe_input import Floats, Indices
-from probesweep.probes.variance import Variance, effective_count, excess_by_group
+from probesweep.probes.variance import LEVEL, Variance, effective_count, excess_by_group
 
 
-class Proportion(NamedTuple):
+class Average(NamedTuple):
     value: float
     low: float
     high: float
 
 
-def proportion(successes: Floats, groups: Indices, variance_factor: float = 1) -> Proportion:
+def proportion(successes: Floats, groups: Indices, variance_factor: float = 1) -> Average:
     """The mean of `successes`, with Wilson's interval for the number of independent rows that would vary as much.
 
     This is the construction of Korn and Graubard (1998). `variance_factor` allows for noise that the rows do not show.
@@ -34,7 +35,25 @@ def proportion(successes: Floats, groups: Indices, variance_factor: float = 1) -
     weight = quantile**2 / independent_rows
     centre = (value + weight / 2) / (1 + weight)
     half_width = math.sqrt(weight * value * (1 - value) + weight**2 / 4) / (1 + weight)
-    return Proportion(value, min(max(centre - half_width, 0), value), max(min(centre + half_width, 1), value))
+    return Average(value, min(max(centre - half_width, 0), value), max(min(centre + half_width, 1), value))
+
+
+def group_mean(values: Floats, groups: Indices) -> Average:
+    """The mean of `values`, with Student's interval over the groups. With one group, the ends are NaN."""
+    values = values.astype(float)
+    effective_groups = effective_count(np.bincount(groups))
+    variance = Variance.of(excess_by_group(values, groups) / len(values), max(effective_groups - 1, 1))
+    margin = float(variance.margin()) if effective_groups > 1 else math.nan
+    mean = float(values.mean())
+    return Average(mean, mean - margin, mean + margin)
+
+
+def median(values: Floats) -> Average:
+    """The median of at least six independent values, with the interval of the sign test."""
+    ordered = np.sort(values)
+    # The true median lies below the value of rank k only if at most k values, counted from 0, lie below it.
+    rank = int((bdtr(np.arange(len(values)), len(values), 0.5) <= LEVEL / 2).sum()) - 1
+    return Average(float(np.median(ordered)), float(ordered[rank]), float(ordered[-1 - rank]))
 
 
 def pair_wins(good: Floats, bad: Floats) -> Floats:

@@ -13,7 +13,7 @@ from probesweep.models.checkpoint import Checkpoint
 from probesweep.products.product import CPU_FLOPS, GPU_FLOPS, Cost, Found, Product
 from probesweep.products.table_keys import CHECKPOINT_COLUMNS, checkpoint_keys, table_of
 from probesweep.store.layout import Store, StoreListing
-from probesweep.store.parquet import columns_of
+from probesweep.store.parquet import Columns, columns_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -50,15 +50,16 @@ class ModelProduct(Product):
         """Compute and store the result."""
 
 
-class ModelAnalysis(ModelProduct):
-    """An analysis that gives rows for each checkpoint. A subclass sets `name`, `version` and `row`, and `compute`."""
+class ModelTable(ModelProduct):
+    """A result that is stored as the rows of one table. A subclass sets `name`, `version` and `row`."""
 
     stored_as = "analyses/*/*"
     row: ClassVar[type]  # a dataclass, whose fields are the table's columns
+    key_columns: ClassVar[Columns] = CHECKPOINT_COLUMNS
 
     def __init_subclass__(cls) -> None:
         if "row" in vars(cls):
-            cls.tables = {cls.name: CHECKPOINT_COLUMNS | dict(columns_of(cls.row))}
+            cls.tables = {cls.name: {**cls.key_columns, **columns_of(cls.row)}}
 
     def __init__(self, checkpoint: Checkpoint, weights: Sequence[Product]) -> None:
         self.checkpoint = checkpoint
@@ -76,6 +77,42 @@ class ModelAnalysis(ModelProduct):
         """A fingerprint of what is computed."""
         return fingerprint(self.name, self.version)
 
+    def find(self, listing: StoreListing) -> list[Path]:
+        return listing.files(self.key, ".json")
+
+    def store_rows(
+        self, rows: Sequence[Any], loaded: "LoadedCheckpoint", store: Store, warnings: Sequence[str] = ()
+    ) -> None:
+        content = {
+            "rows": [row if isinstance(row, dict) else asdict(row) for row in rows],
+            "extraction": loaded.record,
+            "warnings": list(warnings),
+        }
+        write_with_digest(store.root / f"{self.key}.json", "analysis", content)
+
+    def read(self, files: Sequence[Path], store: Store) -> Found:
+        content = read_with_digest(files[0], "analysis")
+        return Found(self, content["rows"], [{"extraction": content["extraction"]}], content.get("warnings", []))
+
+    def row_keys(self, study: str) -> dict[str, Any]:
+        return checkpoint_keys(study, self.checkpoint)
+
+    @classmethod
+    def table_rows(cls, found: Sequence[Found], study: str) -> list[dict[str, Any]]:
+        rows = []
+        for item in found:
+            keys = item.product.row_keys(study)
+            rows += [keys | row for row in item.content or ()]
+        return rows
+
+    @classmethod
+    def make_tables(cls, found: Sequence[Found], study: str, store: Store) -> dict[str, "pa.Table"]:
+        return {cls.name: table_of(cls.table_rows(found, study), cls.tables[cls.name])}
+
+
+class ModelAnalysis(ModelTable):
+    """An analysis that gives rows for each checkpoint. A subclass sets `name`, `version` and `row`, and `compute`."""
+
     @abstractmethod
     def compute(self, model: "LoadedModel") -> Sequence[Any]:
         """The checkpoint's rows, as instances of `row`."""
@@ -84,25 +121,5 @@ class ModelAnalysis(ModelProduct):
         """A guess: a few seconds of work."""
         return Cost(seconds=5)
 
-    def find(self, listing: StoreListing) -> list[Path]:
-        return listing.files(self.key, ".json")
-
     def make(self, loaded: "LoadedCheckpoint", context: "ExtractionContext") -> None:
-        rows = [row if isinstance(row, dict) else asdict(row) for row in self.compute(loaded.model)]
-        content = {"rows": rows, "extraction": loaded.record}
-        write_with_digest(context.store.root / f"{self.key}.json", "analysis", content)
-
-    def read(self, files: Sequence[Path], store: Store) -> Found:
-        content = read_with_digest(files[0], "analysis")
-        return Found(self, content["rows"], [{"extraction": content["extraction"]}])
-
-    @classmethod
-    def table_rows(cls, found: Sequence[Found], study: str) -> list[dict[str, Any]]:
-        rows = []
-        for item in found:
-            rows += [checkpoint_keys(study, item.product.checkpoint) | row for row in item.content or ()]
-        return rows
-
-    @classmethod
-    def make_tables(cls, found: Sequence[Found], study: str, store: Store) -> dict[str, "pa.Table"]:
-        return {cls.name: table_of(cls.table_rows(found, study), cls.tables[cls.name])}
+        self.store_rows(self.compute(loaded.model), loaded, context.store)

@@ -1,10 +1,10 @@
 """The list of every kind of stored result."""
 
-from probesweep.products import drift, geometry, pair_scores
+from probesweep.products import drift, erasure, geometry, induction, interchange, pair_scores
 from probesweep.products.builtin_task import BuiltinTaskRows
 from probesweep.products.downloads import CheckpointDownload, TeacherDownload, TokenizerDownload
 from probesweep.products.layer_product import LayerAnalysis
-from probesweep.products.model_product import ModelAnalysis
+from probesweep.products.model_product import ModelTable
 from probesweep.products.probe_scores import BagOfWordsScores, ProbeScores
 from probesweep.products.product import Product
 from probesweep.products.tokenized_corpus import TokenizedCorpus
@@ -13,10 +13,13 @@ from probesweep.products.user_analyses import UserLayerAnalysis, UserModelAnalys
 from probesweep.products.vectors import Vectors
 
 # What a study can name under `analyses`. Add a new analysis here, and import its module above.
-ANALYSES: list[type[LayerAnalysis | ModelAnalysis | pair_scores.PairScores]] = [
+ANALYSES: list[type[LayerAnalysis | ModelTable | pair_scores.PairScores]] = [
     pair_scores.PairScores,
     geometry.Geometry,
     drift.Drift,
+    interchange.Interchange,
+    erasure.Erasure,
+    induction.Induction,
 ]
 
 PRODUCTS: list[type[Product]] = [

@@ -28,8 +28,11 @@ def task_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
 def unused_option_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
     if "pair_accuracy" in study.analyses and not any(task.minimal_pairs for task in tasks):
         yield "pair_accuracy needs a task of minimal pairs, and the study has none."
-    if "control_task" in study.controls and not any(task.has_spans for task in tasks):
-        yield "control_task needs a task on words or spans, and the study has none."
+    if "interchange" in study.analyses and not any(task.regions for task in tasks):
+        yield "interchange needs a task with `base` and `source` sentences, and the study has none."
+    for option, chosen in (("control_task", study.controls), ("erasure", study.analyses)):
+        if option in chosen and not any(task.has_spans for task in tasks):
+            yield f"{option} needs a task on words or spans, and the study has none."
 
 
 def model_warnings(study: Study, checkpoints: list[Checkpoint], store: Store, study_folder: Path) -> Iterator[str]:

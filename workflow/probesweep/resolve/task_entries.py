@@ -10,12 +10,13 @@ from probesweep.resolve.hub_datasets import SCHEME, fetch_dataset_file
 from probesweep.resolve.paths import locate
 from probesweep.store.layout import Store
 from probesweep.study.task_specs import BlimpTask, CatalogueTask, FileTask, GrammarTask, TaskSpec
+from probesweep.tasks import causalgym
 from probesweep.tasks.asap import read_asap
-from probesweep.tasks.catalogue import ASAP_SETS, CatalogueEntry, blimp_entry, catalogue_entry
-from probesweep.tasks.downloads import find_asap
+from probesweep.tasks.catalogue import ASAP_SETS, CatalogueEntry, blimp_entry, catalogue_entry, causalgym_names
+from probesweep.tasks.downloads import find_asap, find_causalgym
 from probesweep.tasks.files import read_task_file
-from probesweep.tasks.grammar import minimal_pairs
-from probesweep.tasks.rows import TaskRows, from_pairs
+from probesweep.tasks.grammar import SWAP_TASK, gender_swaps, minimal_pairs
+from probesweep.tasks.rows import TaskRows, from_pairs, from_swaps
 from probesweep.tasks.task import Task
 
 BYTES_PER_TOKEN = 4
@@ -41,7 +42,7 @@ def _from_catalogue(name: str, entry: CatalogueEntry) -> Task:
     )
 
 
-def _from_rows(name: str, rows: TaskRows, sources: dict[str, str], pairs: bool = False) -> Task:
+def _from_rows(name: str, rows: TaskRows, sources: dict[str, Path], pairs: bool = False) -> Task:
     examples = fingerprint("examples", rows.examples.digest())
     return Task(
         name=name,
@@ -52,10 +53,11 @@ def _from_rows(name: str, rows: TaskRows, sources: dict[str, str], pairs: bool =
         n_vectors=len(rows.examples),
         n_classes=len(rows.classes),
         n_tokens=sum(len(text.encode()) for text in [*rows.texts, *(rows.text_pairs or ())]) // BYTES_PER_TOKEN,
-        sources=sources,
+        sources={address: file_sha256(path) for address, path in sources.items()},
         vectors_per_row=len(rows.picks[0]) if rows.picks else 1,
         has_spans=rows.spans is not None,
         minimal_pairs=pairs,
+        regions=len(rows.swaps[0].base) if rows.swaps else 0,
         label_counts=rows.label_counts(),
         test_counts=rows.test_counts(),
         warnings=rows.warnings,
@@ -63,29 +65,50 @@ def _from_rows(name: str, rows: TaskRows, sources: dict[str, str], pairs: bool =
     )
 
 
+def _find_files(
+    spec: FileTask, store: Store, study_folder: Path, pinned: Sequence[str]
+) -> tuple[dict[str | None, Path], dict[str, Path]]:
+    """The task's files by split, and by the address that the provenance records."""
+    paths = {}
+    by_address = {}
+    for split, written in spec.files.items():
+        if written.startswith(SCHEME):
+            address, paths[split] = fetch_dataset_file(written, spec, store, pinned)
+        else:
+            address, paths[split] = written, locate(written, study_folder)
+        by_address[address] = paths[split]
+    return paths, by_address
+
+
+def _read_causalgym(name: str, task: str, store: Store, study_folder: Path, pinned: Sequence[str]) -> Task:
+    paths: dict[str | None, Path]
+    if local := find_causalgym():
+        paths = dict(local.items())
+        sources = {f"causalgym/{path.name}": path for path in paths.values()}
+    else:
+        paths, sources = _find_files(causalgym.hub_spec(), store, study_folder, pinned)
+    return _from_rows(name, causalgym.read_task(task, paths), sources)
+
+
 def _read_task(spec: TaskSpec, store: Store, study_folder: Path, pinned: Sequence[str]) -> Task:
     match spec:
         case FileTask():
-            paths = {}
-            addresses = {}
-            for split, written in spec.files.items():
-                if written.startswith(SCHEME):
-                    addresses[split], paths[split] = fetch_dataset_file(written, spec, store, pinned)
-                else:
-                    addresses[split], paths[split] = written, locate(written, study_folder)
-            rows = read_task_file(spec, paths)
-            sources = {addresses[split]: file_sha256(path) for split, path in paths.items()}
-            return _from_rows(spec.name, rows, sources, pairs=spec.good is not None)
+            paths, sources = _find_files(spec, store, study_folder, pinned)
+            return _from_rows(spec.name, read_task_file(spec, paths), sources, pairs=spec.good is not None)
+        case GrammarTask() if spec.grammar == SWAP_TASK:
+            return _from_rows(spec.name, from_swaps(*gender_swaps(spec.pairs)), {})
         case GrammarTask():
             return _from_rows(spec.name, from_pairs(minimal_pairs(spec.grammar, spec.pairs)), {}, pairs=True)
         case BlimpTask():
             return _from_catalogue(spec.name, blimp_entry(spec.blimp))
         case CatalogueTask():
             name = spec.task or spec.name
+            if name in causalgym_names() and not spec.part:
+                return _read_causalgym(spec.name, causalgym_names()[name], store, study_folder, pinned)
             if name not in ASAP_SETS or spec.part:
                 return _from_catalogue(spec.name, catalogue_entry(name, spec.part))
             path = find_asap(store.data)
-            return _from_rows(spec.name, read_asap(path, ASAP_SETS[name]), {f"asap/{path.name}": file_sha256(path)})
+            return _from_rows(spec.name, read_asap(path, ASAP_SETS[name]), {f"asap/{path.name}": path})
 
 
 def resolve_task(spec: TaskSpec, store: Store, study_folder: Path, pinned: Sequence[str] = ()) -> Task:
@@ -94,11 +117,13 @@ def resolve_task(spec: TaskSpec, store: Store, study_folder: Path, pinned: Seque
         task = _read_task(spec, store, study_folder, pinned)
     except ProbesweepError as error:
         raise ProbesweepError(f"task '{spec.name}': {error}") from error
-    if spec.pooling is None:
+    # An interchange task is about the next word, which the model predicts at the last token.
+    pooling = spec.pooling or ("last" if task.regions else None)
+    if pooling is None:
         return task
     pooled = {
-        "pooling": spec.pooling,
-        "fingerprint": fingerprint(task.fingerprint, spec.pooling),
-        "examples": fingerprint(task.examples, spec.pooling),
+        "pooling": pooling,
+        "fingerprint": fingerprint(task.fingerprint, pooling),
+        "examples": fingerprint(task.examples, pooling),
     }
     return task.model_copy(update=pooled)

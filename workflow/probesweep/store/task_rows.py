@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from probesweep.formats import DamagedFileError, read_record, write_record
-from probesweep.tasks.rows import TaskRows
+from probesweep.tasks.rows import Swap, TaskRows
 
 
 def write_rows(path: Path, rows: TaskRows) -> None:
@@ -15,9 +15,12 @@ def find_rows(path: Path) -> TaskRows | None:
     """None if the file is missing or damaged."""
     record = read_record(path) or {}
     try:
-        rows = TaskRows(**record["rows"])
+        fields = record["rows"]
+        if fields.get("swaps"):
+            fields["swaps"] = [Swap(**swap) for swap in fields["swaps"]]
+        rows = TaskRows(**fields)
         return rows if rows.digest() == record["digest"] else None
-    except (KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError):
         return None
 
 

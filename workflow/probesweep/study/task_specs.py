@@ -11,6 +11,8 @@ Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 # A file task may set at most one key of each tuple.
 _EXCLUSIVE_KEYS = (("good", "text_pair", "span", "target"), ("good", "bins"), ("good", "unlabelled"))
+SWAP_KEYS = ("base", "source", "base_next", "source_next")
+_NOT_WITH_SWAPS = ("text", "text_pair", "span", "target", "good", "ordered", "bins", "unlabelled", "rows_per_class")
 
 
 def _column_name(value: Any) -> Any:
@@ -41,7 +43,7 @@ class BlimpTask(_TaskSection):
 
 
 class GrammarTask(_TaskSection):
-    """Minimal pairs from the demo's synthetic grammar."""
+    """Minimal pairs, or the pairs of an interchange task, from the demo's synthetic grammar."""
 
     grammar: str
     pairs: Positive = Field(default=500, ge=25)
@@ -59,6 +61,10 @@ class FileTask(_TaskSection):
     target: Column | None = None
     good: Column | None = None
     bad: Column | None = None
+    base: Column | None = None
+    source: Column | None = None
+    base_next: Column | None = None
+    source_next: Column | None = None
     group: Column | None = None
     split: Column | None = None
     ordered: bool | list[str | bool | int | float] = False
@@ -106,6 +112,18 @@ class FileTask(_TaskSection):
         if value is not None and (len(value) != 1 or value in '" \r\n'):
             raise ValueError('expected `tab` or one character, such as ";", other than a quote or a space.')
         return value
+
+    @model_validator(mode="after")
+    def _check_swap_keys(self) -> Self:
+        missing = [key for key in SWAP_KEYS if getattr(self, key) is None]
+        if len(missing) == len(SWAP_KEYS):
+            return self
+        if missing:
+            raise ValueError(f"`base`, `source`, `base_next` and `source_next` go together. Add `{missing[0]}`.")
+        for key in _NOT_WITH_SWAPS:
+            if getattr(self, key):
+                raise ValueError(f"`base` and `{key}` do not go together. Remove one.")
+        return self
 
     @model_validator(mode="after")
     def _check_key_combinations(self) -> Self:

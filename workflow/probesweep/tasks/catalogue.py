@@ -101,7 +101,7 @@ def catalogue_entry(name: str, part: str | None = None) -> CatalogueEntry:
     blimp_tasks = catalogue()["blimp_tasks"]
     file_tasks = catalogue()["file_tasks"]
     zorro_files = _zorro_files()
-    known = {*blimp_tasks, *file_tasks, "humor", *ASAP_SETS, *_blimp_names(), *zorro_files}
+    known = {*blimp_tasks, *file_tasks, "humor", *ASAP_SETS, *_blimp_names(), *zorro_files, *causalgym_names()}
     if name not in known:
         advice = suggestion(name, known)
         raise ProbesweepError(f"There is no built-in task '{name}'. {advice} Your own task needs a `file`.")
@@ -116,6 +116,14 @@ def catalogue_entry(name: str, part: str | None = None) -> CatalogueEntry:
     if name in zorro_files:
         return _zorro_entry(zorro_files[name])
     return blimp_entry([name])
+
+
+def causalgym_names() -> dict[str, str]:
+    """From each built-in name to CausalGym's own. An underscore may stand for a hyphen."""
+    names = {}
+    for task in catalogue()["sources"]["causalgym"]["tasks"]:
+        names[f"causalgym_{task}"] = names[f"causalgym_{task.replace('-', '_')}"] = task
+    return names
 
 
 def blimp_entry(names: Sequence[str]) -> CatalogueEntry:

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from probesweep.atomic import replacing
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import file_sha256
+from probesweep.study.task_specs import SPLITS
 from probesweep.tasks.catalogue import PinnedFile, catalogue
 
 DATA_VARIABLE = "PROBESWEEP_DATA"
@@ -59,6 +60,21 @@ def _download(file: PinnedFile, path: Path, downloads: Path) -> None:
     except OSError as error:
         cause = error.strerror or type(error).__name__
         raise ProbesweepError(f"Cannot download {file.path} ({cause}). {advice}") from error
+
+
+def find_causalgym() -> dict[str, Path] | None:
+    """The file of each split in the data folder, plain or compressed. None if the folder has none of them."""
+    folder = _data_folder()
+    paths: dict[str, Path] = {}
+    for split in SPLITS:
+        for name in (f"{split}.json.gz", f"{split}.json"):
+            if folder and (folder / "causalgym" / name).is_file():
+                paths[split] = folder / "causalgym" / name
+    if missing := [split for split in SPLITS if split not in paths]:
+        if paths:
+            raise ProbesweepError(f"{folder}/causalgym lacks {missing[0]}.json. Add it, or remove that folder.")
+        return None
+    return paths
 
 
 def find_asap(downloads: Path) -> Path:

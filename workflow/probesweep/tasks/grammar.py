@@ -1,4 +1,4 @@
-"""The demo's synthetic grammar: training text, and minimal pairs that are held out from it."""
+"""The demo's synthetic grammar: training text, minimal pairs that are held out from it, and an interchange task."""
 
 import hashlib
 import itertools
@@ -12,6 +12,7 @@ import yaml
 
 from probesweep.assets import RESOURCES
 from probesweep.errors import ProbesweepError, suggestion
+from probesweep.tasks.rows import Swap
 
 GRAMMAR_FILE = RESOURCES / "grammar.yaml"
 START_SYMBOL = "Sentence"
@@ -19,6 +20,9 @@ HELD_OUT_ONE_IN = 4
 MAX_PAIRS = 10_000
 # After this many draws in a row without a new pair, a task is taken to have no more.
 MAX_FAILED_DRAWS = 200
+# The interchange task is not in the grammar file, whose hash is part of the fingerprint of every model trained on it.
+SWAP_TASK = "gender"
+SWAP_REGIONS = ("Opening The", "Noun.singular.male", "Preposition The", "Noun.singular.female", "Transitive")
 
 Symbols = tuple[str, ...]
 
@@ -39,7 +43,7 @@ def minimal_pairs(task: str, count: int) -> list[tuple[str, str]]:
     """Distinct (good, bad) sentences. Asking for more pairs keeps the earlier ones."""
     templates = _grammar().tasks.get(task)
     if templates is None:
-        raise ProbesweepError(f"The grammar has no task '{task}'. {suggestion(task, task_names())}")
+        raise ProbesweepError(f"The grammar has no task '{task}'. {suggestion(task, [*task_names(), SWAP_TASK])}")
     if count > MAX_PAIRS:
         raise _too_many_pairs(task, count, MAX_PAIRS)
     generator = random.Random(int.from_bytes(hashlib.sha256(task.encode()).digest()))
@@ -55,6 +59,29 @@ def minimal_pairs(task: str, count: int) -> list[tuple[str, str]]:
         if failed_draws > MAX_FAILED_DRAWS:
             raise _too_many_pairs(task, count, len(pairs))
     return list(pairs.items())
+
+
+def gender_swaps(count: int) -> tuple[list[Swap], list[str]]:
+    """Rows such as "The boy near the girl blamed" (himself), each followed by its mirror image, and their types.
+
+    The source exchanges the two nouns. So both sentences hold the same words, and only the subject gives the type.
+    """
+    if count > MAX_PAIRS:
+        raise _too_many_pairs(SWAP_TASK, count, MAX_PAIRS)
+    generator = random.Random(0)
+    pairs: dict[str, tuple[list[str], list[str]]] = {}
+    while len(pairs) < count:
+        male = []
+        for region in SWAP_REGIONS:
+            male.append("".join(f" {word}" for symbol in region.split() for word in _expand(symbol, generator)))
+        male[0] = male[0].strip().capitalize()
+        opening, subject, preposition, other, verb = male
+        pairs["".join(male)] = male, [opening, other, preposition, subject, verb]
+    swaps = []
+    for male, female in pairs.values():
+        swaps.append(Swap(base=male, source=female, base_next=" himself", source_next=" herself"))
+        swaps.append(Swap(base=female, source=male, base_next=" herself", source_next=" himself"))
+    return swaps, ["male", "female"] * count
 
 
 def training_sentences(seed: int) -> Iterator[str]:

@@ -4,7 +4,7 @@ import hashlib
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from operator import itemgetter
 
 from probesweep.fingerprint import fingerprint
@@ -14,6 +14,16 @@ MIN_GROUPS = 10
 
 CharacterRange = tuple[int, int]  # start and end
 Span = tuple[int, int, int]  # the index of a text, and a start and an end in its characters
+
+
+@dataclass(frozen=True)
+class Swap:
+    """A row of an interchange task: two sentences in aligned regions, and the word that should follow each."""
+
+    base: list[str]
+    source: list[str]
+    base_next: str
+    source_next: str
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class Examples:
     spans: list[Span] | None = None  # sorted by text
     # Characters that a discontinuous span skips: the index of the span, a start and an end. Sorted.
     gaps: list[Span] | None = None
+    start_token: bool = False  # whether the task itself puts a causal model's start token before each text
 
     def __len__(self) -> int:
         return len(self.texts if self.spans is None else self.spans)
@@ -50,8 +61,8 @@ class Examples:
         return " ".join(self.texts[text_index][start:end] for start, end in self.character_ranges(index))
 
     def digest(self) -> str:
-        # Gaps count only where there are any, so that the fingerprints of stored vectors stay valid.
-        optional = [self.gaps] if self.gaps else []
+        # These count only where they are used, so that the fingerprints of stored vectors stay valid.
+        optional = [value for value in (self.gaps, self.start_token) if value]
         return fingerprint(self.texts, self.text_pairs, self.spans, *optional)
 
 
@@ -70,10 +81,19 @@ class TaskRows:
     spans: list[Span] | None = None
     gaps: list[Span] | None = None
     picks: list[list[int]] | None = None  # the examples whose vectors each row concatenates; None: row n is example n
+    swaps: list[Swap] | None = None  # of an interchange task, whose texts are the base sentences
+    start_token: bool = False
 
     @property
     def examples(self) -> Examples:
-        return Examples(self.texts, self.text_pairs, self.spans, self.gaps)
+        return Examples(self.texts, self.text_pairs, self.spans, self.gaps, self.start_token)
+
+    def example_of(self, row: int) -> int:
+        """The example that a row's label belongs to. Of an arc's two words, that is the dependent."""
+        return self.picks[row][-1] if self.picks else row
+
+    def text_of(self, row: int) -> int:
+        return self.spans[self.example_of(row)][0] if self.spans else row
 
     def digest(self) -> str:
         """A fingerprint of all that a score depends on, which leaves out the names of the classes."""
@@ -83,6 +103,8 @@ class TaskRows:
             parts += [self.text_pairs, self.spans, self.picks]
         if self.gaps:
             parts.append(self.gaps)
+        if self.swaps:
+            parts += [list(map(astuple, self.swaps)), self.start_token]
         return fingerprint(*parts)
 
     def label_counts(self) -> dict[str, int]:
@@ -96,6 +118,20 @@ class TaskRows:
         counts = Counter(zip(self.labels, self.splits, strict=True))
         return [counts[index, "test"] for index in range(len(self.classes))]
 
+    def train_and_test(self) -> tuple[list[int], list[int]]:
+        """The rows on which an intervention is fitted, and those on which it is measured.
+
+        Without a split of the task's own, a fixed sample of a third of the groups is for testing.
+        """
+        splits = self.splits
+        if splits is None:
+            n_groups = max(self.groups) + 1
+            test_groups = set(sample(range(n_groups), n_groups // 3, salt="test"))
+            splits = ["test" if group in test_groups else "train" for group in self.groups]
+        train = [row for row, split in enumerate(splits) if split == "train"]
+        test = [row for row, split in enumerate(splits) if split == "test"]
+        return train, test
+
 
 def from_pairs(pairs: Sequence[tuple[str, str]]) -> TaskRows:
     """Rows from minimal pairs of (good, bad) sentences. The good one has label 1, and each pair is a group."""
@@ -107,16 +143,37 @@ def from_pairs(pairs: Sequence[tuple[str, str]]) -> TaskRows:
     )
 
 
+def from_swaps(
+    swaps: list[Swap], types: Sequence[str], splits: list[str] | None = None, start_token: bool = False
+) -> TaskRows:
+    """Rows whose text is the base sentence, and whose label is its type. A row and its mirror image are a group."""
+    classes = sorted(set(types))
+    pairs = [frozenset(("".join(swap.base), "".join(swap.source))) for swap in swaps]
+    return TaskRows(
+        texts=["".join(swap.base) for swap in swaps],
+        labels=[classes.index(name) for name in types],
+        classes=classes,
+        groups=number_by_appearance(zip(pairs, splits, strict=True) if splits else pairs),
+        splits=splits,
+        swaps=swaps,
+        start_token=start_token,
+    )
+
+
 def number_by_appearance(values: Iterable[Hashable]) -> list[int]:
     """Number the distinct values from 0, in order of first appearance: b, a, b gives 0, 1, 0."""
     numbers: dict[Hashable, int] = {}
     return [numbers.setdefault(value, len(numbers)) for value in values]
 
 
+def shuffled(indices: Iterable[int], salt: str) -> list[int]:
+    """A fixed random order. Ranking by hash keeps it the same under any version of Python or NumPy."""
+    return sorted(indices, key=lambda index: hashlib.sha256(f"{salt}:{index}".encode()).digest())
+
+
 def sample(indices: Iterable[int], size: int, salt: str) -> list[int]:
-    """A fixed sample, in ascending order. Ranking by hash keeps it the same under any version of Python or NumPy."""
-    ranked = sorted(indices, key=lambda index: hashlib.sha256(f"{salt}:{index}".encode()).digest())
-    return sorted(ranked[:size])
+    """A fixed sample, in ascending order."""
+    return sorted(shuffled(indices, salt)[:size])
 
 
 def sample_per_class(labels: Sequence[int], size: int) -> list[int]:

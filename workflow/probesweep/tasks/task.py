@@ -20,6 +20,7 @@ class Task(BaseModel):
     vectors_per_row: int = 1
     has_spans: bool = False
     minimal_pairs: bool = False  # its texts alternate: good, bad
+    regions: int = 0  # of each sentence, in an interchange task
     pooling: Pooling | None = None  # overrides the model's pooling
     catalogue_entry: CatalogueEntry | None = None  # how a job builds the rows of a built-in task
     label_counts: dict[str, int] | None = None

@@ -7,7 +7,7 @@
 A treebank has no columns to choose, so `treebank` gives a `TaskTable` directly.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from probesweep.study.task_specs import FileTask
@@ -17,14 +17,16 @@ from probesweep.tasks.files.table import InputFile, TaskTable
 from probesweep.tasks.rows import TaskRows
 
 
-def read_task_file(spec: FileTask, paths: Path | Mapping[str | None, Path]) -> TaskRows:
+def read_task_file(
+    spec: FileTask, paths: Path | Mapping[str | None, Path], read: Callable[[InputFile], TaskTable] = read_table
+) -> TaskRows:
     """Read one file, or one file for each split, keyed like `spec.files`. Errors name the file and the line."""
     if isinstance(paths, Path):
         paths = {None: paths}
     all_files = InputFile(" and ".join(map(str, paths.values())), spec)
     joined = TaskTable(all_files, names={}, cells={}, locations=[])
     for split, path in paths.items():
-        table = read_table(InputFile(str(path), spec, all_files.warnings))
+        table = read(InputFile(str(path), spec, all_files.warnings))
         if joined.names and joined.names.keys() != table.names.keys():
             raise all_files.error("the files differ in their columns or format. Save them with the same ones.")
         if split:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from probesweep.study.task_specs import FileTask
+from probesweep.study.task_specs import SWAP_KEYS, FileTask
 from probesweep.tasks.files.class_labels import as_number, normalize_label
 from probesweep.tasks.files.table import (
     HEADER_SEARCH_ROWS,
@@ -36,8 +36,11 @@ _OBVIOUS_NAMES = {role: ranks[0] for role, ranks in _RANKED_NAMES.items()}
 _USUAL_NAMES = {role: set.union(*ranks) for role, ranks in _RANKED_NAMES.items()}
 _SECOND_SENTENCE_NAMES = {"sentence2", "sentenceb", "text2", "textb", "textpair", "hypothesis", "question2"}
 _INDEX_NAME = re.compile(r"|unnamed:\d+|indexlevel\d+|index|idx|id|row|no\.?|nr\.?|#")
-_ROLES = ("text", "label", "text_pair", "target", "good", "bad", "group", "split")
-_DISTINCT_ROLES = (("good", "bad"), ("text", "text_pair"), ("label", "text"), ("label", "group"), ("label", "split"))
+_ROLES = ("text", "label", "text_pair", "target", "good", "bad", "group", "split", *SWAP_KEYS)
+_DISTINCT_ROLES = (
+    *(("good", "bad"), ("text", "text_pair"), ("base", "source"), ("base_next", "source_next")),
+    *(("label", "text"), ("label", "group"), ("label", "split")),
+)
 
 
 def table_from_grid(grid: Grid, token_lines: bool = False) -> TaskTable:
@@ -82,7 +85,8 @@ def _named_columns(spec: FileTask) -> dict[str, str]:
 def _unnamed_roles(spec: FileTask) -> list[str]:
     if spec.good is not None:
         return []
-    return [role for role in _RANKED_NAMES if getattr(spec, role) is None]
+    roles = _RANKED_NAMES if spec.base is None else ["label"]
+    return [role for role in roles if getattr(spec, role) is None]
 
 
 def _most_common(values: Iterable[int]) -> int:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from probesweep.tasks.files.class_labels import drop_unlabelled, read_labels
 from probesweep.tasks.files.columns import column_key
 from probesweep.tasks.files.spans import add_spans, find_span_edges
+from probesweep.tasks.files.swaps import swap_rows
 from probesweep.tasks.files.table import InputFile, TaskTable, counted, quoted, quoted_list
 from probesweep.tasks.files.tagged import is_tagged, join_into_sentences, tagged_rows
 from probesweep.tasks.files.text_checks import check_texts
@@ -26,7 +27,9 @@ def task_rows(table: TaskTable) -> TaskRows:
     if file.spec.format == "tokens" and "text" in table.cells and not is_tagged(table):
         table = join_into_sentences(table)
     # Each branch also returns a table whose row n is the origin of the task's row n.
-    if is_tagged(table):
+    if "base" in table.cells:
+        rows = swap_rows(table, _read_splits(table, list(range(len(table)))) if "split" in table.cells else None)
+    elif is_tagged(table):
         table, rows = tagged_rows(table)
     elif "good" in table.cells:
         table, rows = _minimal_pair_rows(table)

@@ -41,7 +41,8 @@ def check_texts(table: TaskTable, rows: TaskRows) -> None:
             first = found[0]
             file.warn(f"{quoted(texts[first])} {problem} ({counted(len(found), 'text')} in all).", locations[first])
     _warn_of_typed_texts(table)
-    if duplicates := near_duplicates(texts, groups):
+    # An interchange task's sentences come from a template, so they are all alike. Only exact copies count there.
+    if duplicates := (_copies if rows.swaps else near_duplicates)(texts, groups):
         copy, original = next(iter(duplicates.items()))
         file.warn(
             f"{counted(len(duplicates), 'duplicate or near-duplicate text')} across groups, starting with "
@@ -57,9 +58,7 @@ def _texts_to_check(table: TaskTable, rows: TaskRows) -> tuple[list[str], list[i
     """Each text once for each group that uses it, with that group and the location of its first row."""
     locations: dict[tuple[int, int], str] = {}
     for row, group in enumerate(rows.groups):
-        example = rows.picks[row][0] if rows.picks else row
-        text_index = rows.spans[example][0] if rows.spans else row
-        locations.setdefault((text_index, group), table.locations[row])
+        locations.setdefault((rows.text_of(row), group), table.locations[row])
     texts = rows.texts
     if rows.text_pairs:
         texts = [f"{first}\t{second}" for first, second in zip(rows.texts, rows.text_pairs, strict=True)]
@@ -92,18 +91,27 @@ def _warn_of_conflicting_labels(table: TaskTable, texts: list[str], labels: list
         table.file.warn(message, next(iter(conflicts.values())))
 
 
+def _copies(texts: Sequence[str], groups: Sequence[int]) -> dict[int, int]:
+    """Map each text's index to that of the same text in an earlier group."""
+    originals: dict[int, int] = {}
+    first_indices: dict[str, int] = {}
+    for index, text in enumerate(texts):
+        original = first_indices.setdefault(text, index)
+        if groups[original] != groups[index]:
+            originals[index] = original
+    return originals
+
+
 def near_duplicates(texts: Sequence[str], groups: Sequence[int]) -> dict[int, int]:
     """Map each text's index to that of an earlier text in another group that is the same or nearly so.
 
     Case, spacing and punctuation are ignored.
     """
-    originals: dict[int, int] = {}
+    in_words = [" ".join(_WORD.findall(text.casefold())) or text for text in texts]
+    originals = _copies(in_words, groups)
     first_indices: dict[str, int] = {}
-    for index, text in enumerate(texts):
-        words = " ".join(_WORD.findall(text.casefold())) or text
-        original = first_indices.setdefault(words, index)
-        if groups[original] != groups[index]:
-            originals[index] = original
+    for index, words in enumerate(in_words):
+        first_indices.setdefault(words, index)
     distinct = list(first_indices)
     indices = list(first_indices.values())
     for earlier, later in set(_candidate_pairs(distinct)):
