@@ -12,11 +12,11 @@ from probesweep.errors import ProbesweepError, suggestion
 
 DEFAULT = (
     *("probes", "logistic", "ridge_memory"),
-    *("extraction", "words", "pairs", "treebank"),
+    *("extraction", "words", "pairs", "interchange", "treebank"),
     *("jobs", "scaling", "planning", "packing"),
     "report",
 )
-ON_REQUEST = ("calibration", "coverage", "disk", "last_layer", "noise", "published")
+ON_REQUEST = ("calibration", "coverage", "disk", "interventions", "last_layer", "noise", "published", "use_claims")
 
 for library in ("OMP", "OPENBLAS", "MKL"):
     os.environ[f"{library}_NUM_THREADS"] = "1"

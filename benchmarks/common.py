@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import yaml
 
@@ -17,11 +17,16 @@ from probesweep.errors import ProbesweepError
 from probesweep.probes.probe_input import Floats
 from probesweep.resolve.resolved import ResolvedStudy
 from probesweep.resolve.resolver import resolve_file
+from probesweep.resolve.task_entries import resolve_task
 from probesweep.store.embeddings import Embeddings
-from probesweep.store.layout import StoreListing
+from probesweep.store.layout import Store, StoreListing
+from probesweep.study.task_specs import CatalogueTask
 from probesweep.tasks.catalogue import catalogue_entry
 from probesweep.tasks.downloads import obtain
 from probesweep.tasks.rows import TaskRows
+
+if TYPE_CHECKING:
+    from probesweep.models.loading import LoadedModel
 
 T = TypeVar("T")
 TASKS = ["causative", "coordinate_structures", "passive", "mix", "humor"]
@@ -56,6 +61,24 @@ def show(what: str, ratio: float, target: str = "", detail: str = "") -> None:
 def task_rows(name: str, part: str | None = None) -> TaskRows:
     recipe = catalogue_entry(name, part)
     return recipe.build({file.path: obtain(file, STORE / "data") for file in recipe.files})
+
+
+def resolved_rows(name: str) -> TaskRows:
+    """The rows of a built-in task that is read while planning."""
+    rows = resolve_task(CatalogueTask(name=name), Store(STORE, "bench"), WORK).rows
+    assert rows
+    return rows
+
+
+def loaded_model(name: str) -> "LoadedModel":
+    """With its head, on the CPU."""
+    import torch
+    from huggingface_hub import snapshot_download
+
+    from probesweep.models.loading import load_model
+
+    folder = snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    return load_model(Path(folder), device=torch.device("cpu"), with_head=True)
 
 
 def working_folder(name: str, study: Mapping[str, Any]) -> Path:

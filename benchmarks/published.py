@@ -6,13 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-from huggingface_hub import snapshot_download
 
-from benchmarks.common import must_agree, task_rows
+from benchmarks.common import loaded_model, must_agree, task_rows
 from probesweep.errors import ProbesweepError
 from probesweep.models.likelihood import sentence_scores
-from probesweep.models.loading import load_model
 
 TABLE = "blimp/published-bert-base-cased.tsv"
 TOLERANCE = 0.01
@@ -27,8 +24,7 @@ CAUSAL = ["regular_plural_subject_verb_agreement_1", "passive_1"]
 
 
 def accuracies(name: str, paradigms: list[str]) -> Iterator[tuple[str, str, float]]:
-    folder = snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
-    loaded = load_model(Path(folder), device=torch.device("cpu"), with_head=True)
+    loaded = loaded_model(name)
     for paradigm in paradigms:
         for scoring, scores in sentence_scores(loaded, task_rows(paradigm).texts).items():
             good, bad = scores.reshape(-1, 2).T

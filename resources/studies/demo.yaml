@@ -12,7 +12,7 @@ tasks:
   - {name: transitivity, grammar: transitivity}
   - {name: subject_verb, grammar: subject_verb}
   - {name: reflexive, grammar: reflexive}
-  - {name: gender, grammar: gender, pairs: 300}
+  - {name: gender, grammar: gender, pairs: 200}
 probes: [logistic, paper]
 controls: [shuffled_labels, bag_of_words, untrained]
 analyses: [pair_accuracy, geometry, drift, interchange]

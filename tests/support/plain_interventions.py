@@ -1,4 +1,4 @@
-"""The interventions as their definitions read: whole forward passes with a hook. Tests and benchmarks compare with them."""
+"""The interventions as their definitions read: whole forward passes with a hook."""
 
 from collections import defaultdict
 from contextlib import contextmanager

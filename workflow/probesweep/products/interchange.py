@@ -24,6 +24,7 @@ class InterchangeRow:
     layer: int
     region: int
     region_example: str
+    ends_sentence: bool
     method: str
     log_odds: float
     log_odds_low: float
@@ -110,7 +111,9 @@ def summarise(task: TaskRows, test: list["TokenizedSwap"], found: "SwapEffects")
         if len(set(groups[changed])) < FEWEST_GROUPS:
             continue
         log_odds = group_mean(effects[changed], groups[changed])
-        example = _example(task.swaps[rows[changed][0]], region)
+        swaps = [swap for swap, is_changed in zip(test, changed, strict=True) if is_changed]
+        is_last = all(swap.base.region_ends[region] == len(swap.base.ids) - 1 for swap in swaps)
+        place = index + 1, region, _example(task.swaps[swaps[0].row], region), is_last
         sizes = int(changed.sum()), effective_count(np.bincount(groups[changed]))
-        table.append(InterchangeRow(index + 1, region, example, METHODS[method], *log_odds, *sizes, *accuracy, prior))
+        table.append(InterchangeRow(*place, METHODS[method], *log_odds, *sizes, *accuracy, prior))
     return table

@@ -15,18 +15,21 @@ import numpy as np
 import pandas as pd
 from plotly.offline import get_plotlyjs
 
+from probesweep.report.explorer_interventions import InterventionView, intervention_views, metric_labels, view_name
 from probesweep.report.figures.axis_ticks import UNIT_NAMES, log_ticks, time_span, uses_log_scale
-from probesweep.report.figures.colour_scale import colour_scale
+from probesweep.report.figures.colour_scale import LOWEST_EFFECT_TOP, colour_scale, effect_scale
 from probesweep.report.figures.panel import best_error_range, floats
 from probesweep.report.figures.plot_data import PlotData, only_run, subject_name
 from probesweep.report.sentences import sentence
+from probesweep.report.wording import REPEATED_TOKENS
 from probesweep.results.curves import ProbeCurves
 from probesweep.results.findings.finding import Finding
 from probesweep.results.metrics import PLOTTED_METRICS, TESTED_METRIC
 
 DECIMALS = 3
 SCRIPTS = ("explorer_plots.js", "explorer.js")
-# What the plots call a finding of kind `onset` or `further_rise`. Any other verdict is shown as it is.
+MARKED_KINDS = ("onset", "further_rise", "use_onset")
+# What the plots call a finding of those kinds. Any other verdict is shown as it is.
 ONSET_WORDS = {
     "learnt": "onset",
     "learnt_and_lost": "onset, lost again",
@@ -34,6 +37,7 @@ ONSET_WORDS = {
     "already_there_and_lost": "already there, lost again",
     "unclear": "onset unclear",
     "not_transferred": "at chance on the test rows",
+    "fails_task": "the model does not clearly do the task",
     "untested": "onset not tested",
 }
 
@@ -64,6 +68,10 @@ def explorer(data: PlotData, leads: list[Finding]) -> Explorer | None:
             for model, task in itertools.product(curves.models, curves.tasks):
                 if len(curves.layers(model, task)):
                     grids.append(_grid(selection, curves, model, task))
+        for view in intervention_views(selection):
+            # In partial results, an intervention can finish before its model has any score.
+            if len(view.rows) and view.model in selection.timelines:
+                grids.append(_intervention_grid(selection, view))
         timelines += [_timeline(selection, model) for model in selection.timelines]
     if not grids:
         return None
@@ -74,14 +82,16 @@ def explorer(data: PlotData, leads: list[Finding]) -> Explorer | None:
     content = {
         "labels": {
             "model": [(timeline["model"], timeline["label"]) for timeline in timelines],
-            "task": [(task, data.label(task)) for task in data.scores["task"].unique()],
-            "probe": [(probe, data.label(probe)) for probe in data.scores["probe"].unique()],
-            "metric": [(metric.name, data.metric_label(metric)) for metric in PLOTTED_METRICS],
+            **{choice: _labels(data, grids, choice) for choice in ("task", "probe")},
+            "metric": [
+                *((metric.name, data.metric_label(metric)) for metric in PLOTTED_METRICS),
+                *metric_labels(data).items(),
+            ],
         },
         "references": {name: data.reference_label(name) for name in ("chance", "bag_of_words", "untrained")},
         "metric": data.options.metric,
         "opening": opening,
-        "onsets": [_onset(data, finding) for finding in data.findings if finding.kind in ("onset", "further_rise")],
+        "onsets": [_onset(data, finding) for finding in data.findings if finding.kind in MARKED_KINDS],
         "timelines": timelines,
         "grids": grids,
     }
@@ -92,14 +102,23 @@ def explorer(data: PlotData, leads: list[Finding]) -> Explorer | None:
     return Explorer(text, [get_plotlyjs(), *scripts], [f"#explorer?{urlencode(view)}" for view in views])
 
 
+def _labels(data: PlotData, grids: list[dict[str, Any]], choice: str) -> list[tuple[str, str]]:
+    return [(name, data.label(name)) for name in dict.fromkeys(grid[choice] for grid in grids)]
+
+
+def _task_and_probe(finding: Finding) -> dict[str, str]:
+    name = view_name(finding.analysis, finding.region, finding.head) if finding.analysis else str(finding.probe)
+    return {"task": finding.task or REPEATED_TOKENS, "probe": name}
+
+
 def _view(data: PlotData, finding: Finding, models: set[str]) -> dict[str, str]:
     """The choice in each menu that shows a finding."""
     model = subject_name(*finding.subject)
     if model not in models:
         # The runs of this family differ too much to be drawn as one.
-        model = data.results.families[str(finding.family)][0]
-    view = {"model": model}
-    for choice in ("task", "probe", "metric", "layer", "checkpoint"):
+        model = data.results.families[str(finding.family)][0] if finding.runs > 1 else model
+    view = {"model": model, **_task_and_probe(finding)}
+    for choice in ("metric", "layer", "checkpoint"):
         if (value := getattr(finding, choice)) is not None:
             view[choice] = str(value)
     return view
@@ -108,8 +127,8 @@ def _view(data: PlotData, finding: Finding, models: set[str]) -> dict[str, str]:
 def _onset(data: PlotData, finding: Finding) -> dict[str, Any]:
     onset: dict[str, Any] = {
         "model": subject_name(*finding.subject),
-        "task": finding.task,
-        "probe": finding.probe,
+        **_task_and_probe(finding),
+        "analysis": finding.analysis,
         "word": ONSET_WORDS.get(finding.verdict, finding.verdict.replace("_", " ")),
         "sentence": sentence(finding, data.words),
     }
@@ -146,27 +165,49 @@ def _curves_on_every_metric(data: PlotData) -> Iterator[ProbeCurves]:
 def _grid(data: PlotData, curves: ProbeCurves, model: str, task: str) -> dict[str, Any]:
     """The data of one heat map. Its tables have a row per layer and a column per checkpoint."""
     rows = curves.layers(model, task)
-    layers = sorted(map(int, rows["layer"].unique()))
-    checkpoints = list(curves.timelines[model].times)
-    untrained = curves.layers(model, task, "untrained").set_index("layer")["value"].reindex(layers)
-    grid = {
-        "model": subject_name(*data.families.subject(model)),
+    cells = _cells(data, model, rows)
+    untrained = curves.layers(model, task, "untrained").set_index("layer")["value"].reindex(cells["layers"])
+    return cells | {
         "task": task,
         "probe": curves.probe,
         "metric": curves.metric.name,
-        "layers": layers,
-        "values": _table(rows, "value", layers, checkpoints),
         "colours": asdict(colour_scale(floats(rows["value"]), curves.chance[task], curves.metric)),
         "chance": _rounded(curves.chance[task]),
         "lowest_top": _rounded(curves.metric.lowest_axis_top(curves.chance[task])),
         "bag_of_words": _rounded(curves.bag_of_words.get(task, np.nan)),
         "untrained": _rounded(floats(untrained)),
     }
+
+
+def _intervention_grid(data: PlotData, view: InterventionView) -> dict[str, Any]:
+    return _cells(data, view.model, view.rows) | {
+        "task": view.task,
+        "probe": view.name,
+        "analysis": view.analysis,
+        "title": view.title,
+        "metric": view.metric,
+        "colours": asdict(effect_scale(floats(view.rows["value"]))),
+        "chance": _rounded(view.chance),
+        "lowest_top": LOWEST_EFFECT_TOP,
+        "bag_of_words": None,
+        "untrained": None,
+    }
+
+
+def _cells(data: PlotData, model: str, rows: pd.DataFrame) -> dict[str, Any]:
+    layers = sorted(map(int, rows["layer"].unique()))
+    checkpoints = list(data.timelines[model].times)
+    rows = rows[rows["checkpoint"].isin(checkpoints)]
+    cells = {
+        "model": subject_name(*data.families.subject(model)),
+        "layers": layers,
+        "values": _table(rows, "value", layers, checkpoints),
+    }
     if error := best_error_range(data, model, rows):
-        grid["error_label"] = error.label
-        grid["low"] = _table(rows, error.low, layers, checkpoints)
-        grid["high"] = _table(rows, error.high, layers, checkpoints)
-    return grid
+        cells["error_label"] = error.label
+        cells["low"] = _table(rows, error.low, layers, checkpoints)
+        cells["high"] = _table(rows, error.high, layers, checkpoints)
+    return cells
 
 
 def _table(rows: pd.DataFrame, column: str, layers: list[int], checkpoints: list[str]) -> Any:

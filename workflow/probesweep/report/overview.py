@@ -51,7 +51,7 @@ def overview_rows(findings: list[Finding], words: Wording) -> list[OverviewRow]:
     by_subject_and_task = defaultdict(list)
     of_families = defaultdict(list)
     for finding in findings:
-        if finding.kind not in ORDERS:
+        if finding.kind not in ORDERS and not finding.analysis:
             by_subject_and_task[finding.subject, finding.task].append(finding)
         if finding.kind == "caution":
             of_families[finding.family, finding.task].append(finding)
@@ -185,7 +185,7 @@ def order_sentences(findings: list[Finding], words: Wording, established: bool) 
         for model, task in ((name, order.task), other):
             about = words.label(task if order.kind == "task_order" else model)
             notes += [f"for {about}, {short}" for short in _short_cautions(cautions[model, task, order.probe], words)]
-        sentences.append(_with_cautions(sentence(order, words), notes))
+        sentences.append(with_cautions(sentence(order, words), notes))
     return sentences
 
 
@@ -200,16 +200,19 @@ def caution_sentences(findings: list[Finding], words: Wording) -> list[str]:
     return sentences
 
 
-def _with_cautions(text: str, cautions: list[str]) -> str:
+def with_cautions(text: str, cautions: list[str]) -> str:
     return f"{text} Caution: {'; '.join(cautions)}." if cautions else text
 
 
-def main_findings(rows: list[OverviewRow], orders: list[str], partial: bool) -> list[str]:
-    """The lines of findings.txt, with what was found first. A line is read alone, so it ends with its own cautions."""
+def main_findings(rows: list[OverviewRow], others: list[str], partial: bool) -> list[str]:
+    """The lines of findings.txt: what the probes found, the `others`, and what they did not find.
+
+    A line is read alone, so it ends with its own cautions.
+    """
     found: list[str] = []
     not_found: list[str] = []
     for row in rows:
-        line = _with_cautions(" ".join(row.main_sentences), row.cautions)
+        line = with_cautions(" ".join(row.main_sentences), row.cautions)
         (found if row.is_found else not_found).append(line)
-    lines = [" ".join(line.splitlines()) for line in [*found, *orders, *not_found]]
+    lines = [" ".join(line.splitlines()) for line in [*found, *others, *not_found]]
     return [f"Partial results: {line}" for line in lines] if partial else lines

@@ -19,6 +19,7 @@ from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.group_tables import CONTROLS, group_tables
 from probesweep.report.overview import caution_sentences, main_findings, order_sentences, overview_rows
 from probesweep.report.page_tables import comparison_tables, has_long_word, least_width, model_table
+from probesweep.report.use_overview import use_rows
 from probesweep.results.file_names import FINDINGS_FILE
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.schema import read_table
@@ -49,6 +50,7 @@ def write_report(folder: Path, options: FigureOptions) -> None:
     words = data.words
     rows = overview_rows(data.findings, words)
     orders = order_sentences(data.findings, words, established=True)
+    uses = use_rows(data.findings, rows, words)
     figures = read_index(folder / "figures")
     environment = Environment(
         loader=PackageLoader("probesweep.report"),
@@ -68,12 +70,13 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         has_compression=scores["compression"].notna().any(),
         absent_controls=[words.label(control) for control in CONTROLS if not (scores["control"] == control).any()],
         rows=rows,
+        uses=uses,
         orders=orders,
         undecided_orders=order_sentences(data.findings, words, established=False),
         group_tables=group_tables(read_table(folder / "summary.parquet"), words),
         comparisons=comparison_tables(words),
         cautions=caution_sentences(data.findings, words),
-        explorer=explorer(data, [row.lead for row in rows]),
+        explorer=explorer(data, [row.lead for row in rows] + [row.lead for row in uses]),
         figures=figures,
         previews={figure.name: _preview(figure.png(folder / "figures")) for figure in figures},
         models=model_table(words),
@@ -83,7 +86,8 @@ def write_report(folder: Path, options: FigureOptions) -> None:
             if key not in SHOWN_ELSEWHERE and value
         },
     )
-    write_text(folder / FINDINGS_FILE, "".join(f"{line}\n" for line in main_findings(rows, orders, results.partial)))
+    lines = main_findings(rows, [*(row.line for row in uses), *orders], results.partial)
+    write_text(folder / FINDINGS_FILE, "".join(f"{line}\n" for line in lines))
     write_text(folder / "report.html", page)
 
 

@@ -4,21 +4,22 @@ A sentence takes its verdict and every number from its row, so it cannot disagre
 task and probe, so that it can be quoted alone.
 """
 
-import math
 from collections.abc import Callable
 
-from probesweep.report.wording import Wording, layer_list, p_value_text, with_interval
+from probesweep.report import use_sentences
+from probesweep.report.wording import Wording, by_when, layer_list, loss_again, p_value_text, upper_bound, with_interval
 from probesweep.results.findings.finding import Finding
 from probesweep.results.metrics import METRICS
 from probesweep.results.replicates import FEWEST_REPLICATES
 
 NEEDS_SEEDS = f"because the scores have no interval; a run with {FEWEST_REPLICATES} seeds gives one"
+AT_FINAL_CHECKPOINT = ("final", "control", "pair_final", "behaviour_final", "use_final", "readable_and_used")
 
 
 def sentence(finding: Finding, words: Wording) -> str:
     model = words.model(*finding.subject)
     # Quoted alone, a claim about the final checkpoint would seem to be about the whole run.
-    if finding.kind in ("final", "control", "pair_final") and finding.checkpoint != "main":
+    if finding.kind in AT_FINAL_CHECKPOINT and finding.checkpoint != "main":
         model += f" at {words.time_of(finding)}"
     text = SENTENCES[finding.kind](finding, words, model, words.label(finding.task))
     return f"{text} (probe: {words.label(finding.probe)})." if finding.probe else f"{text}."
@@ -29,11 +30,10 @@ def _in_bits(finding: Finding) -> bool:
 
 
 def ruled_out(finding: Finding, words: Wording) -> str:
-    # Rounded up, so that the printed bound is still true.
-    bound = math.ceil(100 * (finding.gain_high or 0)) / 100
+    bound = upper_bound(finding)
     if _in_bits(finding):
-        return f"the data rule out a saving of more than {bound:.2f} bits per label"
-    return f"the data rule out a gain in {words.metric(finding.metric)} of more than {bound:.2f} over chance"
+        return f"the data rule out a saving of more than {bound} bits per label"
+    return f"the data rule out a gain in {words.metric(finding.metric)} of more than {bound} over chance"
 
 
 def _final(finding: Finding, words: Wording, model: str, task: str) -> str:
@@ -57,11 +57,6 @@ def _final(finding: Finding, words: Wording, model: str, task: str) -> str:
     return f"In {model}, {task} is {decodable}{'' if finding.count == 1 else ', best'} at {layer}: {score}"
 
 
-def _by_when(finding: Finding, words: Wording) -> str:
-    interval = f"95% interval: {words.time_interval(finding)}"
-    return f"by {words.time_of(finding)} ({interval}; {p_value_text(finding.p_value)})"
-
-
 def _gain_name(finding: Finding, words: Wording) -> str:
     return "saving in bits" if _in_bits(finding) else f"gain in {words.metric(finding.metric)}"
 
@@ -70,22 +65,16 @@ def _gain(finding: Finding) -> str:
     return with_interval(finding.gain, finding.gain_low, finding.gain_high, "z.3f" if _in_bits(finding) else "z.2f")
 
 
-def _loss(finding: Finding) -> str:
-    if not finding.verdict.endswith("_and_lost"):
-        return ""
-    return f", but loses most of it again, and ends with {max(finding.final_share or 0, 0):.0%} of that peak"
-
-
 def _onset(finding: Finding, words: Wording, model: str, task: str) -> str:
     gain = _gain_name(finding, words)
     if finding.verdict.startswith("learnt"):
         half = f"when layer {finding.layer} first reaches half of the peak {gain}"
-        return f"{model} learns {task} {_by_when(finding, words)}, {half}{_loss(finding)}"
+        return f"{model} learns {task} {by_when(finding, words)}, {half}{loss_again(finding)}"
     if finding.verdict.startswith("already_there"):
         when = f"at the first checkpoint, {words.time_of(finding)}"
         return (
             f"In {model}, {task} is already there {when} ({p_value_text(finding.p_value)}): layer {finding.layer} "
-            f"has {finding.first_share:.0%} of the peak {gain}{_loss(finding)}"
+            f"has {finding.first_share:.0%} of the peak {gain}{loss_again(finding)}"
         )
     if finding.verdict == "never_found":
         cells = "at every checkpoint and layer" + (" that its runs share" if finding.runs > 1 else "")
@@ -101,7 +90,7 @@ def _onset(finding: Finding, words: Wording, model: str, task: str) -> str:
 
 
 def _further_rise(finding: Finding, words: Wording, model: str, task: str) -> str:
-    return f"Training makes {task} more decodable in {model}, with half of that rise made {_by_when(finding, words)}"
+    return f"Training makes {task} more decodable in {model}, with half of that rise made {by_when(finding, words)}"
 
 
 def _peak(finding: Finding, words: Wording, model: str, task: str) -> str:
@@ -140,13 +129,13 @@ def _pair_final(finding: Finding, words: Wording, model: str, task: str) -> str:
     return f"On {task}, {model} prefers the good sentence in {pair_share(finding)}{doubt}"
 
 
-def _pair_onset(finding: Finding, words: Wording, model: str, task: str) -> str:
-    accuracy = f"On {task}, the pair accuracy of {model}"
+def _accuracy_course(finding: Finding, words: Wording, model: str, task: str) -> str:
+    accuracy = f"On {task}, the {'next-word' if finding.analysis else 'pair'} accuracy of {model}"
     if finding.verdict.startswith("learnt"):
-        return f"{accuracy} makes half of its peak gain over chance {_by_when(finding, words)}{_loss(finding)}"
+        return f"{accuracy} makes half of its peak gain over chance {by_when(finding, words)}{loss_again(finding)}"
     if finding.verdict.startswith("already_there"):
         first = f"the first checkpoint, {words.time_of(finding)}"
-        return f"{accuracy} already has {finding.first_share:.0%} of its peak gain at {first}{_loss(finding)}"
+        return f"{accuracy} already has {finding.first_share:.0%} of its peak gain at {first}{loss_again(finding)}"
     if finding.verdict == "never_found":
         return f"{accuracy} is never clearly above chance: {ruled_out(finding, words)}"
     return f"{accuracy} is above chance during training, but the data do not show whether it rises"
@@ -195,9 +184,15 @@ SENTENCES: dict[str, Callable[[Finding, Wording, str, str], str]] = {
     "peak": _peak,
     "final": _final,
     "control": _control,
-    "pair_onset": _pair_onset,
+    "pair_onset": _accuracy_course,
     "pair_final": _pair_final,
     "comes_first": _comes_first,
     "task_order": _task_order,
     "model_order": _model_order,
+    "readable_then_used": use_sentences.readable_then_used,
+    "behaviour_onset": _accuracy_course,
+    "use_onset": use_sentences.use_onset,
+    "behaviour_final": use_sentences.behaviour_final,
+    "use_final": use_sentences.use_final,
+    "readable_and_used": use_sentences.readable_and_used,
 }

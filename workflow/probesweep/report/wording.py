@@ -1,5 +1,6 @@
 """The phrases that the report's sentences are built from."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from probesweep.results.metrics import METRICS
 from probesweep.study.figure_options import FigureOptions
 
 COUNT_SUFFIXES = ((10**12, "T"), (10**9, "B"), (10**6, "M"), (10**3, "k"))
+METHOD_NAMES = {"means": "difference of means", "swap": "full swap", "random": "random direction"}
+REPEATED_TOKENS = "repeated tokens"  # stands for the task, which induction lacks
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class Wording:
     def metric(self, name: str | None) -> str:
         return self.options.labels.get(str(name), METRICS[str(name)].label)
 
-    def control(self, name: str | None, task: str) -> str:
-        words = "the word alone" if self.results.task_details(task).get("has_spans") else "a bag of words"
+    def control(self, name: str | None, task: str | None) -> str:
+        words = "the word alone" if self.results.task_details(str(task)).get("has_spans") else "a bag of words"
         names = {"bag_of_words": words, "untrained": "the untrained model", "layer_0": "layer 0 alone"}
         return self.options.labels.get(str(name), names.get(str(name), "the control task"))
 
@@ -53,6 +56,22 @@ class Wording:
         """'compression 2.31 [2.10, 2.54], where chance is 1.00'."""
         value = with_interval(finding.value, finding.value_low, finding.value_high)
         return f"{self.metric(finding.metric)} {value}, where chance is {finding.chance:.2f}"
+
+
+def by_when(finding: Finding, words: Wording) -> str:
+    interval = f"95% interval: {words.time_interval(finding)}"
+    return f"by {words.time_of(finding)} ({interval}; {p_value_text(finding.p_value)})"
+
+
+def loss_again(finding: Finding) -> str:
+    if not finding.verdict.endswith("_and_lost"):
+        return ""
+    return f", but loses most of it again, and ends with {max(finding.final_share or 0, 0):.0%} of that peak"
+
+
+def upper_bound(finding: Finding) -> str:
+    """The largest gain that the data allow. It is rounded up, so that the printed bound is still true."""
+    return f"{math.ceil(100 * (finding.gain_high or 0)) / 100:.2f}"
 
 
 def listed(names: Iterable[str]) -> str:

@@ -32,7 +32,7 @@ def write_derived_tables(folder: Path, options: FigureOptions) -> None:
         "summary": summary_table(results.curves(metric), of_models),
         "onsets": onset_table(of_models, ONSET_COLUMNS),
         "family_onsets": onset_table(of_families, FAMILY_ONSET_COLUMNS),
-        "findings": findings_table([*of_families, *of_models]),
+        "findings": findings_table(results, [*of_families, *of_models]),
     }
     for name, table in tables.items():
         write_table(folder / f"{name}.parquet", table, partial=results.partial)

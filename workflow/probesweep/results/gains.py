@@ -25,9 +25,10 @@ FEWEST_CHECKPOINTS_FOR_SCATTER = 15
 class Gains:
     estimate: Estimate  # layers x checkpoints
     replicates: Floats  # the gain of each seed or run: layers x checkpoints x replicates
-    chance_bits: float | None = None  # per label; None if the gains are differences in accuracy or F1
+    chance_bits: float | None = None  # per label; None if the gains are differences, as in accuracy or F1
     rows: float = math.inf  # the number of coded labels
     method: Method = "paired"
+    smallest: float = SMALLEST_ABSOLUTE_CHANGE  # the smallest clear gain, unless the gains are in bits
 
     @classmethod
     def in_bits(cls, compression: Replicates, chance: Replicates, classes: int, rows: float) -> "Gains":
@@ -46,7 +47,7 @@ class Gains:
     def from_intervals(
         cls, values: Floats, low: Floats, high: Floats, chance: Floats | float, groups: float
     ) -> "Gains":
-        """For accuracies, which have an interval but no deviations. The last axis of the arrays is a family's runs."""
+        """For scores that have an interval but no deviations. The last axis of the arrays is a family's runs."""
         gains = values - chance
         # A probe's accuracy is measured on about half of the groups.
         unit = Variance.of(np.ones((*values.shape[:-1], 1)), max(groups / 2 - 1, 1))
@@ -61,7 +62,7 @@ class Gains:
     def smallest_change(self, level: float = 0) -> float:
         """How far a gain must lie above `level` to be clearly higher, whatever its significance."""
         if self.chance_bits is None:
-            return SMALLEST_ABSOLUTE_CHANGE
+            return self.smallest
         return (self.chance_bits - level) * SMALLEST_RELATIVE_CHANGE / (1 + SMALLEST_RELATIVE_CHANGE)
 
     def largest_possible(self) -> float:

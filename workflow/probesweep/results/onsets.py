@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from probesweep.layers import layer_group
 from probesweep.results.course import Crossing, course_of
 from probesweep.results.schema import table_from_rows
-from probesweep.results.score_grid import TIME_COLUMNS, ScoreGrid
+from probesweep.results.score_grid import TIME_COLUMNS, ScoreGrid, time_columns
 
 SUFFIXES = ("", "_low", "_high")  # of the columns for an estimate and the ends of its interval
 CURVE_COLUMNS = {
@@ -62,13 +63,13 @@ def _layer_row(curve: ScoreGrid, layers_tested: int) -> dict[str, Any]:
     }
     # What is already there has its onset at an unknown time, before the first checkpoint.
     if course.onset and course.onset.at:
-        row |= crossing_columns(curve, course.onset, "onset_{}")
+        row |= crossing_columns(curve.times, course.onset, "onset_{}")
     return row
 
 
-def crossing_columns(grid: ScoreGrid, crossing: Crossing, pattern: str = "{}") -> dict[str, Any]:
+def crossing_columns(times: pd.DataFrame, crossing: Crossing, pattern: str = "{}") -> dict[str, Any]:
     """The checkpoint of a crossing, and the ends of its interval."""
     columns: dict[str, Any] = {}
     for suffix, index in zip(SUFFIXES, (crossing.at, crossing.low, crossing.high), strict=True):
-        columns |= grid.time_columns(index, pattern + suffix)
+        columns |= time_columns(times, index, pattern + suffix)
     return columns

@@ -155,8 +155,12 @@ class ScoreGrid:
         return BestScore(self.layers[layer], checkpoint, float(self.scores.mean[best.index]), math.exp(best.low), high)
 
     def time_columns(self, index: int, pattern: str = "{}") -> dict[str, Any]:
-        """A checkpoint's name, step and tokens. `pattern` makes each of those words a column's name."""
-        return {pattern.format(unit): self.times[unit].iloc[index] for unit in TIME_COLUMNS}
+        return time_columns(self.times, index, pattern)
+
+
+def time_columns(times: pd.DataFrame, index: int, pattern: str = "{}") -> dict[str, Any]:
+    """A checkpoint's name, step and tokens. `pattern` makes each of those words a column's name."""
+    return {pattern.format(unit): times[unit].iloc[index] for unit in TIME_COLUMNS}
 
 
 def model_grids(results: ResultsFolder) -> Iterator[ScoreGrid]:

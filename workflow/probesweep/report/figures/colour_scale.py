@@ -8,6 +8,8 @@ from probesweep.probes.probe_input import Floats
 from probesweep.results.metrics import Metric
 
 TICKS = 5
+# The scale of an intervention's effect reaches at least this far, so that noise does not look like structure.
+LOWEST_EFFECT_TOP = 1
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,9 @@ def colour_scale(values: Floats, chance: float, metric: Metric) -> ColourScale:
     low = max(low, chance - metric.smallest_change(chance))
     ticks = sorted({float(f"{1 / place:.2g}") for place in np.linspace(1 / chance, 1 / high, TICKS)})
     return ColourScale(min(low, ticks[0]), max(high, ticks[-1]), by_bits=True, ticks=ticks)
+
+
+def effect_scale(values: Floats) -> ColourScale:
+    return ColourScale(
+        float(values.min(initial=0)), float(values.max(initial=LOWEST_EFFECT_TOP)), by_bits=False, ticks=[]
+    )

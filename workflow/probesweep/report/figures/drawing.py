@@ -12,14 +12,24 @@ from probesweep.atomic import replacing
 from probesweep.errors import ProbesweepError, suggestion
 from probesweep.layers import LAYER_GROUPS
 from probesweep.report.figure_index import FigureEntry, write_index
-from probesweep.report.figures import across_models, bars, final_checkpoint, geometry_and_drift, over_training
+from probesweep.report.figures import (
+    across_models,
+    bars,
+    final_checkpoint,
+    geometry_and_drift,
+    over_training,
+    use_curves,
+    use_maps,
+)
 from probesweep.report.figures.arrange import arrange
 from probesweep.report.figures.chart import Chart
 from probesweep.report.figures.heat_map import heat_map
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.style import REFERENCE_STYLES, theme
+from probesweep.report.wording import METHOD_NAMES, REPEATED_TOKENS
 from probesweep.results.curves import ProbeCurves
 from probesweep.results.folder import ResultsFolder
+from probesweep.results.interventions import ERASURE, INTERCHANGE, INTERVENTIONS
 from probesweep.results.metrics import PAIR_ACCURACY, PLOTTED_METRICS
 from probesweep.study.figure_options import FigureOptions
 
@@ -28,6 +38,10 @@ FOR_EACH_PROBE: dict[str, Callable[[PlotData, ProbeCurves], Chart]] = {
     "layers": over_training.chosen_layers,
     "acquisition": across_models.acquisition,
     "pair_accuracy": across_models.pair_accuracy,
+    "interchange_curves": partial(use_curves.three_curves, intervention=INTERCHANGE),
+    "interchange_layers": partial(use_curves.by_layer, intervention=INTERCHANGE),
+    "erasure_curves": partial(use_curves.three_curves, intervention=ERASURE),
+    "erasure_layers": partial(use_curves.by_layer, intervention=ERASURE),
     "models": across_models.best_layers,
     "last_layer": partial(over_training.last_layer, log=False),
     "last_layer_log": partial(over_training.last_layer, log=True),
@@ -51,7 +65,9 @@ BUILT_IN_NAMES = {
     *geometry_and_drift.DRIFT,
     *across_models.PREDICTED,
     across_models.WORD_SCORING,
-    "loss",
+    *(metric.name for intervention in INTERVENTIONS for metric in (intervention.effect, intervention.behaviour)),
+    *METHOD_NAMES,
+    *("readable", "behaviour", "used", REPEATED_TOKENS),
     "held_out_loss",
 }
 # Without dates in their metadata, files of the same scores have the same bytes.
@@ -72,6 +88,10 @@ def _drawing_functions(data: PlotData) -> dict[str, Callable[[], Chart]]:
     for curves in data.probes:
         for kind, draw_probe in FOR_EACH_PROBE.items():
             functions[f"{kind}-{safe_file_name(curves.probe)}"] = partial(draw_probe, data, curves)
+    for model in data.timelines:
+        functions[f"interchange_map-{safe_file_name(model)}"] = partial(use_maps.interchange_map, data, model)
+    functions["induction"] = partial(use_curves.induction_over_training, data)
+    functions["induction_map"] = partial(use_maps.induction_map, data)
     functions["held_out_loss"] = partial(across_models.held_out_loss, data)
     functions["geometry_profile"] = partial(geometry_and_drift.geometry_profile, data)
     for model in data.with_several_checkpoints(data.timelines):

@@ -46,7 +46,7 @@ def heat_map(data: PlotData, curves: ProbeCurves) -> Chart:
         label += " / chance" if is_ratio else " \N{MINUS SIGN} chance"
         chance = 1.0 if is_ratio else 0.0
     values = np.concatenate([values.ravel() for values in shown.values()])
-    colours = _add_colour_bar(chart, colour_scale(values, chance, curves.metric), chance, label)
+    colours = add_colour_bar(chart, colour_scale(values, chance, curves.metric), chance, label)
 
     for model, by_task in grids.items():
         chart.new_row()
@@ -79,7 +79,7 @@ def _negative_inverse(values: Any) -> Any:
         return np.divide(-1, values)
 
 
-def _add_colour_bar(chart: Chart, scale: ColourScale, chance: float, label: str) -> ScalarMappable:
+def add_colour_bar(chart: Chart, scale: ColourScale, chance: float, label: str) -> ScalarMappable:
     palette = mpl.colormaps["viridis"].with_extremes(bad="#d9d9d9")
     norm = Normalize(scale.low, scale.high)
     if scale.by_bits:

@@ -133,7 +133,7 @@ class Panel:
         ends = np.concatenate(error.ends(row)) if error else np.array([level])
         if error:
             self.band([0, 1], ends[[0, 0]], ends[[1, 1]], error, style["color"], transform=full_width)
-        self._extend_y([level, *ends])
+        self.include_y([level, *ends])
         self.record(row, [error], **keys)
 
     def band(self, x: ArrayLike, low: Floats, high: Floats, error: ErrorRange, colour: ColorType, **more: Any) -> None:
@@ -169,7 +169,7 @@ class Panel:
     def reference_level(self, reference: str, level: float, colour: ColorType | None = None, **keys: Any) -> None:
         if not math.isnan(level):
             self.axes.axhline(level, **self.reference_style(reference, colour))
-            self._extend_y([level])
+            self.include_y([level])
             self.records.append(self.keys | keys | {"control": reference, "value": [level]})
 
     def reference_curve(
@@ -191,14 +191,14 @@ class Panel:
                 self.reference_level("chance", level, colour, task=task)
             else:
                 self.records.append(self.keys | {"task": task, "control": "chance", "value": [level]})
-            self._extend_y([metric.lowest_axis_top(level)])
+            self.include_y([metric.lowest_axis_top(level)])
 
     def task_baselines(self, curves: ProbeCurves, task: str) -> None:
         """Draw the scores that need no model: the bag of words, and chance."""
         self.reference_level("bag_of_words", curves.bag_of_words.get(task, math.nan))
         self.chance(curves.metric, {task: curves.chance[task]})
 
-    def _extend_y(self, levels: Sequence[float]) -> None:
+    def include_y(self, levels: Sequence[float]) -> None:
         self.axes.update_datalim([(0, level) for level in levels if math.isfinite(level)], updatex=False)
         self.axes.autoscale(axis="y")
 

@@ -18,7 +18,20 @@ MOST_LAYERS = 5
 # The kinds of finding that say where a task is decodable or is learnt.
 LAYER_FINDINGS = ("final", "peak", "onset", "further_rise")
 # The columns that identify a row apart from its seed, in whichever table has them.
-KEYS = ("model", "checkpoint", "layer", "task", "probe", "control", "scoring", "block", "fold")
+KEYS = (
+    "model",
+    "checkpoint",
+    "layer",
+    "task",
+    "probe",
+    "control",
+    "scoring",
+    "block",
+    "fold",
+    "region",
+    "method",
+    "head",
+)
 
 
 class FamilyPooling:

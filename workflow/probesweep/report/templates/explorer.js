@@ -43,6 +43,12 @@
     return names.indexOf(view[choice]);
   }
 
+  // An intervention's verdict without a time has no region or head, and holds for all of them.
+  function belongsTo(grid, onset) {
+    const within = onset.analysis && onset.probe === onset.analysis ? "analysis" : "probe";
+    return ["model", "task", within].every((key) => onset[key] === grid[key]);
+  }
+
   // Each menu offers what has results, given the menus before it.
   function fillMenus(wanted) {
     view = {};
@@ -61,7 +67,7 @@
     scene = {
       grid,
       timeline,
-      onsets: data.onsets.filter((onset) => ["model", "task", "probe"].every((key) => onset[key] === grid[key])),
+      onsets: data.onsets.filter((onset) => belongsTo(grid, onset)),
       row: offer("layer", layers, layers, [wanted.layer, layers[finals.indexOf(Math.max(...finals))]]),
       column: offer("checkpoint", timeline.checkpoints, timeline.labels, [wanted.checkpoint, timeline.checkpoints[last]]),
       metric: labels.metric.get(grid.metric),
@@ -76,7 +82,7 @@
     byId("chosen-cell").textContent = explorerPlots.describe(scene, row, column).join("; ");
     byId("chosen-onset").textContent = onsets.map((onset) => onset.sentence).join(" ");
     // The titles are the page's and not Plotly's, which cannot wrap them.
-    byId("heat-map-title").textContent = `${model}, ${task}, probe ${probe}`;
+    byId("heat-map-title").textContent = `${model}, ${task}, ${grid.title ?? `probe ${probe}`}`;
     byId("layer-curve-title").textContent = `Layer ${view.layer} over training`;
     byId("checkpoint-curve-title").textContent = `Layers at ${timeline.labels[column]}`;
     // A curve needs two points.

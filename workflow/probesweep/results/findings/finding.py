@@ -14,11 +14,14 @@ class Finding:
     model: str | None  # None if the finding is about a family
     family: str | None
     runs: int
-    task: str
-    probe: str | None  # None if the finding is about the model's own pair accuracy
+    task: str | None  # None for induction
+    probe: str | None  # None if the finding is about the model's own predictions
+    analysis: str | None = None  # the intervention that it comes from
     metric: str | None = None
     layer: int | None = None
     layers: list[int] | None = None
+    region: int | None = None
+    head: int | None = None
     checkpoint: str | None = None
     checkpoint_low: str | None = None
     checkpoint_high: str | None = None
@@ -40,6 +43,7 @@ class Finding:
     final_share: float | None = None
     other: str | None = None  # the task, model, probe or control that it is compared with
     other_runs: int | None = None
+    other_layers: list[int] | None = None
     other_value: float | None = None
     other_checkpoint: str | None = None
     other_step: int | None = None

@@ -14,21 +14,25 @@ from probesweep.results.findings.finding import Finding
 from probesweep.results.findings.learning import learning_findings
 from probesweep.results.findings.orders import order_findings
 from probesweep.results.findings.pair_preference import pair_findings
+from probesweep.results.findings.use import beside_probe, use_findings
 from probesweep.results.folder import ResultsFolder
+from probesweep.results.interventions import effect_grids
 from probesweep.results.schema import read_arrow_table, table_from_rows
 from probesweep.results.score_grid import ScoreGrid, family_grids, model_grids
 from probesweep.store.parquet import columns_of
 
+Probed = dict[tuple[tuple[str, ...], str | None], list[ScoreGrid]]  # each probe's grid, by runs and task
 
-def findings_table(grids: list[ScoreGrid]) -> pa.Table:
+
+def findings_table(results: ResultsFolder, grids: list[ScoreGrid]) -> pa.Table:
     """`grids` are those of the families, and then of the models."""
-    by_subject_and_task = defaultdict(list)
+    by_subject_and_task: Probed = defaultdict(list)
     for grid in grids:
         by_subject_and_task[tuple(grid.runs), grid.task].append(grid.without_gaps())
 
     findings: list[Finding] = []
     onsets = []
-    ordered_runs: set[tuple[str, str, str]] = set()
+    ordered_runs: set[tuple[str, str | None, str]] = set()
     for (runs, task), of_probes in by_subject_and_task.items():
         if len(runs) == 1:
             findings += _at_final_checkpoint(of_probes)
@@ -44,7 +48,20 @@ def findings_table(grids: list[ScoreGrid]) -> pa.Table:
                     ordered_runs |= keys
         findings += pair_findings(of_probes)
     findings += [*runs_that_never_learn(findings), *order_findings(onsets)]
+
+    findings += list(_from_interventions(results, by_subject_and_task, findings))
     return table_from_rows([asdict(finding) for finding in findings], columns_of(Finding))
+
+
+def _from_interventions(results: ResultsFolder, probed: Probed, of_probes: list[Finding]) -> Iterator[Finding]:
+    about = defaultdict(list)
+    for found in of_probes:
+        about[found.subject, found.task].append(found)
+    for effects in effect_grids(results):
+        of_use = use_findings(effects)
+        yield from of_use
+        for grid in probed[tuple(effects.runs), effects.task] if of_use else ():
+            yield from beside_probe(effects, grid, about[of_use[0].subject, effects.task] + of_use)
 
 
 def _at_final_checkpoint(of_probes: list[ScoreGrid]) -> Iterator[Finding]:
@@ -64,5 +81,8 @@ def _at_final_checkpoint(of_probes: list[ScoreGrid]) -> Iterator[Finding]:
 def read_findings(results: ResultsFolder) -> list[Finding]:
     """The results of earlier releases have no such table, so it is made from their scores."""
     path = results.path / "findings.parquet"
-    table = read_arrow_table(path) if path.exists() else findings_table([*family_grids(results), *model_grids(results)])
+    if path.exists():
+        table = read_arrow_table(path)
+    else:
+        table = findings_table(results, [*family_grids(results), *model_grids(results)])
     return [Finding(**row) for row in table.to_pylist()]

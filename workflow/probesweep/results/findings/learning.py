@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pandas as pd
+
 from probesweep.results.course import Course, course_of
 from probesweep.results.findings.decodability import fails_on_test_rows
 from probesweep.results.findings.finding import Finding, finding
@@ -11,7 +13,7 @@ from probesweep.results.onsets import crossing_columns
 from probesweep.results.score_grid import ScoreGrid
 
 
-def course_columns(grid: ScoreGrid, gains: Gains, course: Course) -> dict[str, Any]:
+def course_columns(times: pd.DataFrame, gains: Gains, course: Course) -> dict[str, Any]:
     columns: dict[str, Any] = {
         "p_value": course.first_p_value if course.shape.startswith("already_there") else course.rise_p_value,
         "first_share": course.first_share,
@@ -22,7 +24,7 @@ def course_columns(grid: ScoreGrid, gains: Gains, course: Course) -> dict[str, A
     elif course.shape == "never_found":
         columns["gain_high"] = gains.largest_possible()
     if course.onset:
-        columns |= crossing_columns(grid, course.onset)
+        columns |= crossing_columns(times, course.onset)
     return columns
 
 
@@ -34,11 +36,11 @@ def learning_findings(grid: ScoreGrid) -> tuple[list[Finding], Onset | None]:
         return [finding(grid, "onset", "not_transferred")], None
 
     layer = grid.layers[course.onset.layer] if course.onset else None
-    findings = [finding(grid, "onset", course.shape, layer=layer, **course_columns(grid, gains, course))]
+    findings = [finding(grid, "onset", course.shape, layer=layer, **course_columns(grid.times, gains, course))]
     if grid.cells_left_out:
         findings.append(finding(grid, "caution", "runs_differ", count=grid.cells_left_out))
     if rise := course.further_rise:
-        when = crossing_columns(grid, rise) | {"layer": grid.layers[rise.layer], "p_value": course.rise_p_value}
+        when = crossing_columns(grid.times, rise) | {"layer": grid.layers[rise.layer], "p_value": course.rise_p_value}
         findings.append(finding(grid, "further_rise", "rises", **when))
     if course.peak:
         best = grid.best_score()

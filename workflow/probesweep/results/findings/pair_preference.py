@@ -42,7 +42,7 @@ def pair_findings(grids: list[ScoreGrid]) -> Iterator[Finding]:
     grid = grid.part(checkpoints=is_complete)
     gains = Gains.from_intervals(accuracy[None], low[None], high[None], PAIR_CHANCE, grid.scores.effective_groups)
     course = course_of(gains)
-    yield finding(grid, "pair_onset", course.shape, probe=None, **ON_PAIRS, **course_columns(grid, gains, course))
+    yield finding(grid, "pair_onset", course.shape, probe=None, **ON_PAIRS, **course_columns(grid.times, gains, course))
     if course.onset:
         for probed in grids:
             yield from _which_comes_first(probed, Onset(grid, course.onset))
