@@ -3,7 +3,7 @@ CORES ?= $(shell getconf _NPROCESSORS_ONLN)
 BIN := .venv/bin
 READY := .venv/installed
 PYTEST := $(BIN)/pytest --numprocesses $(CORES) --maxprocesses 8 --dist worksteal
-PEERS := sentence-transformers minicons wonderwords neurox h5py
+PEERS := sentence-transformers minicons wonderwords neurox h5py pyvene
 
 .PHONY: demo install test test-full test-slurm test-install test-conda lint bench noise lock
 
@@ -47,7 +47,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/pip install --quiet --constraint envs/requirements.lock sentence-transformers
-	$(BIN)/pip install --quiet --no-deps minicons==0.3.39 wonderwords neurox==1.0.9 h5py
+	$(BIN)/pip install --quiet --no-deps minicons==0.3.39 wonderwords neurox==1.0.9 h5py pyvene==0.1.8
 	$(BIN)/python -m benchmarks $(ONLY)
 
 noise: $(READY)

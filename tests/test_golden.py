@@ -24,7 +24,7 @@ from probesweep.results.collect import collect
 from probesweep.store.layout import StoreListing
 from probesweep.tasks.catalogue import CatalogueEntry, PinnedFile
 from probesweep.tasks.rows import from_pairs, sample
-from support import texts, tiny
+from support import swaps, texts, tiny
 from support.probe_inputs import make_input
 from support.project import Project
 
@@ -60,7 +60,7 @@ def check(name, key, output):
 
 @pytest.fixture(scope="module")
 def studies(tmp_path_factory):
-    """Two finished studies, each with its tables. Analyses run on fixed weights, which are the same everywhere."""
+    """Three finished studies, each with its tables. Analyses run on fixed weights, which are the same everywhere."""
     project = Project(tmp_path_factory.mktemp("golden"))
     for kind in ("gpt_neox", "bert"):
         for step in (10, 20):
@@ -83,8 +83,13 @@ def studies(tmp_path_factory):
     objectives = ("mlm", "mlm_nsp", "mlm_sop", "cmlm", "causal")
     trained = [texts.entry(name, name, dropout=0) for name in objectives]
     trained.append(texts.entry("distill", "distill", teacher="mlm", dropout=0))
+    intervened = {
+        "models": fixed["models"],
+        "tasks": [swaps.save(project.folder / "swaps.jsonl"), swaps.save_tagged(project.folder / "tags.jsonl")],
+        "analyses": ["interchange", "erasure"],
+    }
     finished = []
-    for keys in (fixed, {"models": trained, "tasks": [pairs]}):
+    for keys in (fixed, {"models": trained, "tasks": [pairs]}, intervened):
         project.run_here(**keys)
         with contextlib.chdir(project.folder):
             resolved = project.resolved(**keys)

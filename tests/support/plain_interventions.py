@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from contextlib import contextmanager
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import torch
@@ -43,18 +45,29 @@ def in_regions(tokenizer, start, regions):
     return start + tokenizer.encode("".join(regions), add_special_tokens=False), ends
 
 
-def last_logits(model, sequences):
-    """Only the last position reaches the output embeddings."""
+def last_logits(model, sequences, run):
+    """`run` takes the model's inputs. Only the last position reaches the output embeddings."""
     last = torch.arange(len(sequences)), torch.tensor([len(ids) - 1 for ids in sequences])
-    handle = model.get_output_embeddings().register_forward_pre_hook(lambda _, inputs: inputs[0][last][:, None])
-    logits = model(**padded(sequences)).logits[:, 0]
-    handle.remove()
-    return logits
+    head = model.get_output_embeddings()
+    forward = head.forward
+    with mock.patch.object(head, "forward", lambda states: forward(states[last][:, None])):
+        return run(padded(sequences)).logits[:, 0]
 
 
 @torch.inference_mode()
-def interchange(model, blocks, tokenizer, task, random_direction):
-    """The accuracy, and each test row's effect by (layer, region, method). A skipped row has NaN."""
+def interchange(model, blocks, tokenizer, task, random_direction, run_changed=None):
+    """The accuracy, and each test row's effect by (layer, region, method). A skipped row has NaN.
+
+    `run_changed` lets a benchmark put another library in the place of the hook.
+    """
+
+    def with_hook(model, layer, positions, change, inputs):
+        def in_place(states):
+            states[rows, positions] = change(states[rows, positions])
+
+        with hooked(blocks[layer - 1], in_place):
+            return model(**inputs)
+
     start = [tokenizer.bos_token_id] if task.start_token else []
     train, test = task.train_and_test()
 
@@ -72,15 +85,15 @@ def interchange(model, blocks, tokenizer, task, random_direction):
         for key in ("base_next", "source_next")
     )
 
-    def log_odds():
-        log_p = last_logits(model, base).log_softmax(-1)
+    def log_odds(run):
+        log_p = last_logits(model, base, run).log_softmax(-1)
         return log_p[rows, base_words] - log_p[rows, source_words]
 
-    before = log_odds()
+    before = log_odds(lambda inputs: model(**inputs))
     n_regions = base_ends.shape[1]
     first = min(n for n in range(n_regions) for swap in task.swaps if swap.base[n] != swap.source[n])
     effects = {}
-    for index, block in enumerate(blocks):
+    for index in range(len(blocks)):
         for region in range(first, n_regions):
             skipped = (base_ends[:, region] < 0) | (source_ends[:, region] < 0)
             if skipped.all():
@@ -91,12 +104,11 @@ def interchange(model, blocks, tokenizer, task, random_direction):
             source = source_states[index, rows, source_ends[:, region]]
             for method, direction in (("swap", None), ("means", of_means), ("random", random_direction)):
 
-                def change(states, at=(rows, base_ends[:, region]), source=source, a=direction):
-                    h = states[at]
-                    states[at] = source if a is None else h + ((source - h) @ a)[:, None] * a
+                def change(h, source=source, a=direction):
+                    return source if a is None else h + ((source - h) @ a)[:, None] * a
 
-                with hooked(block, change):
-                    effects[index + 1, region, method] = (before - log_odds()).masked_fill(skipped, np.nan).numpy()
+                after = log_odds(partial(run_changed or with_hook, model, index + 1, base_ends[:, region], change))
+                effects[index + 1, region, method] = (before - after).masked_fill(skipped, np.nan).numpy()
     return float((before > 0).float().mean()), effects
 
 
