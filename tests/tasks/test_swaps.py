@@ -93,6 +93,13 @@ def test_a_bad_row_is_named(read, change, message):
         read(records)
 
 
+def test_a_no_break_space_in_a_next_word_is_warned_of(read):
+    records = swaps.records()
+    records[3]["src_label"] = "\N{NO-BREAK SPACE}sees"
+    (warning,) = read(records).warnings
+    assert "line 4" in warning and "no-break spaces" in warning
+
+
 def test_a_missing_space_is_warned_of(read):
     records = [record | {"base_label": record["base_label"].strip()} for record in swaps.records()]
     (warning,) = read(records).warnings

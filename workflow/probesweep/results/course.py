@@ -64,7 +64,7 @@ def p_value_above_chance(gains: Gains, tests: int = 1) -> float:
 
 def p_value_of_rise(gains: Gains, tests: int = 1) -> float:
     """For the null hypothesis that no cell is clearly above both chance and the first checkpoint's best layer."""
-    estimate = gains.if_flat()
+    estimate = gains.with_pooled_variance()
     first_layer = int(np.nanargmax(estimate.value[:, 0]))
     later = estimate[:, 1:]
     over_first = later - estimate[first_layer, 0]

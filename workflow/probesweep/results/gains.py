@@ -72,7 +72,7 @@ class Gains:
         shift = variance.quantile() ** 2 / (self.rows * math.log(2))
         return float(np.nanmax(self.estimate.value.clip(min=0) + shift + np.hypot(shift, variance.margin())))
 
-    def if_flat(self) -> Estimate:
+    def with_pooled_variance(self) -> Estimate:
         """The estimates as a test for any change sees them.
 
         If nothing changes, seeds or runs differ as much at one checkpoint as at another. So their variance can be

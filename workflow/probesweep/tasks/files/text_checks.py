@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from probesweep.tasks.files.table import TaskTable, TypedValue, counted, quoted
+from probesweep.tasks.files.table import InputFile, TaskTable, TypedValue, counted, quoted
 from probesweep.tasks.rows import TaskRows
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -33,13 +33,10 @@ def check_texts(table: TaskTable, rows: TaskRows) -> None:
     """Row n of `table` must be the origin of the task's row n."""
     file = table.file
     texts, groups, locations = _texts_to_check(table, rows)
-    for text, location in zip(texts, locations, strict=True):
-        if _SURROGATE.search(text):
-            raise file.error("the text holds half of a character, as in a cut-off emoji. Delete it.", location)
-    for pattern, problem in _SUSPICIOUS_CHARACTERS.items():
-        if found := [index for index, text in enumerate(texts) if pattern.search(text)]:
-            first = found[0]
-            file.warn(f"{quoted(texts[first])} {problem} ({counted(len(found), 'text')} in all).", locations[first])
+    _check_characters(file, texts, locations)
+    if rows.swaps:
+        others = [f"{''.join(swap.source)}{swap.base_next}{swap.source_next}" for swap in rows.swaps]
+        _check_characters(file, others, table.locations)
     _warn_of_typed_texts(table)
     # An interchange task's sentences come from a template, so they are all alike. Only exact copies count there.
     if duplicates := (_copies if rows.swaps else near_duplicates)(texts, groups):
@@ -52,6 +49,16 @@ def check_texts(table: TaskTable, rows: TaskRows) -> None:
         )
     if not rows.spans:
         _warn_of_conflicting_labels(table, texts, rows.labels)
+
+
+def _check_characters(file: InputFile, texts: list[str], locations: list[str]) -> None:
+    for text, location in zip(texts, locations, strict=True):
+        if _SURROGATE.search(text):
+            raise file.error("the text holds half of a character, as in a cut-off emoji. Delete it.", location)
+    for pattern, problem in _SUSPICIOUS_CHARACTERS.items():
+        if found := [index for index, text in enumerate(texts) if pattern.search(text)]:
+            first = found[0]
+            file.warn(f"{quoted(texts[first])} {problem} ({counted(len(found), 'text')} in all).", locations[first])
 
 
 def _texts_to_check(table: TaskTable, rows: TaskRows) -> tuple[list[str], list[int], list[str]]:
