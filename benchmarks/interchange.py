@@ -28,7 +28,7 @@ def product(loaded: LoadedModel, task: TaskRows) -> SwapEffects:
 def with_pyvene(model: Any, layer: int, positions: torch.Tensor, change: Any, inputs: dict[str, torch.Tensor]) -> Any:
     """pyvene is given the source's vectors, like the plain loop, so that it needs only one pass for each change."""
 
-    class Change(pyvene.ConstantSourceIntervention):
+    class Change(pyvene.ConstantSourceIntervention):  # type: ignore[misc]
         def forward(self, base: torch.Tensor, source: Any = None, subspaces: Any = None) -> Any:
             return change(base.view(len(base), -1)).view_as(base)
 

@@ -1,6 +1,8 @@
 """The three interventions on real models, beside the values that CausalGym's authors published."""
 
 import os
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +13,7 @@ from probesweep.interventions.erasing import erasure_losses, labelled_texts
 from probesweep.interventions.repeated_tokens import repeat_scores, repeated_sequences
 from probesweep.interventions.swapping import swap_effects
 from probesweep.products import erasure, induction, interchange
+from probesweep.tasks.rows import TaskRows
 
 TABLE = "causalgym/published.tsv"
 TOLERANCE = 0.05
@@ -39,13 +42,19 @@ def compare_interchange() -> None:
         must_agree((found[columns] - published[columns]).abs().max() <= TOLERANCE, published["task"])
 
 
-def show_erasure(name: str) -> None:
-    loaded, task = loaded_model(name), task_rows("ewt_upos", "dev")
+def with_labels_by_word(task: TaskRows) -> TaskRows:
+    """Meaningless labels, which depend only on the word."""
+    words = [task.examples.span_text(task.example_of(row)) for row in range(len(task.labels))]
+    return replace(task, labels=[zlib.crc32(word.encode()) % len(task.classes) for word in words])
+
+
+def show_erasure(name: str, task: TaskRows, what: str) -> None:
+    loaded = loaded_model(name)
     train, test = (labelled_texts(loaded, task, rows)[0] for rows in erasure.sampled_rows(task))
     with blocks_of(loaded, THREADS) as blocks:
         table = pd.DataFrame(erasure.summarise(erasure_losses(blocks, train, test), len(loaded.tokenizer)))
     columns = ["layer", "loss", "loss_erased", "loss_control", "excess", "excess_low", "excess_high"]
-    print(f"  Erasing parts of speech from {name}\n{table[columns].round(2).to_string(index=False)}", flush=True)
+    print(f"  Erasing {what} from {name}\n{table[columns].round(2).to_string(index=False)}", flush=True)
 
 
 def show_induction(name: str) -> None:
@@ -58,7 +67,9 @@ def show_induction(name: str) -> None:
 
 def run() -> None:
     compare_interchange()
-    for name in ("EleutherAI/pythia-70m", "google-bert/bert-base-cased"):
-        show_erasure(name)
+    tags = task_rows("ewt_upos", "dev")
+    show_erasure("EleutherAI/pythia-70m", tags, "parts of speech")
+    show_erasure("EleutherAI/pythia-70m", with_labels_by_word(tags), "an arbitrary label for each word")
+    show_erasure("distilbert/distilbert-base-uncased", tags, "parts of speech")
     for name in ("openai-community/gpt2", "EleutherAI/pythia-70m"):
         show_induction(name)

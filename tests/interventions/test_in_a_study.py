@@ -36,7 +36,7 @@ def test_a_study_runs_all_three_and_names_the_models_that_it_leaves_out(study, m
     warnings = "\n".join(read_record(study.results / "provenance.json")["warnings"])
     for expected in (
         "model 'masked', interchange on task 'swaps': the model is left out, because it is a masked model",
-        "model 'shared', erasure on task 'tags': the model is left out, because it has no list of 3 separate blocks",
+        "model 'shared', erasure on task 'tags': the model is left out, because its 3 layers are not simply",
         "model 'other', induction: the model is left out, because its weights lack the head's",
         "model 'causal', induction: its context or vocabulary allows copies of only 15 tokens",
     ):

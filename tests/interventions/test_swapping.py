@@ -127,7 +127,7 @@ def test_a_head_that_mixes_its_logits_stays_whole(models):
 
 def test_a_model_that_shares_one_block_is_unsupported(models):
     loaded, _, _ = models("albert")
-    with pytest.raises(UnsupportedError, match="no list of 3 separate blocks"), blocks_of(loaded):
+    with pytest.raises(UnsupportedError, match="outputs of 3 separate blocks"), blocks_of(loaded):
         pass
 
 
@@ -143,6 +143,19 @@ def test_rows_that_the_tokenizer_cannot_serve_are_counted(models, swap_task):
     assert problems == {SAME_TOKEN: 1, NO_NEXT_TOKEN: 2, TOO_LONG: 1, SHARED_TOKEN: 1}
     assert [swap.row for swap in usable] == [4, 5]
     assert usable[0].base.region_ends == [1, None, 3, 6]
+
+
+def test_chance_is_the_best_that_a_fixed_liking_for_words_can_do(models, swap_task):
+    loaded, _, _ = models("gpt_neox")
+    assert table_of(loaded, swap_task())[0].accuracy_prior == 0.5
+    # Both labels are as common as before, but each has its own two next words.
+    rows = swaps.records()
+    for row in rows[1::2]:
+        row.update(base_label=" likes", src_label=" chases")
+    warnings = []
+    usable_rows(loaded, swap_task(rows), warnings)
+    assert "could be right in 100% of the test rows" in warnings[0]
+    assert table_of(loaded, swap_task(rows))[0].accuracy_prior == 1
 
 
 def test_the_interval_is_students_over_mirrored_pairs(models, swap_task):

@@ -98,6 +98,15 @@ def test_a_familys_induction_curve_takes_each_runs_own_best_head(folder):
     ]
 
 
+def test_partial_results_may_have_interventions_of_a_model_without_scores(tmp_path):
+    for name in ("interchange", "erasure", "induction"):
+        rows = planted_table(name, RISING, RISING) + planted_table(name, RISING, RISING, model="unprobed")
+        write_planted(tmp_path, name, rows)
+    write_page(tmp_path, make_scores([Model(steps=STEPS)]).assign(pooling="last"))
+    for name in ("induction", "induction_map", "interchange_layers-ridge", "erasure_curves-ridge"):
+        assert set(drawn(tmp_path, name)[1]["model"]) == {"small"}
+
+
 def test_erasure_has_three_curves_too(folder):
     _, points = drawn(folder, "erasure_curves-ridge")
     assert set(points["measure"]) == {"compression", "loss", "excess"}
@@ -114,7 +123,10 @@ def test_each_finding_of_use_opens_in_the_explorer(browser, folder):
         return text_of(browser, "#heat-map-title"), text_of(browser, "#chosen-cell"), text_of(browser, "#chosen-onset")
 
     title, cell, onset = follow("tags")
-    assert (title, onset[:29]) == ("small, tags, erasure", "small uses tags by step 1,000")
+    assert (title, onset.split(" (")[0]) == (
+        "small, tags, erasure",
+        "small needs the directions that encode tags by step 1,000",
+    )
     title, cell, onset = follow("agreement")
     assert title == "small, agreement, interchange, region 2 (near)"
     query = "model == 'small' and task == 'agreement' and step == 1000 and region == 2 and layer == 4"

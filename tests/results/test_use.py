@@ -53,6 +53,7 @@ def test_use_is_not_dated_before_the_model_does_the_task():
         ([1] * 6, RISING, "unclear", "used"),
         ([0, 1, 1, 0, 0, 0], [0, 1, 1, 1, 1, 1], "learnt_and_lost", "not_found"),
         ([0, 1, 1, 0, 0, 0], [0, 0, 0, 0, 1, 1], "unclear", "not_found"),
+        ([0, 1, 1, 1, 1, 1], [0, 1, 1, 0, 0, 0], "learnt_then_fails_task", "fails_task"),
         (RISING, NONE, "fails_task", "fails_task"),
         (RISING, [-1] * 6, "fails_task", "fails_task"),
     ],
@@ -61,6 +62,30 @@ def test_the_other_courses(effects, behaviours, onset, final):
     found = planted_findings("interchange", effects, behaviours)
     assert (found["use_onset"].verdict, found["use_final"].verdict) == (onset, final)
     assert (found["use_onset"].step is None) == (onset in ("unclear", "fails_task"))
+
+
+def test_a_lucky_checkpoint_of_a_long_run_does_not_become_the_onset():
+    steps = list(range(40))
+    onsets = []
+    for seed in range(8):
+        rows = planted_table("interchange", [0] + [2] * 39, [0] * 35 + [2] * 5, steps=steps, seed=seed)
+        onsets.append(findings_of("interchange", rows)["use_onset"].step)
+    assert onsets == [35] * 8
+
+
+def test_an_induction_head_is_not_dated_while_its_score_is_under_the_threshold():
+    found = planted_findings("induction", [0, 0, 0.2, 0.2, 0.35, 0.35], [0, 1, 1, 1, 1, 1])
+    assert found["use_onset"].step == 1000
+
+
+def test_a_family_whose_accuracy_rises_is_not_said_to_fail_the_task():
+    rows = []
+    for run, margin in enumerate([0.65, 1, 2.4]):
+        curve = [0, 0, 0, 1, 1, 1]
+        effects, margins = [3 * x for x in curve], [margin * x for x in curve]
+        rows += planted_table("interchange", effects, margins, model=str(run), family="f", seed=run)
+    found = findings_of("interchange", rows, "012")
+    assert (found["behaviour_onset"].verdict, found["use_onset"].verdict) == ("learnt", "learnt")
 
 
 def test_a_family_counts_the_spread_between_its_runs():
@@ -95,16 +120,18 @@ def test_the_sentences_set_use_beside_the_probe(tmp_path):
     text = report_of(tmp_path)
     for expected in (
         "In small, agreement is readable from step 10 and is used from step 1,000;",
-        "small uses agreement by step 1,000 (95% interval: step 200 to step 1,000; p < 0.001), when layer 4, region 2",
+        "small uses agreement by step 1,000 (95% interval: step 200 to step 1,000; p < 0.001), when it first",
         "agreement at the last token is readable at layers 1-4, and used at layers 3-4",
         "In small, hard is readable from step 10 and is never shown to be used",
         "hard at the last token is readable at layers 1-4, and not shown to be used",
         "small at step 2,000 is not shown to use hard: its accuracy on the next word is not clearly above chance.",
-        "tags is not shown to be readable, and used at layers 2-3",
+        "tags is not shown to be readable, and encoded in directions that the model needs at layers 2-3",
+        "Caution: these directions also tell words apart",
         "At no checkpoint is small shown to have an induction head",
     ):
         assert expected in text
     assert "uses hard" not in text
+    assert "uses tags" not in text
 
 
 def test_layers_are_compared_only_where_the_probe_read_the_same_vectors(tmp_path):

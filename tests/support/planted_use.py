@@ -37,7 +37,7 @@ def interchange_rows(rng, effect, margin, random=0):
     noise = rng.normal(size=(ROWS // 2, LAYERS, 3, 3)).repeat(2, axis=0)
     effects = planted + noise * (0.5 + 0.3 * planted)
     effects[:, :, 0] = np.nan
-    test = [TokenizedSwap(row, SENTENCE, SENTENCE, 0, 1) for row in range(ROWS)]
+    test = [TokenizedSwap(row, SENTENCE, SENTENCE, row % 2, 1 - row % 2) for row in range(ROWS)]
     return interchange.summarise(TASK, test, SwapEffects(rng.normal(margin, size=ROWS), effects))
 
 

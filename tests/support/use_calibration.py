@@ -14,6 +14,10 @@ CLEAR = {"interchange": (2, 1.5), "erasure": (0.5, 3), "induction": (0.8, 8)}
 CASES = {
     "no effect, in a model that does the task": (NONE, RISING),
     "an effect, in a model at chance": (RISING, NONE),
+    "an effect from the second checkpoint, in a model at chance until the fifth": (
+        [0, 1, 1, 1, 1, 1],
+        [0, 0, 0, 0, 1, 1],
+    ),
     "no change from the first checkpoint": ([1] * 6, [1] * 6),
     "learnt by the fifth checkpoint": (RISING, RISING),
 }
@@ -41,6 +45,7 @@ def count_claims(name, case, studies):
         onset = found["use_onset"]
         counts["used at the end"] += found["use_final"].verdict == "used"
         counts["has an onset"] += onset.verdict.startswith("learnt")
+        counts["dated before the fifth checkpoint"] += onset.verdict.startswith("learnt") and onset.step < STEPS[4]
         counts["its interval has the fifth checkpoint"] += (
             onset.step is not None and onset.step_low <= STEPS[4] <= onset.step_high
         )

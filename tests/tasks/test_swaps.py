@@ -97,7 +97,8 @@ def test_a_no_break_space_in_a_next_word_is_warned_of(read):
     records = swaps.records()
     records[3]["src_label"] = "\N{NO-BREAK SPACE}sees"
     (warning,) = read(records).warnings
-    assert "line 4" in warning and "no-break spaces" in warning
+    assert "line 4" in warning
+    assert "no-break spaces" in warning
 
 
 def test_a_missing_space_is_warned_of(read):

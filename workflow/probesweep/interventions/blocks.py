@@ -192,4 +192,4 @@ def blocks_of(loaded: LoadedModel, threads: int = 1, batch_tokens: int | None = 
                 blocks.try_skipping(inputs)
                 yield blocks
                 return
-    raise UnsupportedError(f"it has no list of {n_layers} separate blocks whose outputs are its layers")
+    raise UnsupportedError(f"its {n_layers} layers are not simply the outputs of {n_layers} separate blocks")

@@ -15,6 +15,9 @@ class Average(NamedTuple):
     low: float
     high: float
 
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
 
 def proportion(successes: Floats, groups: Indices, variance_factor: float = 1) -> Average:
     """The mean of `successes`, with Wilson's interval for the number of independent rows that would vary as much.

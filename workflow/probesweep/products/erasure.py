@@ -106,11 +106,17 @@ def summarise(losses: "Losses", vocabulary: int) -> list[ErasureRow]:
     from probesweep.probes.proportions import group_mean
     from probesweep.probes.variance import effective_count
 
-    loss = group_mean(losses.unchanged, losses.groups)
-    sizes = len(losses.groups), effective_count(np.bincount(losses.groups))
     table = []
     for layer, (erased, control) in enumerate(zip(losses.erased, losses.control, strict=True), start=1):
-        means = float(erased.mean(dtype=float)), float(control.mean(dtype=float))
-        excess = group_mean(erased - control, losses.groups)
-        table.append(ErasureRow(layer, *loss, math.log(vocabulary), *means, *excess, *sizes))
+        row = ErasureRow(
+            layer=layer,
+            **group_mean(losses.unchanged, losses.groups).columns("loss"),
+            loss_uniform=math.log(vocabulary),
+            loss_erased=float(erased.mean(dtype=float)),
+            loss_control=float(control.mean(dtype=float)),
+            **group_mean(erased - control, losses.groups).columns("excess"),
+            scored_tokens=len(losses.groups),
+            effective_groups=effective_count(np.bincount(losses.groups)),
+        )
+        table.append(row)
     return table

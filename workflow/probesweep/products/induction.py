@@ -61,10 +61,11 @@ def summarise(found: "RepeatScores") -> list[InductionRow]:
 
     # Medians over the sequences, because a token that a model never saw can cost hundreds of nats.
     first, second = found.losses.mean(axis=2, dtype=float).T
-    losses = median(first).value, median(second).value, *median(first - second)
+    losses = {"loss_first": median(first).value, "loss_second": median(second).value}
+    losses |= median(first - second).columns("loss_drop")
     table = []
     for layer, scores in enumerate(found.scores, start=1):
         for head, of_head in enumerate(scores.T):
-            score = group_mean(of_head, np.arange(len(of_head)))
-            table.append(InductionRow(layer, head, *score, found.chance, *losses))
+            score = group_mean(of_head, np.arange(len(of_head))).columns("score")
+            table.append(InductionRow(layer=layer, head=head, **score, score_uniform=found.chance, **losses))
     return table

@@ -1,5 +1,6 @@
 """The analysis `interchange`: how far the next word's log-odds follow a vector that is taken from another sentence."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from probesweep.interventions.swapping import SwapEffects
     from probesweep.models.loading import LoadedModel
     from probesweep.products.loaded_checkpoint import ExtractionContext
+
+HIGH_PRIOR = 0.7
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,19 @@ def usable_rows(
                 f"it can use {groups} group(s) of {name} rows, and needs {FEWEST_GROUPS}, with both labels"
             )
     train, test = parts
+    if (prior := accuracy_prior(test)) > HIGH_PRIOR:
+        warnings.append(
+            f"a model that ignores the sentence could be right in {prior:.0%} of the test rows, so use can hardly be "
+            "shown. Add each row's mirror image"
+        )
     return train, test
+
+
+def accuracy_prior(test: list["TokenizedSwap"]) -> float:
+    """The best accuracy of a model that ignores the sentence, and so always prefers the same one of any two words."""
+    counts = Counter((swap.base_next, swap.source_next) for swap in test)
+    word_pairs = {tuple(sorted(pair)) for pair in counts}
+    return sum(max(counts[one, other], counts[other, one]) for one, other in word_pairs) / len(test)
 
 
 def _example(swap: Swap, region: int) -> str:
@@ -101,8 +116,7 @@ def summarise(task: TaskRows, test: list["TokenizedSwap"], found: "SwapEffects")
     rows = np.array([swap.row for swap in test])
     groups = np.array(task.groups)[rows]
     accuracy = proportion(pair_wins(found.before, np.zeros(len(rows))), groups)
-    # A model that ignores the sentence can be right on every row of one label.
-    prior = float(np.bincount(np.array(task.labels)[rows]).max() / len(rows))
+    prior = accuracy_prior(test)
 
     table = []
     for index, region, method in np.ndindex(found.effects.shape[1:]):
@@ -110,10 +124,18 @@ def summarise(task: TaskRows, test: list["TokenizedSwap"], found: "SwapEffects")
         changed = np.isfinite(effects)
         if len(set(groups[changed])) < FEWEST_GROUPS:
             continue
-        log_odds = group_mean(effects[changed], groups[changed])
         swaps = [swap for swap, is_changed in zip(test, changed, strict=True) if is_changed]
-        is_last = all(swap.base.region_ends[region] == len(swap.base.ids) - 1 for swap in swaps)
-        place = index + 1, region, _example(task.swaps[swaps[0].row], region), is_last
-        sizes = int(changed.sum()), effective_count(np.bincount(groups[changed]))
-        table.append(InterchangeRow(*place, METHODS[method], *log_odds, *sizes, *accuracy, prior))
+        row = InterchangeRow(
+            layer=index + 1,
+            region=region,
+            region_example=_example(task.swaps[swaps[0].row], region),
+            ends_sentence=all(swap.base.region_ends[region] == len(swap.base.ids) - 1 for swap in swaps),
+            method=METHODS[method],
+            **group_mean(effects[changed], groups[changed]).columns("log_odds"),
+            rows=len(swaps),
+            effective_groups=effective_count(np.bincount(groups[changed])),
+            **accuracy.columns("accuracy"),
+            accuracy_prior=prior,
+        )
+        table.append(row)
     return table

@@ -33,6 +33,7 @@ MARKED_KINDS = ("onset", "further_rise", "use_onset")
 ONSET_WORDS = {
     "learnt": "onset",
     "learnt_and_lost": "onset, lost again",
+    "learnt_then_fails_task": "onset, not clear at the end",
     "rises": "further rise",
     "already_there_and_lost": "already there, lost again",
     "unclear": "onset unclear",

@@ -30,9 +30,9 @@ def _in_bits(finding: Finding) -> bool:
 
 
 def ruled_out(finding: Finding, words: Wording) -> str:
-    bound = upper_bound(finding)
     if _in_bits(finding):
-        return f"the data rule out a saving of more than {bound} bits per label"
+        return f"the data rule out a saving of more than {upper_bound(finding)} bits per label"
+    bound = upper_bound(finding, most=1 - (finding.chance or 0))
     return f"the data rule out a gain in {words.metric(finding.metric)} of more than {bound} over chance"
 
 

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 
 from probesweep.report.overview import OverviewRow, with_cautions
 from probesweep.report.sentences import SENTENCES, sentence
-from probesweep.report.use_sentences import place, since
+from probesweep.report.use_sentences import phrases_of, place, since
 from probesweep.report.wording import REPEATED_TOKENS, Wording
 from probesweep.results.findings.finding import Finding
+
+# By analysis: for what is shown, and for what is not.
+HEADLINE_WORDS = {
+    "interchange": ("Used", "No use"),
+    "erasure": ("Its directions are needed", "No need for its directions"),
+    "induction": ("An induction head", "No induction head"),
+}
 
 
 @dataclass(frozen=True)
@@ -16,7 +23,7 @@ class UseRow:
     task: str
     headline: str
     sentences: list[str]
-    cautions: list[str]  # about the probe
+    cautions: list[str]
     lead: Finding
 
     @property
@@ -36,14 +43,17 @@ def use_rows(findings: list[Finding], probe_rows: list[OverviewRow], words: Word
     rows = []
     for (subject, task), by_kind in by_subject_and_task.items():
         final, onset = by_kind.get("use_final"), by_kind.get("use_onset")
-        has_probe = any(finding.probe for finding in by_kind.values())
+        lead = onset if onset and onset.checkpoint else final or by_kind["use_onset"]
+        cautions = list(probed[subject, task].cautions) if any(found.probe for found in by_kind.values()) else []
+        if phrases_of(lead).caution and lead.verdict.startswith(("used", "learnt", "already_there")):
+            cautions.insert(0, phrases_of(lead).caution)
         row = UseRow(
             model=words.model(*subject),
             task=words.label(task or REPEATED_TOKENS),
             headline=_headline(final, onset, by_kind.get("readable_then_used"), words),
             sentences=[sentence(by_kind[kind], words) for kind in SENTENCES if kind in by_kind],
-            cautions=probed[subject, task].cautions if has_probe else [],
-            lead=onset if onset and onset.checkpoint else final or by_kind["use_onset"],
+            cautions=cautions,
+            lead=lead,
         )
         rows.append(row)
     models = list(dict.fromkeys(row.model for row in rows))
@@ -53,7 +63,7 @@ def use_rows(findings: list[Finding], probe_rows: list[OverviewRow], words: Word
 def _headline(final: Finding | None, onset: Finding | None, with_probe: Finding | None, words: Wording) -> str:
     lead = final or onset
     assert lead
-    used, unused = ("An induction head", "No induction head") if lead.task is None else ("Used", "No use")
+    used, unused = HEADLINE_WORDS[str(lead.analysis)]
     parts = []
     if with_probe and (start := since(with_probe.other, words.time_of(with_probe, "other_{}"))):
         parts.append(f"Readable {start}.")

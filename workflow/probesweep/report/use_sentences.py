@@ -1,100 +1,141 @@
 """The sentences of the findings that come from interventions. Each takes the labels of the model and the task."""
 
+from dataclasses import dataclass
+
 from probesweep.report.wording import Wording, by_when, layer_list, loss_again, p_value_text, upper_bound, with_interval
 from probesweep.results.findings.finding import Finding
 
-# By analysis: the effect's name, what was measured, and what a model lacks if it fails the task.
-EFFECT_NAMES = {"interchange": "shift in log-odds", "erasure": "excess loss", "induction": "induction score"}
-EFFECTS = {
-    "interchange": "interchange along the difference of means at {place} shifts the log-odds by {size} nats more than "
-    "along a random direction",
-    "erasure": "erasing the labels at {place} raises the loss by {size} nats more than erasing shuffled labels",
-    "induction": "the induction score at {place} is {size} above that of even attention",
+
+@dataclass(frozen=True)
+class Phrases:
+    """How one intervention is spoken of."""
+
+    uses: str  # follows the model's name
+    use: str  # the same after "to"
+    used: str  # follows "is"
+    effect_name: str
+    effect: str
+    failure: str  # why a model does not count as doing the task
+    caution: str = ""
+
+
+PHRASES = {
+    "interchange": Phrases(
+        uses="uses {task}",
+        use="use {task}",
+        used="used",
+        effect_name="shift in log-odds",
+        effect="interchange along the difference of means at {place} shifts the log-odds by {size} nats more than "
+        "along a random direction",
+        failure="its accuracy on the next word is not clearly above chance",
+    ),
+    # Erasure removes whatever shares the labels' directions, so it cannot show that the labels themselves are used.
+    "erasure": Phrases(
+        uses="needs the directions that encode {task}",
+        use="need the directions that encode {task}",
+        used="encoded in directions that the model needs",
+        effect_name="excess loss",
+        effect="erasing the labels at {place} raises the loss by {size} nats more than erasing shuffled labels",
+        failure="its loss is not clearly below that of a uniform guess",
+        caution="these directions also tell words apart, so an arbitrary label for each word can have such an effect",
+    ),
+    "induction": Phrases(
+        uses="has an induction head",
+        use="have an induction head",
+        used="",
+        effect_name="induction score",
+        effect="the induction score at {place} is {size} above that of even attention",
+        failure="its loss on repeated tokens does not clearly drop",
+    ),
 }
-FAILURES = {
-    "interchange": "its accuracy on the next word is not clearly above chance",
-    "erasure": "its loss is not clearly below that of a uniform guess",
-    "induction": "its loss on repeated tokens does not clearly drop",
-}
+
+
+def phrases_of(finding: Finding) -> Phrases:
+    return PHRASES[str(finding.analysis)]
 
 
 def place(finding: Finding) -> str:
-    part = [f"{name} {value}" for name in ("region", "head") if (value := getattr(finding, name)) is not None]
-    return ", ".join([f"layer {finding.layer}", *part])
+    parts = {"layer": finding.layer, "region": finding.region, "head": finding.head}
+    return ", ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
 
 
-def _uses(finding: Finding, task: str) -> str:
-    return "have an induction head" if finding.analysis == "induction" else f"use {task}"
-
-
-def _ruled_out(finding: Finding) -> str:
-    effect = EFFECTS[str(finding.analysis)].format(place="any place", size=f"over {upper_bound(finding)}")
-    return f"the data rule out that {effect}"
+def _why_not(finding: Finding) -> str:
+    phrases = phrases_of(finding)
+    if finding.verdict == "fails_task":
+        return phrases.failure
+    return f"the data rule out that {phrases.effect.format(place='any place', size=f'over {upper_bound(finding)}')}"
 
 
 def behaviour_final(finding: Finding, words: Wording, model: str, task: str) -> str:
-    pattern = ".0%" if finding.analysis == "interchange" else "z.2f"
-    value = with_interval(finding.value, finding.value_low, finding.value_high, pattern)
     if finding.analysis == "interchange":
+        share = with_interval(finding.value, finding.value_low, finding.value_high, ".0%")
         return (
-            f"On {task}, {model} prefers the right next word in {value} of rows, where chance is {finding.chance:.0%}"
+            f"On {task}, {model} prefers the right next word in {share} of rows, where chance is {finding.chance:.0%}"
         )
+    nats = with_interval(finding.value, finding.value_low, finding.value_high)
     if finding.analysis == "erasure":
-        return f"On the texts of {task}, {model} has a loss of {value} nats, where chance is {finding.chance:.2f}"
-    return f"When random tokens are repeated, the loss of {model} drops by {value} nats"
+        return f"On the texts of {task}, {model} has a loss of {nats} nats, where chance is {finding.chance:.2f}"
+    return f"When random tokens are repeated, the loss of {model} drops by {nats} nats"
 
 
 def use_final(finding: Finding, words: Wording, model: str, task: str) -> str:
-    analysis = str(finding.analysis)
+    phrases = phrases_of(finding)
     if finding.verdict != "used":
-        reason = FAILURES[analysis] if finding.verdict == "fails_task" else _ruled_out(finding)
-        return f"{model} is not shown to {_uses(finding, task)}: {reason}"
-    claim = "has an induction head" if analysis == "induction" else f"uses {task}"
+        return f"{model} is not shown to {phrases.use.format(task=task)}: {_why_not(finding)}"
     size = with_interval(finding.gain, finding.gain_low, finding.gain_high)
-    effect = EFFECTS[analysis].format(place=place(finding), size=size)
-    return f"{model} {claim}: {effect} ({p_value_text(finding.p_value)})"
+    effect = phrases.effect.format(place=place(finding), size=size)
+    return f"{model} {phrases.uses.format(task=task)}: {effect} ({p_value_text(finding.p_value)})"
 
 
 def use_onset(finding: Finding, words: Wording, model: str, task: str) -> str:
-    analysis = str(finding.analysis)
-    claim = "has an induction head" if analysis == "induction" else f"uses {task}"
+    phrases = phrases_of(finding)
+    uses, use = phrases.uses.format(task=task), phrases.use.format(task=task)
     if finding.verdict.startswith("learnt"):
-        half = f"when {place(finding)} reaches half of the peak {EFFECT_NAMES[analysis]}"
-        return f"{model} {claim} {by_when(finding, words)}, {half}{loss_again(finding)}"
+        effect = f"a clear {phrases.effect_name} of at least half the peak at {place(finding)}"
+        return (
+            f"{model} {uses} {by_when(finding, words)}, when it first does the task with {effect}{loss_again(finding)}"
+        )
     if finding.verdict.startswith("already_there"):
         first = f"at the first checkpoint, {words.time_of(finding)} ({p_value_text(finding.p_value)})"
-        share = f"{finding.first_share:.0%} of the peak {EFFECT_NAMES[analysis]}"
-        return f"{model} already {claim} {first}, with {share}{loss_again(finding)}"
+        share = f"{finding.first_share:.0%} of the peak {phrases.effect_name}"
+        return f"{model} already {uses} {first}, with {share}{loss_again(finding)}"
     if finding.verdict in ("fails_task", "never_found"):
-        reason = FAILURES[analysis] if finding.verdict == "fails_task" else _ruled_out(finding)
-        return f"At no checkpoint is {model} shown to {_uses(finding, task)}: {reason}"
-    return f"The data do not show a checkpoint at which {model} comes to {_uses(finding, task)}"
+        return f"At no checkpoint is {model} shown to {use}: {_why_not(finding)}"
+    return f"The data do not show a checkpoint at which {model} comes to {use}"
 
 
 def since(verdict: str | None, time: str) -> str:
-    """From when something holds, by the verdict of its course over training."""
-    if str(verdict).startswith(("learnt", "already_there")):
-        start = f"from {time}" if str(verdict).startswith("learnt") else f"from the first checkpoint ({time})"
-        return start + (", but mostly lost again" if str(verdict).endswith("_and_lost") else "")
-    return ""
+    """From when something holds, by the verdict of its course over training. Empty if that gives no time."""
+    verdict = str(verdict)
+    if not verdict.startswith(("learnt", "already_there")):
+        return ""
+    start = f"from {time}" if verdict.startswith("learnt") else f"from the first checkpoint ({time})"
+    if verdict.endswith("_then_fails_task"):
+        return f"{start}, but not clearly at the end"
+    return f"{start}, but mostly lost again" if verdict.endswith("_and_lost") else start
+
+
+def _course_clause(state: str, verdict: str | None, start: str) -> str:
+    if start:
+        return f"is {state} {start}"
+    if verdict == "untested":
+        return f"was not tested for when it is {state}, which needs more seeds"
+    return f"has no established onset of being {state}" if verdict == "unclear" else f"is never shown to be {state}"
 
 
 def readable_then_used(finding: Finding, words: Wording, model: str, task: str) -> str:
-    parts = []
-    for word, verdict, pattern in (("readable", finding.other, "other_{}"), ("used", finding.verdict, "{}")):
-        if start := since(verdict, words.time_of(finding, pattern)):
-            parts.append(f"{word} {start}")
-        elif verdict in ("unclear", "untested"):
-            parts.append(f"has no established onset of being {word}")
-        else:
-            parts.append(f"never shown to be {word}")
-    clauses = " and ".join(part if part.startswith("has") else f"is {part}" for part in parts)
-    meaning = "; an onset is when a curve has half of its own peak gain" if " from " in clauses else ""
-    return f"In {model}, {task} {clauses}{meaning}"
+    readable_since = since(finding.other, words.time_of(finding, "other_{}"))
+    used_since = since(finding.verdict, words.time_of(finding))
+    readable = _course_clause("readable", finding.other, readable_since)
+    used = _course_clause(phrases_of(finding).used, finding.verdict, used_since)
+    meaning = "; an onset needs half of its own curve's peak gain" if readable_since or used_since else ""
+    return f"In {model}, {task} {readable} and {used}{meaning}"
 
 
 def readable_and_used(finding: Finding, words: Wording, model: str, task: str) -> str:
     where = " at the last token" if finding.analysis == "interchange" else ""
-    readable = f"readable at {layer_list(finding.other_layers)}" if finding.other_layers else "not shown to be readable"
-    used = f"used at {layer_list(finding.layers)}" if finding.layers else "not shown to be used"
+    readable, used = (
+        f"{state} at {layer_list(layers)}" if layers else f"not shown to be {state}"
+        for state, layers in (("readable", finding.other_layers), (phrases_of(finding).used, finding.layers))
+    )
     return f"In {model}, of {finding.count} probed layers after layer 0, {task}{where} is {readable}, and {used}"

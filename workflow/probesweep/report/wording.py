@@ -64,14 +64,16 @@ def by_when(finding: Finding, words: Wording) -> str:
 
 
 def loss_again(finding: Finding) -> str:
+    if finding.verdict.endswith("_then_fails_task"):
+        return ", but at the end it no longer clearly does the task"
     if not finding.verdict.endswith("_and_lost"):
         return ""
     return f", but loses most of it again, and ends with {max(finding.final_share or 0, 0):.0%} of that peak"
 
 
-def upper_bound(finding: Finding) -> str:
+def upper_bound(finding: Finding, most: float = math.inf) -> str:
     """The largest gain that the data allow. It is rounded up, so that the printed bound is still true."""
-    return f"{math.ceil(100 * (finding.gain_high or 0)) / 100:.2f}"
+    return f"{math.ceil(100 * min(finding.gain_high or 0, most)) / 100:.2f}"
 
 
 def listed(names: Iterable[str]) -> str:

@@ -65,14 +65,16 @@ class Intervention:
     place: tuple[str, ...]  # the columns that say where in the model a row is
     effect: Metric
     behaviour: Metric
-    smallest_effect: float  # below this, even a significant effect is not called use
+    # Below these, even a significant effect is not called use, and a significant gain is not doing the task.
+    smallest_effect: float
+    smallest_behaviour: float
     # Adds the columns `effect` and `behaviour`, each with `_low`, `_high` and `_chance`, and has a row for each place.
     effects: Callable[[pd.DataFrame], pd.DataFrame]
 
 
-INTERCHANGE = Intervention("interchange", ("layer", "region"), LOG_ODDS, ACCURACY, 0.2, _interchange_effects)
-ERASURE = Intervention("erasure", ("layer",), EXCESS, LOSS, 0.05, _erasure_effects)
-INDUCTION = Intervention("induction", ("layer", "head"), INDUCTION_SCORE, LOSS_DROP, 0.2, _induction_effects)
+INTERCHANGE = Intervention("interchange", ("layer", "region"), LOG_ODDS, ACCURACY, 0.2, 0.05, _interchange_effects)
+ERASURE = Intervention("erasure", ("layer",), EXCESS, LOSS, 0.05, 0.5, _erasure_effects)
+INDUCTION = Intervention("induction", ("layer", "head"), INDUCTION_SCORE, LOSS_DROP, 0.2, 0.5, _induction_effects)
 INTERVENTIONS = (INTERCHANGE, ERASURE, INDUCTION)
 
 
@@ -122,7 +124,7 @@ class EffectGrid:
     @property
     def behaviour(self) -> Gains:
         """How much better than chance the model is. It is the same at every place, so there is one row."""
-        gains = self._gains("behaviour")[:1]
+        gains = replace(self._gains("behaviour")[:1], smallest=self.intervention.smallest_behaviour)
         if self.intervention.behaviour.higher_is_better:
             return gains
         return replace(gains, estimate=gains.estimate * -1, replicates=-gains.replicates)

@@ -165,7 +165,9 @@ def induction_over_training(data: PlotData) -> Chart:
     table = data.results.optional_table(INDUCTION.name)
     # Each run has its best head in another place, so it is chosen before a family's runs are averaged.
     best = _highest(table.assign(value=table["score"]), ["model", "checkpoint"]).drop(columns=["layer", "head"])
-    models = data.with_several_checkpoints(list(data.pooled(best)["model"].unique()))
+    models = data.with_several_checkpoints(
+        model for model in data.pooled(best)["model"].unique() if model in data.timelines
+    )
     if not models:
         return chart
     timelines = data.shared_timelines(models)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probesweep.probes.variance import LEVEL
-from probesweep.results.course import course_of, p_value_above_chance
+from probesweep.results.course import Course, course_of, p_value_above_chance
 from probesweep.results.estimates import highest
 from probesweep.results.findings.decodability import accurate_layers, layers_above_chance
 from probesweep.results.findings.finding import Finding
@@ -42,16 +42,13 @@ def _is_clear(gains: Gains) -> NDArray[np.bool_]:
     return (gains.estimate.value > gains.smallest_change()) & (gains.estimate.p_values_above_zero() < LEVEL)
 
 
-def _does_task(grid: EffectGrid) -> NDArray[np.bool_]:
-    """For each checkpoint. Some checkpoint must also pass a test that allows for their number."""
-    behaviour = grid.behaviour
-    on_its_own = [_is_clear(behaviour[:, [index]]).item() for index in range(len(grid.times))]
-    return np.array(on_its_own) & _is_clear(behaviour).any()
+def _does_task_at_end(grid: EffectGrid) -> bool:
+    return bool(_is_clear(grid.behaviour[:, -1]).item())
 
 
 def _at_final_checkpoint(grid: EffectGrid) -> Iterator[Finding]:
     when = time_columns(grid.times, -1)
-    does_task = _does_task(grid)[-1]
+    does_task = _does_task_at_end(grid)
     value, low, high, chance = (grid.column(f"behaviour{end}")[0, -1, 0] for end in ("", "_low", "_high", "_chance"))
     score = {"value": value, "value_low": low, "value_high": high, "chance": chance}
     verdict = "found" if does_task else "not_found"
@@ -69,39 +66,48 @@ def _at_final_checkpoint(grid: EffectGrid) -> Iterator[Finding]:
     yield _finding(grid, "use_final", verdict, **columns)
 
 
-def _use_onset(grid: EffectGrid) -> Finding:
-    does_task = _does_task(grid)
-    if not does_task.any():
+def _use_onset(grid: EffectGrid, behaviour_course: Course) -> Finding:
+    if behaviour_course.shape == "never_found":
         return _finding(grid, "use_onset", "fails_task")
-    effect = grid.effect
+    effect, behaviour = grid.effect, grid.behaviour
     course = course_of(effect)
     columns = course_columns(grid.times, effect, course)
     if not course.onset:
         return _finding(grid, "use_onset", course.shape, **columns)
 
-    values = effect.estimate.value
-    is_used = does_task & (values.max(axis=0) >= course.onset.level)
+    # Both tests allow for the number of checkpoints, or the first lucky one would become the onset.
+    does_task = _is_clear(replace(behaviour, estimate=behaviour.with_pooled_variance()))[0]
+    has_effect = _is_clear(replace(effect, estimate=effect.with_pooled_variance()))
+    has_effect &= effect.estimate.value >= course.onset.level
+    is_used = does_task & has_effect.any(axis=0)
     first = int(is_used.argmax())
     # An effect that was there before the model did the task has no rise to date.
     if not is_used.any() or (first > 0 and course.onset.at == 0):
         return _finding(grid, "use_onset", "unclear", **course_columns(grid.times, effect, replace(course, onset=None)))
+
     # The interval's lower end stays, since the model may have done the task before the data showed it.
     columns |= time_columns(grid.times, first) | time_columns(grid.times, max(first, course.onset.high), "{}_high")
-    return _finding(grid, "use_onset", course.shape, **columns | grid.place_columns(int(values[:, first].argmax())))
+    columns |= grid.place_columns(int(np.where(has_effect[:, first], effect.estimate.value[:, first], 0).argmax()))
+    verdict: str = course.shape
+    if not verdict.endswith("_and_lost") and not (does_task[-1] or _does_task_at_end(grid)):
+        verdict += "_then_fails_task"
+    return _finding(grid, "use_onset", verdict, **columns)
 
 
 def use_findings(grid: EffectGrid) -> list[Finding]:
     findings = list(_at_final_checkpoint(grid)) if len(grid.runs) == 1 else []
-    if len(grid.times) > 1:
-        onset = _use_onset(grid)
-        # The test over all checkpoints is the stricter one, and must not deny what the final checkpoint shows.
-        if onset.verdict == "never_found" and any(found.verdict == "used" for found in findings):
-            onset = replace(onset, verdict="unclear", gain_high=None)
-        findings.append(onset)
-    if len(grid.times) > 1 and grid.intervention is INTERCHANGE:
-        course = course_of(grid.behaviour)
+    if len(grid.times) == 1:
+        return findings
+    behaviour = grid.behaviour
+    course = course_of(behaviour)
+    onset = _use_onset(grid, course)
+    # A test over all checkpoints is the stricter one, and must not deny what the final checkpoint shows.
+    if onset.verdict in ("never_found", "fails_task") and any(found.verdict == "used" for found in findings):
+        onset = replace(onset, verdict="unclear", gain_high=None)
+    findings.append(onset)
+    if grid.intervention is INTERCHANGE:
         columns = {"metric": INTERCHANGE.behaviour.name, "chance": float(grid.column("behaviour_chance").mean())}
-        columns |= course_columns(grid.times, grid.behaviour, course)
+        columns |= course_columns(grid.times, behaviour, course)
         findings.append(_finding(grid, "behaviour_onset", course.shape, **columns))
     return findings
 
@@ -114,7 +120,7 @@ def _used_layers(grid: EffectGrid) -> set[int] | None:
         is_read = grid.column("ends_sentence")[:, -1, 0] == 1
     if not is_read.any():
         return None
-    is_used = _is_clear(grid.effect[is_read, -1]) & _does_task(grid)[-1]
+    is_used = _is_clear(grid.effect[is_read, -1]) & _does_task_at_end(grid)
     return set(places["layer"][is_read][is_used].tolist())
 
 
