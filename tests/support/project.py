@@ -134,7 +134,7 @@ class Project:
         folder = self.folder.with_name("injected")
         folder.mkdir(exist_ok=True)
         (folder / "sitecustomize.py").write_text(code)
-        self.environment["PYTHONPATH"] = str(folder)
+        self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
     def start(self, *command, **options):
         self.save()

@@ -68,6 +68,7 @@ class RunningJob:
         self._failed: set[str] = set()
         self._to_retry: set[str] = set()  # the failed results that make the job fail
         self._reported: set[object] = set()
+        self._vanished: list[Product] = []  # training deleted their checkpoint while this job was waiting or at work
         self.to_do: list[Product] = []
         listing = StoreListing(self.store)
         # An earlier attempt, or another study, may have stored some of the work.
@@ -107,6 +108,11 @@ class RunningJob:
         except Exception as error:
             if isinstance(error, MachineError) or is_disk_full(error):
                 raise
+            checkpoint = products[0].checkpoint
+            if products[0].rule == "extract" and checkpoint and checkpoint.is_gone():
+                log.warning("%s has been deleted, and is skipped.", checkpoint)
+                self._vanished += products
+                return
             keys = [product.key for product in products]
             self._failed.update(keys)
             retry_may_help = not isinstance(error, UserFunctionError)
@@ -156,6 +162,7 @@ class RunningJob:
         if self._to_retry:
             raise ProbesweepError(f"{len(self.notes.reasons)} of the job's parts failed; the others are stored.")
         listing = StoreListing(self.store)
+        self._failed.update(product.key for product in self._vanished if self._missing_part(product, listing))
         files = {}
         for product in self._products:
             # After a forced result has failed, the store still holds the one that it was to replace.

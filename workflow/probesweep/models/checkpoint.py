@@ -97,6 +97,14 @@ class Checkpoint(BaseModel):
     allow_identical_weights: bool = False
     last_step: int | None = None  # of the whole run, if it is a well-known one
     warnings: tuple[str, ...] = ()
+    in_local_run: bool = False  # if so, training may delete its files at any time
+    deleted: bool = False  # at planning already, so that only its stored results remain
+
+    def is_gone(self) -> bool:
+        """Whether training has deleted its files by now."""
+        if self.deleted or not self.in_local_run:
+            return self.deleted
+        return any(origin.kind == "local" and not origin.folder.is_dir() for origin in self.encoder.origins)
 
     def __hash__(self) -> int:
         return hash((self.model, self.name))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from probesweep.errors import ProbesweepError
 from probesweep.models.files import (
@@ -16,17 +17,16 @@ from probesweep.models.files import (
     PER_PROCESS_FILES,
     file_names,
     matching,
-    read_json,
 )
 from probesweep.models.shape import PYTHIA, PYTHIA_TOKENS_PER_STEP
 from probesweep.resolve.paths import locate
+from probesweep.resolve.training_log import read_trainer_state
 from probesweep.study.model_specs import PYTHIA_STEPS, CheckpointEntry, Checkpoints, ModelSpec, TrainingRecipe
 
 STEP_FOLDER = re.compile(r"(?:checkpoint|step|global_step)[-_]?(\d+)")
 STEP_IN_REVISION = re.compile(r"step[-_]?(\d+)(k?)(?![\d.])")
 TOKENS_IN_REVISION = re.compile(r"tokens(\d+)B")
 HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-TRAINER_STATE = "trainer_state.json"
 UNTRAINED = "untrained"  # the name of the control with random weights
 PLACEHOLDER = re.compile(r"\{step(_k|:0\d+d?)?\}")
 
@@ -40,6 +40,7 @@ class ListedCheckpoint:
     revision: str | None  # set if it is on the Hub
     folder: Path | None  # set if it is local
     recorded_tokens: int | None = None  # from its name or its files; used only if the study gives no count
+    run: Path | None = None  # the folder of its local run; `folder` may be a held copy elsewhere
 
 
 def local_folder(source: str, study_folder: Path) -> Path | None:
@@ -67,14 +68,18 @@ def _fill(template: str, step: int | None) -> str:
     return PLACEHOLDER.sub(value, template)
 
 
-def _step_folders(run: Path) -> dict[int, Path]:
+def step_of(folder_name: str) -> int | None:
+    match = STEP_FOLDER.fullmatch(folder_name)
+    return int(match[1]) if match else None
+
+
+def step_folders(run: Path) -> dict[int, Path]:
     """The checkpoint folders of a local run, by step."""
     folders: dict[int, Path] = {}
-    for path in sorted(run.iterdir()):
-        match = STEP_FOLDER.fullmatch(path.name)
-        if not match or not path.is_dir():
+    for name in sorted(file_names(run)):
+        step, path = step_of(name), run / name
+        if step is None or not path.is_dir():
             continue
-        step = int(match[1])
         if step in folders:
             raise ProbesweepError(f"{folders[step]} and {path} are both step {step}. Move one away.")
         folders[step] = path
@@ -91,7 +96,7 @@ def _tokens_in(name: str) -> int | None:
     return int(match[1]) * 10**9 if match else None
 
 
-def _is_saved_model(folder: Path) -> bool:
+def is_saved_model(folder: Path) -> bool:
     return (folder / CONFIG).is_file() or (folder / ADAPTER_CONFIG).is_file()
 
 
@@ -99,8 +104,27 @@ def _is_excluded(checkpoints: Checkpoints, step: int | None, name: str | None) -
     return step in checkpoints.exclude or name in checkpoints.exclude
 
 
-def _local_checkpoint(source: str, folder: Path, step: int | None, tokens: int | None) -> ListedCheckpoint:
-    if not _is_saved_model(folder):
+def run_folder(spec: ModelSpec, study_folder: Path) -> Path | None:
+    """The model's local folder, if its checkpoints are whichever step folders training leaves in there."""
+    checkpoints = spec.checkpoints or Checkpoints()
+    has_own_layout = checkpoints.revision or any(entry.source or entry.revision for entry in checkpoints.steps or ())
+    if not spec.source or has_own_layout or PLACEHOLDER.search(spec.source):
+        return None
+    folder = locate(spec.source, study_folder)
+    is_one_checkpoint = is_saved_model(folder) and step_of(folder.name) is not None and not checkpoints.steps
+    return folder if folder.is_dir() and not is_one_checkpoint else None
+
+
+def is_requested(spec: ModelSpec, step: int) -> bool:
+    """Whether the study asks for this step of a run's folder."""
+    checkpoints = spec.checkpoints or Checkpoints()
+    excluded = [step_of(name) if isinstance(name, str) else name for name in checkpoints.exclude]
+    return step not in excluded and (not checkpoints.steps or any(entry.step == step for entry in checkpoints.steps))
+
+
+def local_checkpoint(source: str, folder: Path, step: int | None, state: dict[str, Any]) -> ListedCheckpoint:
+    """`state` is the content of its trainer_state.json."""
+    if not is_saved_model(folder):
         hint = "An unfinished checkpoint can be left out with `checkpoints: {exclude: [...]}`."
         if matching(file_names(folder), PER_PROCESS_FILES):
             hint = CONSOLIDATE_HINT
@@ -108,13 +132,12 @@ def _local_checkpoint(source: str, folder: Path, step: int | None, tokens: int |
             f"{folder} has no {CONFIG}, so it is neither a saved model nor a run with checkpoint-N or stepN "
             f"folders. {hint}"
         )
-    state = read_json(folder / TRAINER_STATE) if (folder / TRAINER_STATE).is_file() else {}
     if step is None:
         match = STEP_FOLDER.fullmatch(folder.name)
         step = int(match[1]) if match else state.get("global_step")
     # A Trainer that does not count tokens writes 0.
     recorded_tokens = state.get("num_input_tokens_seen") or _tokens_in(folder.name)
-    return ListedCheckpoint(folder.name, step, tokens, source, None, folder, recorded_tokens)
+    return ListedCheckpoint(folder.name, step, None, source, None, folder, recorded_tokens)
 
 
 def _from_entry(
@@ -132,11 +155,11 @@ def _from_entry(
         if revision:
             folder /= revision
         elif not has_own_source:
-            step_folders = _step_folders(folder)
-            if step is None or step not in step_folders:
-                raise ProbesweepError(f"{folder} has no checkpoint of step {step}. It has: {sorted(step_folders)}.")
-            folder = step_folders[step]
-        checkpoint = _local_checkpoint(source, folder, step, entry.tokens)
+            folders = step_folders(folder)
+            if step is None or step not in folders:
+                raise ProbesweepError(f"{folder} has no checkpoint of step {step}. It has: {sorted(folders)}.")
+            folder = folders[step]
+        checkpoint = replace(local_checkpoint(source, folder, step, read_trainer_state(folder)), tokens=entry.tokens)
         name_has_step = _step_in(folder.name) == step or STEP_FOLDER.fullmatch(folder.name)
         if has_own_source and step is not None and not name_has_step:
             return replace(checkpoint, name=f"step{step}")
@@ -158,14 +181,14 @@ def _without_entries(spec: ModelSpec, checkpoints: Checkpoints, study_folder: Pa
     if folder is None or checkpoints.revision:
         entry = CheckpointEntry(revision=_fill(checkpoints.revision or "main", None))
         return [_from_entry(spec, entry, None, lambda _: folder)]
-    step_folders = _step_folders(folder)
-    if not step_folders or (_is_saved_model(folder) and STEP_FOLDER.fullmatch(folder.name)):
-        return [_local_checkpoint(source, folder, None, None)]
+    folders = step_folders(folder)
+    if not folders or (is_saved_model(folder) and STEP_FOLDER.fullmatch(folder.name)):
+        return [local_checkpoint(source, folder, None, read_trainer_state(folder))]
     # The model that a Trainer leaves beside its checkpoints is usually a copy of one. There is a warning if it is not.
     listed = []
-    for step, path in sorted(step_folders.items()):
+    for step, path in sorted(folders.items()):
         if not _is_excluded(checkpoints, step, path.name):
-            listed.append(_local_checkpoint(source, path, step, None))
+            listed.append(local_checkpoint(source, path, step, read_trainer_state(path)))
     return listed
 
 
@@ -218,7 +241,12 @@ def list_checkpoints(spec: ModelSpec, study_folder: Path, trained: Path | None =
     else:
         found = _without_entries(spec, checkpoints, study_folder)
 
-    listed = [_with_tokens(c, tokens_per_step) for c in found if not _is_excluded(checkpoints, c.step, c.name)]
+    return in_training_order([c for c in found if not _is_excluded(checkpoints, c.step, c.name)], tokens_per_step)
+
+
+def in_training_order(found: list[ListedCheckpoint], tokens_per_step: int | None) -> list[ListedCheckpoint]:
+    """The checkpoints in order, with their numbers of training tokens filled in."""
+    listed = [_with_tokens(checkpoint, tokens_per_step) for checkpoint in found]
     if not listed:
         raise ProbesweepError("`exclude` leaves no checkpoint.")
     if any(checkpoint.tokens for checkpoint in listed):
@@ -229,8 +257,8 @@ def list_checkpoints(spec: ModelSpec, study_folder: Path, trained: Path | None =
 
 
 def unused_exclusions(spec: ModelSpec, study_folder: Path) -> list[int | str]:
-    """Entries of `exclude` that match no checkpoint, as a misspelt one would."""
-    if spec.train or not spec.checkpoints or not spec.checkpoints.exclude:
+    """Entries of `exclude` that match no checkpoint, as a misspelt one would. A run's folder is checked apart."""
+    if spec.train or not spec.checkpoints or not spec.checkpoints.exclude or run_folder(spec, study_folder):
         return []
     checkpoints = spec.checkpoints
     known: set[int | str | None] = {"main"}
@@ -239,6 +267,6 @@ def unused_exclusions(spec: ModelSpec, study_folder: Path) -> list[int | str]:
         known.add(_fill(checkpoints.revision or "", entry.step or 0))
     source = spec.source or ""
     if not PLACEHOLDER.search(source) and (folder := local_folder(source, study_folder)):
-        for step, path in _step_folders(folder).items():
+        for step, path in step_folders(folder).items():
             known |= {step, path.name}
     return [name for name in checkpoints.exclude if name not in known]

@@ -46,7 +46,7 @@ def _layers(requested: Layers, shape: Shape) -> list[int]:
 
 
 @dataclass(frozen=True)
-class _CheckpointFiles:
+class CheckpointFiles:
     weights: Origin
     tokenizer: Origin | None  # None if it comes with the weights
     shape: Shape
@@ -56,17 +56,17 @@ class _CheckpointFiles:
     warnings: tuple[str, ...] = ()
 
 
-def _trained_files(recipe: TrainingRecipe, folder: Path, step: int | None) -> _CheckpointFiles:
+def _trained_files(recipe: TrainingRecipe, folder: Path, step: int | None) -> CheckpointFiles:
     """The files that a `train` job will write. The name of the run's folder is the recipe's fingerprint."""
     run = folder.parent
     weights = Origin(kind="trained", part="model", key=fingerprint(run.name, step), source="", folder=folder)
     tokenizer = Origin(kind="trained", part="tokenizer", key=run.name, source="", folder=run)
     vocabulary = recipe.vocabulary if recipe.text else 0
     shape = Shape(recipe.layers, recipe.width, vocabulary, recipe.objective == "causal")
-    return _CheckpointFiles(weights, tokenizer, shape)
+    return CheckpointFiles(weights, tokenizer, shape)
 
 
-class _ModelResolver:
+class ModelResolver:
     """Resolves the checkpoints of one model entry, and looks up only once what they have in common."""
 
     def __init__(self, spec: ModelSpec, study: Study, finder: OriginFinder, listed: list[ListedCheckpoint]) -> None:
@@ -108,7 +108,7 @@ class _ModelResolver:
         for model in models:
             locations.append(model)
             if model.folder:
-                locations.append(replace(model, folder=model.folder.parent))
+                locations.append(replace(model, folder=model.run or model.folder.parent))
         return self._first_tokenizer(locations or [listed])
 
     def _check_start_token(self, metadata: ModelMetadata, tokenizer: Origin | None) -> None:
@@ -138,7 +138,7 @@ class _ModelResolver:
         except ProbesweepError as error:
             raise ProbesweepError(f"The adapter's base model: {error} `base` can name another.") from error
 
-    def _files(self, listed: ListedCheckpoint) -> _CheckpointFiles:
+    def files(self, listed: ListedCheckpoint) -> CheckpointFiles:
         if self.spec.train and listed.folder:
             return _trained_files(self.spec.train, listed.folder, listed.step)
         metadata = self.hub_metadata if self.hub_metadata and not listed.folder else self.finder.metadata([listed])
@@ -160,7 +160,7 @@ class _ModelResolver:
         if self.spec.start_token:
             self._check_start_token(full_metadata, tokenizer)
         assert full_metadata.shape
-        return _CheckpointFiles(
+        return CheckpointFiles(
             weights=weights,
             tokenizer=tokenizer,
             shape=full_metadata.shape,
@@ -170,7 +170,7 @@ class _ModelResolver:
             warnings=tuple(check_saved(full_folder)) if full_folder else (),
         )
 
-    def _encoder(self, identity: object, files: _CheckpointFiles, untrained: bool) -> Encoder:
+    def _encoder(self, identity: object, files: CheckpointFiles, untrained: bool) -> Encoder:
         spec = self.spec
         # Code from another repository is locked to a commit, and joins the fingerprint only if it uses another.
         if files.code and files.code.key != hub_key(files.code.source, "main", "code", True):
@@ -196,7 +196,7 @@ class _ModelResolver:
         )
         return self.audit.corrected(encoder)
 
-    def _check_pins(self, listed: ListedCheckpoint, files: _CheckpointFiles) -> str | None:
+    def _check_pins(self, listed: ListedCheckpoint, files: CheckpointFiles) -> str | None:
         """Refuse local files that differ from the pinned run's. Return the pinned hash of the weights, if any."""
         pins = self.finder.pins
         pinned_weights = pins.weights.get((self.spec.name, listed.name))
@@ -213,11 +213,13 @@ class _ModelResolver:
                 )
         return pinned_weights
 
-    def checkpoint(self, listed: ListedCheckpoint) -> Checkpoint:
-        files = self._files(listed)
+    def trained_encoder(self, files: CheckpointFiles) -> Encoder:
+        identity = [files.weights.key, files.base.key] if files.base else files.weights.key
+        return self._encoder(identity, files, untrained=False)
+
+    def checkpoint(self, listed: ListedCheckpoint, files: CheckpointFiles, deleted: bool = False) -> Checkpoint:
         pinned_weights = self._check_pins(listed, files)
         weights = files.weights
-        identity = [weights.key, files.base.key] if files.base else weights.key
         is_pythia = weights.kind == "hub" and PYTHIA.fullmatch(weights.source)
         return Checkpoint(
             model=self.spec.name,
@@ -225,15 +227,17 @@ class _ModelResolver:
             step=listed.step,
             tokens=listed.tokens,
             layers=_layers(self.spec.layers or self.study.layers, files.shape),
-            encoder=self._encoder(identity, files, untrained=False),
+            encoder=self.trained_encoder(files),
             family=self.spec.family,
             pinned_weights=pinned_weights,
             allow_identical_weights=self.spec.allow_identical_weights,
             last_step=PYTHIA_STEPS[-1] if is_pythia else None,
             warnings=(*files.warnings, *self.audit.warnings),
+            in_local_run=listed.run is not None,
+            deleted=deleted,
         )
 
-    def untrained_control(self, like: Checkpoint) -> Checkpoint:
+    def untrained_control(self, like: Checkpoint, remembered_config: object = None) -> Checkpoint:
         """The architecture of `like` with random weights.
 
         Its fingerprint is that of the architecture and not of `like`, so adding a checkpoint does not rerun it.
@@ -252,10 +256,10 @@ class _ModelResolver:
             # The tokenizer's download includes config.json, and no weights are needed.
             weights = self.finder.hub_origin(weights.source, revision, "tokenizer")
         elif weights.kind == "local":
-            architecture = read_architecture(weights.folder)
+            architecture = remembered_config if like.deleted else read_architecture(weights.folder)
         else:
             architecture = weights.folder.parent.name
-        files = _CheckpointFiles(weights, like.encoder.tokenizer, shape, code=like.encoder.code)
+        files = CheckpointFiles(weights, like.encoder.tokenizer, shape, code=like.encoder.code)
         return Checkpoint(
             model=like.model,
             name=UNTRAINED,
@@ -264,6 +268,8 @@ class _ModelResolver:
             layers=like.layers,
             encoder=self._encoder([UNTRAINED, architecture], files, untrained=True),
             family=like.family,
+            in_local_run=like.in_local_run,
+            deleted=like.deleted,
         )
 
 
@@ -271,7 +277,8 @@ def _lock_local_weights(checkpoints: list[Checkpoint], store: Store) -> None:
     """Store the digests of their tensors, by which equal weights are found in files that differ."""
     for checkpoint in checkpoints:
         weights = checkpoint.encoder.weights
-        if weights.kind == "local" and not checkpoint.encoder.untrained and not read_lock(store.lock(weights.key)):
+        has_local_weights = weights.kind == "local" and not checkpoint.encoder.untrained
+        if has_local_weights and not read_lock(store.lock(weights.key)) and not checkpoint.is_gone():
             hashes = local_hashes(weights.folder, weights.part, checkpoint.encoder.remote_code, store.hashes)
             lock = Lock(weights.source, None, hashes, *digests(weights.folder, weights.part))
             # A store that is read-only can still be planned.
@@ -290,18 +297,22 @@ def _refuse_identical_local_weights(checkpoints: list[Checkpoint], store: Store)
             raise ProbesweepError(str(identical))
 
 
+def compare_weights(spec: ModelSpec, checkpoints: list[Checkpoint], store: Store) -> None:
+    _refuse_identical_local_weights(checkpoints, store)
+    if spec.family:
+        _lock_local_weights(checkpoints, store)
+
+
 def resolve_model(
     spec: ModelSpec, study: Study, store: Store, study_folder: Path, pins: Pins, training: TrainingRun | None = None
 ) -> list[Checkpoint]:
     try:
         listed = list_checkpoints(spec, study_folder, store.trained(training.key) if training else None)
-        resolver = _ModelResolver(spec, study, OriginFinder(store, study_folder, pins, spec.trust_remote_code), listed)
-        checkpoints = [resolver.checkpoint(checkpoint) for checkpoint in listed]
+        resolver = ModelResolver(spec, study, OriginFinder(store, study_folder, pins, spec.trust_remote_code), listed)
+        checkpoints = [resolver.checkpoint(checkpoint, resolver.files(checkpoint)) for checkpoint in listed]
         if UNTRAINED in study.controls:
             checkpoints.append(resolver.untrained_control(checkpoints[-1]))
     except ProbesweepError as error:
         raise ProbesweepError(f"model '{spec.name}': {error}") from error
-    _refuse_identical_local_weights(checkpoints, store)
-    if spec.family:
-        _lock_local_weights(checkpoints, store)
+    compare_weights(spec, checkpoints, store)
     return checkpoints

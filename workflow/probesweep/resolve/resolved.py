@@ -20,7 +20,9 @@ from probesweep.products.registry import ANALYSES, product_versions
 from probesweep.products.trained_model import TrainedModel
 from probesweep.products.user_analyses import UserFunction
 from probesweep.products.vectors import Vectors
+from probesweep.resolve.run_history import HistoryUpdate
 from probesweep.resolve.study_file import Study
+from probesweep.resolve.training_log import LogEntry
 from probesweep.store.layout import Store
 from probesweep.tasks.task import Task
 from probesweep.training.runs import TrainingRun
@@ -42,6 +44,10 @@ class ResolvedStudy(BaseModel):
     versions: dict[str, int | str]  # of each kind of result and of probe
     warnings: list[str]
     launched_with: dict[str, str] = Field(default_factory=lambda: package_versions(["snakemake"]))
+    training_logs: dict[str, list[LogEntry]] = {}  # by model, from a local run's trainer_state.json
+    # Jobs need neither of these. The second has the encoders whose weights are gone, so that `clean` spares them.
+    history_updates: list[HistoryUpdate] = Field(default=[], exclude=True)
+    irreplaceable: list[str] = Field(default=[], exclude=True)
 
     @property
     def results(self) -> Path:
@@ -83,7 +89,8 @@ class ResolvedStudy(BaseModel):
                     add(needed)
             products[product.key] = product
 
-        for product in self.requested:
+        # Of two checkpoints that share a result, one that still has its files must be the one to compute it.
+        for product in sorted(self.requested, key=lambda item: bool(item.checkpoint and item.checkpoint.deleted)):
             if product.key in products:
                 products[product.key] = products[product.key].merged_with(product)
             else:
@@ -132,6 +139,7 @@ class ResolvedStudy(BaseModel):
             [setting.fingerprint for setting in self.settings],
             self.versions,
             self.warnings,
+            self.training_logs,
         )
 
     def save(self, path: Path, **notes: str) -> None:

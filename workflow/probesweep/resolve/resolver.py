@@ -13,8 +13,8 @@ from probesweep.probes.kinds import versions as probe_versions
 from probesweep.probes.setting import LabelControl, ProbeSetting
 from probesweep.products.registry import product_versions
 from probesweep.products.user_analyses import UserFunction
-from probesweep.resolve.checkpoints import resolve_model
 from probesweep.resolve.family_copies import refuse_copied_runs
+from probesweep.resolve.local_runs import resolve_with_history
 from probesweep.resolve.paths import expand, locate
 from probesweep.resolve.pins import Pins
 from probesweep.resolve.recipes import resolve_recipes
@@ -45,7 +45,7 @@ def _check_task(task: Task, study: Study, pins: Pins, checkpoints: list[Checkpoi
         raise ProbesweepError(f"task '{task.name}': {error}") from error
 
 
-def _open_store(study: Study) -> Store:
+def open_store(study: Study) -> Store:
     root = expand(study.store).absolute()
     for path in (root, *root.parents):
         if path.is_file():
@@ -69,22 +69,24 @@ def _probe_settings(study: Study) -> list[ProbeSetting]:
 
 def resolve(study: Study, study_folder: Path, in_workflow: bool = False) -> ResolvedStudy:
     """`in_workflow` says that this process is ours and not a user's, so that its settings may be changed."""
-    store = _open_store(study)
+    store = open_store(study)
     if in_workflow:
         configure_hugging_face(store.cache)
     pins = Pins.read(locate(study.pin, study_folder), results_folder(study)) if study.pin else Pins()
 
     tasks = [resolve_task(spec, store, study_folder, pins.task_files.get(spec.name, ())) for spec in study.tasks]
     trainings = resolve_recipes(study, store, study_folder, pins)
-    checkpoints = []
+    models = {}
     for spec in study.models:
-        checkpoints += resolve_model(spec, study, store, study_folder, pins, trainings.get(spec.name))
+        models[spec.name] = resolve_with_history(spec, study, store, study_folder, pins, trainings.get(spec.name))
+    checkpoints = [checkpoint for model in models.values() for checkpoint in model.checkpoints]
     refuse_copied_runs(study, checkpoints, trainings, store, study_folder)
     for task in tasks:
         _check_task(task, study, pins, checkpoints)
     functions = [UserFunction.resolve(entry) for entry in study.analyses if not isinstance(entry, str)]
 
     warnings = [*task_warnings(study, tasks), *model_warnings(study, checkpoints, store, study_folder)]
+    warnings += [warning for model in models.values() for warning in model.warnings]
     warnings += unused_option_warnings(study, tasks)
     if study.pin:
         warnings += pin_warnings(pins, tasks, checkpoints)
@@ -98,6 +100,9 @@ def resolve(study: Study, study_folder: Path, in_workflow: bool = False) -> Reso
         versions=product_versions() | probe_versions(study.probes) | {f.table: f.source for f in functions},
         warnings=warnings,
         trainings=trainings,
+        training_logs={name: model.log for name, model in models.items() if model.log},
+        history_updates=[model.history for model in models.values() if model.history],
+        irreplaceable=sorted({encoder for model in models.values() for encoder in model.irreplaceable}),
     )
 
 

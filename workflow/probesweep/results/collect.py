@@ -10,14 +10,15 @@ import pyarrow as pa
 from probesweep.errors import ProbesweepError
 from probesweep.formats import DamagedFileError
 from probesweep.models.checkpoint import Checkpoint
-from probesweep.products.product import Found
+from probesweep.products.product import Found, Product
 from probesweep.products.registry import TABLE_COLUMNS
 from probesweep.products.table_keys import table_of
 from probesweep.products.trained_model import TrainedModel
+from probesweep.resolve.lost_weights import needs_lost_weights, skipped_work_warnings
 from probesweep.resolve.resolved import ResolvedStudy
 from probesweep.results.checkpoint_records import CheckpointRecords, find_doubts
 from probesweep.results.replicates import with_intervals_across_seeds
-from probesweep.results.study_tables import label_table, model_table
+from probesweep.results.study_tables import label_table, model_table, training_loss_table
 from probesweep.store.layout import StoreListing
 
 Files = Mapping[str, Sequence[Path]]  # of each stored result, by its key
@@ -34,7 +35,7 @@ class Collected:
 
 def collect(resolved: ResolvedStudy, files: Files | None = None, partial: bool = False) -> Collected:
     """Without `files`, the store is searched. With `partial`, what is missing or in doubt is left out."""
-    found, missing = _read_results(resolved, files, partial)
+    found, missing, skipped = _read_results(resolved, files, partial)
     records = {checkpoint: CheckpointRecords() for checkpoint in resolved.checkpoints}
     bag_of_words_records = CheckpointRecords()
     for item in found:
@@ -62,17 +63,21 @@ def collect(resolved: ResolvedStudy, files: Files | None = None, partial: bool =
     tables["scores"] = with_intervals_across_seeds(tables["scores"], tables["deviations"])
     tables["labels"] = label_table(resolved)
     tables["models"] = model_table(resolved, records)
-    warnings = list(resolved.warnings)
+    tables["training_loss"] = training_loss_table(resolved)
+    warnings = [*resolved.warnings, *skipped_work_warnings(skipped)]
     warnings += [warning for item in found for warning in item.warnings]
     warnings += [doubt.reason for doubt in doubts]
     return Collected(tables, records, bag_of_words_records, missing, warnings)
 
 
-def _read_results(resolved: ResolvedStudy, files: Files | None, partial: bool) -> tuple[list[Found], list[str]]:
-    """What was found for each requested result, and a line for each checkpoint that lacks some."""
+def _read_results(
+    resolved: ResolvedStudy, files: Files | None, partial: bool
+) -> tuple[list[Found], list[str], list[Product]]:
+    """What was found for each result, a line for each checkpoint that lacks some, and what can no longer be made."""
     listing = StoreListing(resolved.store)
     found = []
     missing_cells: Counter[str] = Counter()
+    skipped = []
     damage = []
     for product in resolved.requested:
         if not product.table_names():
@@ -87,7 +92,10 @@ def _read_results(resolved: ResolvedStudy, files: Files | None, partial: bool) -
             damage.append(error)
             found.append(Found(product))
             own_files = []
-        if part := product.missing_part(own_files):
+        part = product.missing_part(own_files)
+        if part and needs_lost_weights(product, resolved.products, listing):
+            skipped.append(product)
+        elif part:
             missing_cells[str(product)] += len(part.layers) or 1
 
     missing = [f"{subject}: {count} cells" for subject, count in missing_cells.items()]
@@ -96,7 +104,10 @@ def _read_results(resolved: ResolvedStudy, files: Files | None, partial: bool) -
     if missing and not partial:
         more = f", and {len(missing) - 1} more" if len(missing) > 1 else ""
         raise ProbesweepError(f"The tables need cells that are missing ({missing[0]}{more}).")
-    return found, missing
+    # A checkpoint that was deleted before any work on it is no part of the run's curve, and no neighbour for drift.
+    without_results = {product.checkpoint for product in skipped}
+    without_results -= {item.product.checkpoint for item in found if item.content is not None}
+    return [item for item in found if item.product.checkpoint not in without_results], missing, skipped
 
 
 def _make_tables(resolved: ResolvedStudy, found: list[Found]) -> dict[str, pa.Table]:

@@ -8,7 +8,11 @@ from probesweep.products.registry import TABLE_COLUMNS
 from probesweep.resolve.resolved import ResolvedStudy
 
 # The tables that every study has: those that products fill, and those that describe or summarise the study.
-TABLES = (*TABLE_COLUMNS, "labels", "models", "layer_groups", "summary", "onsets", "family_onsets", "findings")
+TABLES = (
+    *TABLE_COLUMNS,
+    *("labels", "models", "training_loss"),
+    *("layer_groups", "summary", "onsets", "family_onsets", "findings"),
+)
 COMPARISON_FILES = ("comparison.parquet", "comparison.md", "comparison.tex", "models.md")
 FINDINGS_FILE = "findings.txt"
 _FIXED_NAMES = (

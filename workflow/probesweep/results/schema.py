@@ -27,7 +27,21 @@ MODEL_COLUMNS = {
     "relative_time": float,  # to the slowest model
     "truncated_texts": int,
 }
-COLLECTED_COLUMNS = TABLE_COLUMNS | {"labels": LABEL_COLUMNS, "models": MODEL_COLUMNS}  # by table
+TRAINING_LOSS_COLUMNS = {
+    "study": str,
+    "model": str,
+    "family": str,
+    "step": int,
+    "tokens": int,
+    "loss": float,
+    "eval_loss": float,
+}
+# By table.
+COLLECTED_COLUMNS = TABLE_COLUMNS | {
+    "labels": LABEL_COLUMNS,
+    "models": MODEL_COLUMNS,
+    "training_loss": TRAINING_LOSS_COLUMNS,
+}
 
 
 def table_from_rows(rows: list[dict[str, Any]], columns: Columns) -> pa.Table:

@@ -1,4 +1,4 @@
-"""The two tables that describe what a study used: its tasks' labels, and its models."""
+"""The tables that describe what a study used: its tasks' labels, its models, and the losses of their training."""
 
 from collections.abc import Mapping
 from statistics import mean
@@ -10,7 +10,7 @@ from probesweep.models.checkpoint import Checkpoint
 from probesweep.products.table_keys import table_of
 from probesweep.resolve.resolved import ResolvedStudy
 from probesweep.results.checkpoint_records import CheckpointRecords
-from probesweep.results.schema import LABEL_COLUMNS, MODEL_COLUMNS
+from probesweep.results.schema import LABEL_COLUMNS, MODEL_COLUMNS, TRAINING_LOSS_COLUMNS
 from probesweep.store.task_rows import find_rows
 
 
@@ -28,6 +28,16 @@ def label_table(resolved: ResolvedStudy) -> pa.Table:
             counts = {"rows": count, "test_rows": test_counts[index] if test_counts else None}
             table.append({"study": resolved.study.name, "task": task.name, "label": label, **counts})
     return table_of(table, LABEL_COLUMNS)
+
+
+def training_loss_table(resolved: ResolvedStudy) -> pa.Table:
+    table = []
+    for spec in resolved.study.models:
+        keys = {"study": resolved.study.name, "model": spec.name, "family": spec.family}
+        for entry in resolved.training_logs.get(spec.name, ()):
+            tokens = entry.step * spec.tokens_per_step if spec.tokens_per_step else entry.tokens
+            table.append(keys | entry._asdict() | {"tokens": tokens})
+    return table_of(table, TRAINING_LOSS_COLUMNS)
 
 
 def model_table(resolved: ResolvedStudy, records: Mapping[Checkpoint, CheckpointRecords]) -> pa.Table:

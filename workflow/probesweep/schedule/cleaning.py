@@ -39,7 +39,8 @@ def needs_of(resolved: ResolvedStudy) -> Needs:
         lists["encoders"].update(encoders)
         lists["models" if folder in ("weights", "trained") else "tasks"].add(first)
         lists["measures"].update(measures)
-    record = {"name": resolved.study.name, "user": store.study_id, "keep_embeddings": store.keep_embeddings}
+    record: Needs = {"name": resolved.study.name, "user": store.study_id, "keep_embeddings": store.keep_embeddings}
+    record["irreplaceable"] = resolved.irreplaceable
     return record | {name: sorted(fingerprints) for name, fingerprints in lists.items()}
 
 
@@ -62,12 +63,18 @@ def studies_of(given: Sequence[ResolvedStudy], forget: Collection[str]) -> tuple
 
 
 def unneeded(root: Path, studies: Sequence[Needs]) -> Iterator[Path]:
-    """A stored file is needed if one study's record has every fingerprint in its path."""
+    """A stored file is needed if one study's record has every fingerprint in its path.
+
+    The results of a deleted checkpoint can never be made again, so they stay even if no study asks for them now.
+    """
+    irreplaceable = {encoder for study in studies for encoder in study.get("irreplaceable", ())}
     patterns = dict.fromkeys(product.stored_as for product in PRODUCTS)
     for pattern in patterns:
         keeping = [study for study in studies if study["keep_embeddings"] or pattern != Vectors.stored_as]
         needed = [_fingerprints_of(study) for study in keeping]
         for path in _named_by_fingerprints(root, pattern):
+            if pattern != Vectors.stored_as and path.parent.name in irreplaceable and path.suffix != DAMAGED:
+                continue
             in_path = _fingerprints_in(path, root)
             if path.suffix == DAMAGED or not any(in_path <= fingerprints for fingerprints in needed):
                 yield path
@@ -76,6 +83,7 @@ def unneeded(root: Path, studies: Sequence[Needs]) -> Iterator[Path]:
     for path in _named_by_fingerprints(root, "transient/*/*"):
         if path.parent.name not in study_ids:
             yield path
+    yield from (folder for folder in _named_by_fingerprints(root, "held/*") if folder.name not in study_ids)
     for folder in _named_by_fingerprints(root, "runs/*"):
         if folder.name not in study_ids:
             yield folder

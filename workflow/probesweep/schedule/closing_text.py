@@ -4,6 +4,7 @@ from pathlib import Path
 
 from probesweep.formats import read_record
 from probesweep.results.file_names import FINDINGS_FILE
+from probesweep.schedule.estimate import planning_warnings
 from probesweep.schedule.plan import Plan
 from probesweep.store.job_files import failure_notes
 
@@ -16,7 +17,8 @@ def after_success(plan: Plan) -> str:
     results = plan.resolved.results
     provenance = read_record(results / "provenance.json") or {}
     # The warnings that planning found were shown at the start.
-    warnings = [text for text in provenance.get("warnings", ()) if text not in plan.resolved.warnings]
+    shown = planning_warnings(plan)
+    warnings = [text for text in provenance.get("warnings", ()) if text not in shown]
     lines = _failures(plan) + _first(WARNINGS_SHOWN, "Warning: ", warnings)
     if not (results / "report.html").exists():
         return "\n".join([*lines, f"Done. Results are in {results}/."])

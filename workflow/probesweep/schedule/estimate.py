@@ -3,8 +3,10 @@
 from collections import Counter
 from pathlib import Path
 
+from probesweep.export.dashboards import missing_package_warnings
 from probesweep.products.product import CPU_FLOPS, Cost
 from probesweep.products.vectors import Vectors
+from probesweep.resolve.lost_weights import skipped_work_warnings
 from probesweep.schedule.changes import changes
 from probesweep.schedule.packing import are_local
 from probesweep.schedule.plan import START_SECONDS, Plan
@@ -70,11 +72,16 @@ def _heading(plan: Plan) -> list[str]:
     return [*lines, f"  cells       {to_run:,} to run, of {total:,}"]
 
 
-def _warnings(plan: Plan) -> list[str]:
-    warnings = list(plan.resolved.warnings)
+def planning_warnings(plan: Plan) -> list[str]:
+    warnings = [*plan.resolved.warnings, *skipped_work_warnings(plan.missing.skipped)]
+    warnings += missing_package_warnings(plan.resolved.study.export)
     if plan.packing.kept_bytes + plan.packing.peak_temporary_bytes > plan.packing.free_bytes:
         warnings.append("the store may run out of space. Set `max_disk`, `keep_embeddings: false` or another `store`.")
-    return [f"Warning: {warning}" for warning in warnings]
+    return warnings
+
+
+def _warnings(plan: Plan) -> list[str]:
+    return [f"Warning: {warning}" for warning in planning_warnings(plan)]
 
 
 def describe_briefly(plan: Plan) -> str:

@@ -18,6 +18,9 @@ from probesweep.store.job_files import JobFile, LayersByKey, relative_to_store, 
 from probesweep.store.parquet import is_intact
 from probesweep.store.task_rows import find_rows, write_rows
 
+# `probesweep watch` sets it. The last report then stays in its place until the new one replaces it.
+KEEP_REPORT_VARIABLE = "PROBESWEEP_KEEP_REPORT"
+
 
 class Launch:
     def __init__(self, plan: Plan) -> None:
@@ -49,8 +52,12 @@ class Launch:
             provenance.get("digest") == self.resolved.digest
             and all(map(is_intact, tables))
             and (not (figures / INDEX_NAME).exists() or figures_are_whole(figures))
-            and (not report.exists() or report.read_bytes().rstrip().endswith(b"</html>"))
+            and (not report.exists() or self._is_whole_and_current(report.read_bytes()))
         )
+
+    def _is_whole_and_current(self, report: bytes) -> bool:
+        """The page of an earlier round stays in place under `probesweep watch`, even if the new one fails."""
+        return report.rstrip().endswith(b"</html>") and self.resolved.digest.encode() in report
 
     def begin(self) -> None:
         """Prepare a real run. Snakemake holds its lock by now."""
@@ -68,6 +75,9 @@ class Launch:
         stored = relative_to_store(self.plan.missing.stored, self.store.root)
         write_cell_list(Path(self.graph.cell_list), stored, self.graph.table_inputs)
         write_record(self.graph_file, {"probesweep_graph": self.graph.to_record()})
+        if self.graph.jobs:
+            # The digest does not say where a checkpoint's files are now, but `tables` must know which are gone.
+            self.resolved.save(Path(self.graph.study))
         if not self._has_nothing_to_do:
             self._set_results_aside()
 
@@ -82,6 +92,8 @@ class Launch:
 
     def write_job_files(self) -> None:
         """From here on, no edit of the study or of a task's file reaches a job."""
+        for update in self.resolved.history_updates:
+            update.save()
         for task in self.resolved.tasks:
             if task.rows and not find_rows(self.store.task(task.fingerprint)):
                 write_rows(self.store.task(task.fingerprint), task.rows)
@@ -126,6 +138,8 @@ class Launch:
 
     def _set_results_aside(self) -> None:
         stale = result_files(self.results)
+        if os.environ.get(KEEP_REPORT_VARIABLE) and "report.html" in stale:
+            stale.remove("report.html")
         if not stale:
             return
         previous = self.results / "previous"

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from probesweep.products.product import Product
+from probesweep.resolve.lost_weights import needs_lost_weights
 from probesweep.resolve.resolved import ResolvedStudy
 from probesweep.store.layout import StoreListing
 
@@ -15,6 +16,7 @@ class MissingWork:
         self.forced = _forced_keys(resolved, forced_rules)
         self.needed: list[Product] = []
         self.stored: dict[str, list[Path]] = {}  # the files of the needed results, by key
+        self.skipped: list[Product] = []  # missing or forced, but training has deleted the weights that they need
 
         listing = StoreListing(resolved.store)
         needed_keys = {product.key for product in resolved.requested} | self.forced
@@ -25,12 +27,16 @@ class MissingWork:
                 continue
             self.needed.append(product)
             files = [] if key in self.forced else product.find(listing)
+            part = product.missing_part(files)
+            if part and needs_lost_weights(product, resolved.products, listing):
+                self.skipped.append(product)
+                self.forced.discard(key)
+                files = product.find(listing)
+            elif part:
+                missing.append(part)
+                needed_keys.update(needed.key for needed in part.inputs)
             if files:
                 self.stored[key] = files
-            if part := product.missing_part(files):
-                missing.append(part)
-                for needed in part.inputs:
-                    needed_keys.add(needed.key)
         self.products = missing[::-1]  # each comes after its inputs
 
 

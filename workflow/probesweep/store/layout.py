@@ -52,6 +52,26 @@ class Store:
     def hashes(self) -> Path:
         return self.cache / "hashes"
 
+    @cached_property
+    def histories(self) -> Path:
+        return self.root / "histories"
+
+    @cached_property
+    def held(self) -> Path:
+        """Holds the checkpoints that this study's watcher keeps until they are probed."""
+        return self.root / "held" / self.study_id
+
+    def relative(self, path: Path) -> str:
+        """It stays the same when a working folder moves together with its store."""
+        return os.path.relpath(path.resolve(), self.root.resolve())
+
+    def history(self, run: Path) -> Path:
+        """All studies of a training run's folder share its history."""
+        return self.histories / f"{fingerprint(self.relative(run))}.json"
+
+    def held_run(self, run: Path) -> Path:
+        return self.held / fingerprint(self.relative(run))
+
     def run_numbers(self) -> list[int]:
         numbers = [path.name.removeprefix("run-") for path in self.runs.glob("run-*")]
         return sorted(int(number) for number in numbers if number.isdecimal())

@@ -46,6 +46,24 @@ class UserAnalysisSpec(Section):
         return self
 
 
+class ExportOptions(Section):
+    """The `export` key: the dashboards that get the study's curves."""
+
+    tensorboard: str | None = Field(default=None, min_length=1)  # a folder
+    wandb: str | None = None  # a project, or entity/project
+
+    @property
+    def destinations(self) -> dict[str, str]:
+        return self.model_dump(exclude_none=True)
+
+    @field_validator("wandb")
+    @classmethod
+    def _names_a_project(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"([^/\\#?%:]+/)?[^/\\#?%:]+", name):
+            raise ValueError(f"expected a project, or entity/project, without \\ # ? % or :, not {name!r}.")
+        return name
+
+
 class StudyFile(Section):
     """The entries of `probes` and `analyses` are checked by its subclass `Study`, which knows their kinds."""
 
@@ -69,6 +87,7 @@ class StudyFile(Section):
     tf32: bool = False
     pin: str | None = None
     figures: FigureOptions = FigureOptions()
+    export: ExportOptions = ExportOptions()
 
     @field_validator("name")
     @classmethod

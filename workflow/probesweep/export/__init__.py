@@ -1,0 +1,1 @@
+"""Writing the curves of a results folder to dashboards."""
