@@ -3,6 +3,7 @@
 import argparse
 import io
 import logging
+import math
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -101,6 +102,22 @@ def refresh(args: Arguments) -> None:
     print("\n".join(refresh_revisions(_resolve(args.study), args.model)) or "No revision has moved.")
 
 
+def watch(args: Arguments) -> None:
+    """Run the study whenever training saves a checkpoint. Flags after -- go to Snakemake."""
+    from probesweep.watch.watcher import watch
+
+    if not 0 < args.every < math.inf:
+        raise ProbesweepError(f"--every takes a number of seconds above 0, not {args.every:g}.")
+    watch(args.study, args.every, args.until_step, args.snakemake_flags)
+
+
+def export(args: Arguments) -> int:
+    """Write a results folder's curves to the dashboards under its study's `export`. A run does this by itself."""
+    from probesweep.export.dashboards import export_results
+
+    return 0 if export_results(args.results) else 1
+
+
 def check_gpu(args: Arguments) -> int:
     """Check a model's vectors on CUDA against the CPU, and time both."""
     from probesweep.models.gpu_check import check_gpu
@@ -141,6 +158,11 @@ def _parser() -> argparse.ArgumentParser:
     mode.add_argument("--delete", action="store_true")
     mode.add_argument("-n", "--dry-run", action="store_true", help="only list (the default)")
     add(refresh, study=True).add_argument("--model", action="append", default=[], metavar="NAME")
+    command = add(watch, study=True)
+    command.usage = "%(prog)s [STUDY.yaml] [--every SECONDS] [--until-step N] [-- SNAKEMAKE FLAGS]"
+    command.add_argument("--every", type=float, default=10, metavar="SECONDS", help="how often to look (default: 10)")
+    command.add_argument("--until-step", type=int, metavar="N", help="end once step N, or a later one, is probed")
+    add(export).add_argument("results", type=Path, metavar="RESULTS_FOLDER")
     command = add(check_gpu)
     command.add_argument("model", nargs="?", default="EleutherAI/pythia-160m", help="a Hub id or a folder")
     command.add_argument("--texts", type=int, default=2000)
@@ -154,8 +176,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(arguments: list[str]) -> Arguments:
+    # argparse cannot tell the flags after -- from an optional study file.
+    end = arguments.index("--") if arguments[:1] == ["watch"] and "--" in arguments else len(arguments)
+    args = _parser().parse_args(arguments[:end])
+    args.snakemake_flags = arguments[end + 1 :]
+    return args
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(arguments)
+    args = _parse(list(sys.argv[1:] if arguments is None else arguments))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Names may be in any script, and a cluster's locale may be ASCII.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -14,6 +14,10 @@ class MachineError(ProbesweepError):
     """A fault that would meet every checkpoint alike, such as a full disk, so a job stops at once."""
 
 
+class DiskLimitError(ProbesweepError):
+    """The store would grow beyond the study's `max_disk`."""
+
+
 class UserFunctionError(ProbesweepError):
     """A fault in a user's own function. It would come back in every attempt, so the job is not retried for it."""
 

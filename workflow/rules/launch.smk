@@ -123,11 +123,15 @@ onstart:
 
 
 onsuccess:
+    from probesweep.export.dashboards import export_after_a_run
     from probesweep.schedule import closing_text, controllers
 
     progress().stop()
-    controllers.withdraw()
     launch().tidy_up()
+    if PLAN.resolved.study.export.destinations and (RESULTS / "provenance.json").exists():
+        for line in export_after_a_run(RESULTS):
+            say(line)
+    controllers.withdraw()
     say(closing_text.after_success(launch().plan))
 
 

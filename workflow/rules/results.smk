@@ -82,7 +82,8 @@ rule report:
         rules.tables.output,
         rules.figures.output,
     output:
-        report(str(RESULTS / "report.html"), caption="../report/report.rst", category="Findings"),
+        # The command replaces the page in one step, so Snakemake need not delete it first.
+        report(update(str(RESULTS / "report.html")), caption="../report/report.rst", category="Findings"),
     log:
         RESULTS / "logs/report.log",
     benchmark:

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
-from probesweep.errors import ProbesweepError
+from probesweep.errors import DiskLimitError
 from probesweep.models.checkpoint import Checkpoint
 from probesweep.products.layer_product import LayerProduct, group_by_vectors
 from probesweep.products.product import DISK_BYTES_PER_SECOND, Product
@@ -151,7 +151,7 @@ class Packing:
         shortfall = max(work.temporary_bytes for work in self.work) - room
         if shortfall > 0:
             cure = "set `keep_embeddings: false`, " if self.study.keep_embeddings else ""
-            raise ProbesweepError(
+            raise DiskLimitError(
                 f"max_disk: the store would hold {size_in_words(max_disk + shortfall)} at its peak, even with "
                 f"one checkpoint at a time. Raise `max_disk`, {cure}or free space with `probesweep clean`."
             )

@@ -1,0 +1,1 @@
+"""`probesweep watch`: running a study again whenever training saves a checkpoint."""
