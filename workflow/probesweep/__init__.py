@@ -4,8 +4,10 @@ Only the names in `__all__` are public. Everything else may change between relea
 """
 
 from probesweep.api.embed import embed
+from probesweep.api.pairs import score_pairs
 from probesweep.api.results import compare_cells, draw_figure, read_scores, read_vectors
 from probesweep.api.scoring import score
+from probesweep.api.tasks import load_task
 from probesweep.errors import ProbesweepError
 from probesweep.version import __version__
 
@@ -15,7 +17,9 @@ __all__ = [
     "compare_cells",
     "draw_figure",
     "embed",
+    "load_task",
     "read_scores",
     "read_vectors",
     "score",
+    "score_pairs",
 ]

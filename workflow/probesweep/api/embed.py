@@ -1,7 +1,8 @@
 """`probesweep.embed`: from a model and texts to vectors."""
 
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from probesweep.errors import ProbesweepError
 
 if TYPE_CHECKING:
+    from probesweep.models.loading import LoadedModel
     from probesweep.probes.probe_input import Floats
     from probesweep.tasks.rows import Span
 
@@ -17,7 +19,7 @@ Layer = int | Literal["last"]
 LOST_SPANS_NAMED = 5
 
 
-def _as_list(name: str, values: Any, count: int | None = None) -> list[Any]:
+def as_list(name: str, values: Any, count: int | None = None) -> list[Any]:
     """`count` is the number of items that the argument `name` must have."""
     # A table or a mapping would give its keys, a string its characters, and a set has no order.
     is_misleading = isinstance(values, str | set | frozenset | dict) or hasattr(values, "columns")
@@ -28,8 +30,8 @@ def _as_list(name: str, values: Any, count: int | None = None) -> list[Any]:
     return items
 
 
-def _as_texts(name: str, values: Any, count: int | None = None) -> list[str]:
-    texts = _as_list(name, values, count)
+def as_texts(name: str, values: Any, count: int | None = None) -> list[str]:
+    texts = as_list(name, values, count)
     for row, text in enumerate(texts):
         if not isinstance(text, str):
             raise ProbesweepError(f"Item {row} of `{name}` must be a string, not {text!r}.")
@@ -43,7 +45,7 @@ def _is_span(value: Any) -> bool:
 def _as_spans(values: Any, texts: list[str]) -> "list[Span]":
     """Each item of `values` is one span of its text, or a list of them."""
     spans = []
-    for row, item in enumerate(_as_list("spans", values, len(texts))):
+    for row, item in enumerate(as_list("spans", values, len(texts))):
         is_list = isinstance(item, Iterable) and not _is_span(item)
         for span in item if is_list else [item]:
             if not _is_span(span):
@@ -60,7 +62,7 @@ def _as_spans(values: Any, texts: list[str]) -> "list[Span]":
     return spans
 
 
-def _require_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+def require_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
     if value not in choices:
         raise ProbesweepError(f"`{name}` must be {', '.join(map(str, choices[:-1]))} or {choices[-1]}, not {value!r}.")
 
@@ -80,6 +82,42 @@ def _lost_spans_warning(lost: "list[Span]") -> str:
     named = ", ".join(f"({start}, {end}) of text {row}" for row, start, end in lost[:LOST_SPANS_NAMED])
     more = " and more" if len(lost) > LOST_SPANS_NAMED else ""
     return f"{len(lost)} spans have no token or were cut by truncation, so their vectors are NaN: {named}{more}."
+
+
+@contextmanager
+def loaded_model(
+    model: Any,
+    tokenizer: Any,
+    revision: str,
+    dtype: str | None,
+    base: str | Path | Literal[False] | None,
+    remote_code: bool,
+    with_head: bool = False,
+    **options: Any,
+) -> Iterator["LoadedModel"]:
+    """A model from its name or from memory. The block leaves the caller's model and random state as they were."""
+    import torch
+
+    from probesweep.models.by_name import load_by_name
+    from probesweep.models.loading import from_objects, quiet_transformers
+    from probesweep.study.model_specs import Dtype
+
+    require_choice("dtype", dtype or "float32", get_args(Dtype))
+    is_named = isinstance(model, str | PathLike)
+    if is_named and not isinstance(tokenizer, str | PathLike | None):
+        raise ProbesweepError("A loaded `tokenizer` goes with a loaded model. Give its Hub id or folder instead.")
+    if not is_named and (revision != "main" or dtype or base is not None):
+        raise ProbesweepError("`revision`, `dtype` and `base` say what to load, but `model` is already loaded.")
+
+    # Loading draws random numbers for any tensor that is not in the files, such as a pooler's or a new adapter's.
+    gpus_in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    with quiet_transformers(), torch.random.fork_rng(devices=gpus_in_use):
+        if is_named:
+            tokenizer = str(tokenizer) if tokenizer else None
+            options |= {"base": base, "remote_code": remote_code, "with_head": with_head}
+            yield load_by_name(str(model), revision, tokenizer, dtype or "float32", **options)
+        else:
+            yield from_objects(model, tokenizer, **options)
 
 
 def embed(
@@ -111,50 +149,25 @@ def embed(
     import torch
 
     from probesweep.models import embedding
-    from probesweep.models.by_name import load_by_name
-    from probesweep.models.loading import from_objects, quiet_transformers
-    from probesweep.study.model_specs import START_TOKEN_WITH_CHAT, Dtype, Pooling
+    from probesweep.study.model_specs import START_TOKEN_WITH_CHAT, Pooling
     from probesweep.tasks.rows import Examples
 
-    texts = _as_texts("texts", texts)
+    texts = as_texts("texts", texts)
     examples = Examples(
         texts,
-        None if text_pairs is None else _as_texts("text_pairs", text_pairs, len(texts)),
+        None if text_pairs is None else as_texts("text_pairs", text_pairs, len(texts)),
         None if spans is None else _as_spans(spans, texts),
     )
-    _require_choice("dtype", dtype or "float32", get_args(Dtype))
-    _require_choice("pooling", pooling, get_args(Pooling))
-    _require_choice("chat_template", chat_template, (True, False))
-    _require_choice("start_token", start_token, (True, False))
+    require_choice("pooling", pooling, get_args(Pooling))
+    require_choice("chat_template", chat_template, (True, False))
+    require_choice("start_token", start_token, (True, False))
     if start_token and chat_template:
         raise ProbesweepError(START_TOKEN_WITH_CHAT)
     if max_length is not None and not (isinstance(max_length, Integral) and max_length >= 4):
         raise ProbesweepError(f"`max_length` must be a number of tokens of at least 4, not {max_length!r}.")
-    is_named = isinstance(model, str | PathLike)
-    if is_named and not isinstance(tokenizer, str | PathLike | None):
-        raise ProbesweepError("A loaded `tokenizer` goes with a loaded model. Give its Hub id or folder instead.")
-    if not is_named and (revision != "main" or dtype or base is not None):
-        raise ProbesweepError("`revision`, `dtype` and `base` say what to load, but `model` is already loaded.")
 
-    # Loading draws random numbers for any tensor that is not in the files, such as a pooler's or a new adapter's.
-    gpus_in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with quiet_transformers(), torch.random.fork_rng(devices=gpus_in_use):
-        if is_named:
-            loaded = load_by_name(
-                str(model),
-                revision,
-                str(tokenizer) if tokenizer else None,
-                dtype or "float32",
-                base=base,
-                remote_code=trust_remote_code,
-                chat_template=chat_template,
-                start_token=start_token,
-                max_length=max_length,
-            )
-        else:
-            loaded = from_objects(
-                model, tokenizer, chat_template=chat_template, start_token=start_token, max_length=max_length
-            )
+    options: dict[str, Any] = {"chat_template": chat_template, "start_token": start_token, "max_length": max_length}
+    with loaded_model(model, tokenizer, revision, dtype, base, trust_remote_code, **options) as loaded:
         for message in loaded.warnings:
             warnings.warn(message, stacklevel=2)
         numbers = layer_numbers(layers, loaded.shape.n_layers)

@@ -1,0 +1,73 @@
+"""`probesweep.score_pairs`: how often a model prefers the good sentence of a minimal pair."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from probesweep.api.embed import as_list, as_texts, loaded_model, require_choice
+from probesweep.errors import ProbesweepError
+
+
+def score_pairs(
+    model: Any,
+    good: Sequence[str],
+    bad: Sequence[str],
+    *,
+    tokenizer: Any = None,
+    groups: Sequence[Hashable] | None = None,
+    scoring: str | None = None,
+    revision: str = "main",
+    dtype: str | None = None,
+    base: str | Path | Literal[False] | None = None,
+    trust_remote_code: bool = False,
+) -> dict[str, Any]:
+    """Score pairs as the analysis `pair_accuracy` does. `model` and the options that load it are as for `embed`.
+
+    The result has each sentence's log-probability in nats, as the arrays `good` and `bad`. It also has `accuracy`, its
+    95% interval from `accuracy_low` to `accuracy_high`, the number of `pairs` that were scored, and the `scoring`.
+
+    `groups` has an item for each pair, and widens the interval if pairs are alike. `scoring` is `causal` for a causal
+    model. For a masked model it is `pll`, unless you ask for `pll_word_l2r`.
+    """
+    import numpy as np
+    import torch
+
+    from probesweep.models.likelihood import SCORINGS, sentence_scores
+    from probesweep.probes.proportions import pair_wins, proportion
+    from probesweep.tasks.rows import number_by_appearance
+
+    good = as_texts("good", good)
+    bad = as_texts("bad", bad, len(good))
+    group_names = range(len(good)) if groups is None else as_list("groups", groups, len(good))
+    if not all(isinstance(name, Hashable) for name in group_names):
+        raise ProbesweepError("`groups` must have a single value for each pair.")
+    require_choice("scoring", scoring or "causal", [name for names in SCORINGS.values() for name in names])
+
+    with loaded_model(model, tokenizer, revision, dtype, base, trust_remote_code, with_head=True) as loaded:
+        for message in loaded.warnings:
+            warnings.warn(message, stacklevel=2)
+        if loaded.head_kind and scoring not in (None, *SCORINGS[loaded.head_kind]):
+            raise ProbesweepError(f"`scoring` cannot be {scoring!r} for a {loaded.head_kind} model.")
+        texts = [sentence for pair in zip(good, bad, strict=True) for sentence in pair]
+        by_scoring = sentence_scores(loaded, texts, torch.get_num_threads())
+    scoring = scoring or next(iter(by_scoring))
+    good_scores, bad_scores = by_scoring[scoring].reshape(-1, 2).T
+
+    scored = np.isfinite(good_scores - bad_scores)
+    problem = "longer than the model's context, or without a token to predict"
+    if not scored.any():
+        raise ProbesweepError(f"No pair could be scored: each has a sentence that is {problem}.")
+    if not scored.all():
+        warnings.warn(f"{(~scored).sum()} pairs are left out, for a sentence that is {problem}.", stacklevel=2)
+    group_numbers = np.array(number_by_appearance(group_names))
+    accuracy, low, high = proportion(pair_wins(good_scores[scored], bad_scores[scored]), group_numbers[scored])
+    return {
+        "good": good_scores,
+        "bad": bad_scores,
+        "accuracy": accuracy,
+        "accuracy_low": low,
+        "accuracy_high": high,
+        "pairs": int(scored.sum()),
+        "scoring": scoring,
+    }
