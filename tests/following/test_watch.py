@@ -148,7 +148,9 @@ def test_what_is_held_of_an_earlier_run_is_not_joined_to_the_next(followed):
     followed.delete(30)
     followed.train(10, seed=1, logs=False)
     watcher.tick()
-    assert set(followed.scores()["step"]) == {10}
+    followed.train(40, seed=1, logs=False)
+    watcher.tick()
+    assert set(followed.scores()["step"]) == {10, 40}
 
 
 def test_the_history_of_an_emptied_folder_does_not_end_the_watch_of_a_new_run(followed):
@@ -156,6 +158,15 @@ def test_the_history_of_an_emptied_folder_does_not_end_the_watch_of_a_new_run(fo
     assert WatcherInThisProcess(followed, until_step=30).tick()
     followed.delete(30)
     assert not WatcherInThisProcess(followed, until_step=30).tick()
+
+
+def test_a_round_with_nothing_to_do_makes_up_for_a_missed_export(followed, monkeypatch):
+    followed.train(10)
+    followed.study["export"] = {"tensorboard": "tb"}
+    followed.make_tables()
+    monkeypatch.setattr(followed, "make_tables", lambda: None)
+    WatcherInThisProcess(followed).tick()
+    assert [step for step, _ in tensorboard_curves("tb/study/run")["a/ridge/accuracy/last"]] == [10]
 
 
 def test_held_files_and_the_work_together_stay_under_max_disk(followed, caplog):

@@ -13,8 +13,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Thread
+from typing import Any
 
 from probesweep.errors import ProbesweepError
+from probesweep.export.dashboards import export_after_a_run
 from probesweep.formats import read_record
 from probesweep.resolve.lost_weights import name_steps
 from probesweep.resolve.resolved import results_folder
@@ -109,11 +111,15 @@ class Watcher:
         self._due_at = time.time() + self._retry_pause
         with self._holding_meanwhile():
             self.holder.make_room_for_a_round()
+            before = self._provenance()
             succeeded = self._run_snakemake()
+            # With nothing to do, Snakemake exports nothing. But the last export may have failed, or been killed.
+            if succeeded and before and before == self._provenance() and self.holder.study.export.destinations:
+                for line in export_after_a_run(results_folder(self.holder.study)):
+                    print(line, file=sys.stderr)
         if succeeded:
             for run in self.holder.runs:
-                last = self._last_probed_step(run)
-                run.release([item for item in waiting if item.held.parent == run.held and item.step <= last])
+                self._release(run, waiting)
             self._due_at = None
             self._retry_pause = self.every
         else:
@@ -124,6 +130,16 @@ class Watcher:
             self._retry_pause = max(min(2 * self._retry_pause, LONGEST_RETRY_PAUSE_SECONDS), self.every)
         self.holder.set_limit()
         return succeeded
+
+    def _release(self, run: FollowedRun, waiting: list[WaitingCheckpoint]) -> None:
+        last = self._last_probed_step(run)
+        done = []
+        for checkpoint in waiting:
+            # A later step that only the watcher still has was left out as another run's, and must not join this one.
+            is_left_over = last >= 0 and not checkpoint.original.exists()
+            if checkpoint.held.parent == run.held and (checkpoint.step <= last or is_left_over):
+                done.append(checkpoint)
+        run.release(done)
 
     def _run_snakemake(self) -> bool:
         # In a group of its own, Snakemake is interrupted exactly once, however the watcher is told to stop.
@@ -156,11 +172,13 @@ class Watcher:
             done.set()
         thread.join()
 
+    def _provenance(self) -> dict[str, Any]:
+        return read_record(results_folder(self.holder.study) / "provenance.json") or {}
+
     def _last_probed_step(self, run: FollowedRun) -> int:
         """The last of the run's steps that is in the tables, or -1."""
-        provenance = read_record(results_folder(self.holder.study) / "provenance.json") or {}
         models = [spec.name for spec in run.specs]
-        steps = [entry["step"] for entry in provenance.get("checkpoints", ()) if entry["model"] in models]
+        steps = [entry["step"] for entry in self._provenance().get("checkpoints", ()) if entry["model"] in models]
         return max((step for step in steps if step is not None), default=-1)
 
     def _has_probed_last_step(self) -> bool:
