@@ -150,6 +150,16 @@ def test_another_run_in_the_same_folder_starts_a_curve_of_its_own(followed, step
     assert_same_scores(followed.run_here(), old)
 
 
+def test_a_run_that_is_moved_keeps_its_history_and_a_copy_of_a_checkpoint_gets_none(followed):
+    followed.train(10, 20)
+    followed.run_here()
+    followed.delete(10)
+    shutil.copytree(followed.run_folder, "copy")
+    assert [checkpoint.step for checkpoint in followed.resolved(models=["copy"]).checkpoints] == [20]
+    followed.run_folder.rename("moved")
+    assert [checkpoint.step for checkpoint in followed.resolved(models=["moved"]).checkpoints] == [10, 20]
+
+
 def test_the_checkpoints_that_an_earlier_run_left_lying_are_not_joined_to_the_new_run(followed):
     followed.train(10, 20, 30)
     followed.run_here()

@@ -1,4 +1,4 @@
-"""`probesweep watch`. All but the last tests run a round's jobs in this process, without Snakemake."""
+"""`probesweep watch`. All but the last two tests run a round's jobs in this process, without Snakemake."""
 
 import errno
 import os
