@@ -13,7 +13,7 @@ from probesweep.errors import ProbesweepError, suggestion
 DEFAULT = (
     *("probes", "logistic", "ridge_memory"),
     *("extraction", "words", "pairs", "interchange", "treebank"),
-    *("jobs", "scaling", "planning", "packing"),
+    *("jobs", "scaling", "planning", "packing", "watching"),
     "report",
 )
 ON_REQUEST = ("calibration", "coverage", "disk", "interventions", "last_layer", "noise", "published", "use_claims")

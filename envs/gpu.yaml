@@ -7,6 +7,7 @@ dependencies:
   - accelerate
   - numpy=2.4.6
   - peft=0.18.1
+  - pip
   - protobuf
   - pydantic=2.14.1
   - pytorch=2.13.0
@@ -15,3 +16,5 @@ dependencies:
   - sentencepiece=0.2.1
   - tenacity=9.1.4
   - transformers=5.17.0
+  - pip:
+      - concept-erasure==0.2.4

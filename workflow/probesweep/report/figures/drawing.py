@@ -18,6 +18,7 @@ from probesweep.report.figures import (
     final_checkpoint,
     geometry_and_drift,
     over_training,
+    training_loss,
     use_curves,
     use_maps,
 )
@@ -42,6 +43,7 @@ FOR_EACH_PROBE: dict[str, Callable[[PlotData, ProbeCurves], Chart]] = {
     "interchange_layers": partial(use_curves.by_layer, intervention=INTERCHANGE),
     "erasure_curves": partial(use_curves.three_curves, intervention=ERASURE),
     "erasure_layers": partial(use_curves.by_layer, intervention=ERASURE),
+    "training_loss": training_loss.beside_the_scores,
     "models": across_models.best_layers,
     "last_layer": partial(over_training.last_layer, log=False),
     "last_layer_log": partial(over_training.last_layer, log=True),
