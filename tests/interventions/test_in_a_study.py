@@ -1,10 +1,13 @@
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from transformers import AutoModel
 
-from probesweep import read_vectors
+from probesweep import ProbesweepError, read_vectors
+from probesweep.jobs.write_results import figures, report, tables
 from probesweep.formats import read_record
 from probesweep.schedule.estimate import describe
 from support import swaps, tiny
@@ -26,13 +29,13 @@ def study(project):
 def test_a_study_runs_all_three_and_names_the_models_that_it_leaves_out(study, monkeypatch):
     study.study["figures"] = {"formats": ["png"]}
     study.run("all")
-    tables = {name: pd.read_parquet(study.results / f"{name}.parquet") for name in ANALYSES}
-    assert {name: set(table["model"]) for name, table in tables.items()} == {
+    by_name = {name: pd.read_parquet(study.results / f"{name}.parquet") for name in ANALYSES}
+    assert {name: set(table["model"]) for name, table in by_name.items()} == {
         "interchange": {"causal"},
         "erasure": {"causal", "masked"},
         "induction": {"causal"},
     }
-    assert len(tables["interchange"]) == 2 * 3 * 3 * 3
+    assert len(by_name["interchange"]) == 2 * 3 * 3 * 3
     warnings = "\n".join(read_record(study.results / "provenance.json")["warnings"])
     for expected in (
         "model 'masked', interchange on task 'swaps': the model is left out, because it is a masked model",
@@ -72,3 +75,20 @@ def test_the_plan_prices_each(study, name):
 def test_an_analysis_without_a_task_that_suits_it_is_warned_of(project):
     warnings = project.resolved(analyses=ANALYSES).warnings
     assert [warning.split()[0] for warning in warnings if " needs a task " in warning] == ["interchange", "erasure"]
+
+
+def test_induction_needs_no_task(study):
+    del study.study["tasks"]
+    study.study.update(analyses=["induction"], models=["causal", "masked"], figures={"formats": ["png"]})
+    study.run_here()
+    with contextlib.chdir(study.folder):
+        for write in (tables, figures, report):
+            write(study.resolved(), study.results)
+    assert len(pd.read_parquet(study.results / "induction.parquet")) == 2 * 3 * 2
+    assert [entry["model"] for entry in read_record(study.results / "provenance.json")["checkpoints"]].count(
+        "causal"
+    ) == 2
+    assert "causal at step 20 is not shown to have an induction head" in (study.results / "findings.txt").read_text()
+    assert sorted(path.stem for path in study.results.glob("figures/*.png")) == ["induction", "induction_map"]
+    with pytest.raises(ProbesweepError, match="needs at least one task"):
+        study.resolved(analyses=["erasure"])

@@ -17,6 +17,9 @@ PROBE_KINDS = {
 def study_description(results: ResultsFolder, words: Wording) -> dict[str, str]:
     scores = results.scores[results.scores["control"] == "none"]
     study = results.provenance.get("study", {})
+    if scores.empty:
+        checkpoints = {model: counted(len(line.times), "checkpoint") for model, line in results.timelines.items()}
+        return {"Models": _first_few([f"{words.label(model)} ({count})" for model, count in checkpoints.items()])}
     models = []
     for model, rows in scores.groupby("model", sort=False):
         facts = [layer_list(rows["layer"].unique().tolist()), counted(rows["checkpoint"].nunique(), "checkpoint")]

@@ -68,7 +68,9 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         warnings=[*(provenance.get("warnings") or []), *unknown_labels(data)],
         description=study_description(results, words),
         has_compression=scores["compression"].notna().any(),
-        absent_controls=[words.label(control) for control in CONTROLS if not (scores["control"] == control).any()],
+        absent_controls=[
+            words.label(control) for control in CONTROLS if len(scores) and control not in set(scores["control"])
+        ],
         rows=rows,
         uses=uses,
         orders=orders,

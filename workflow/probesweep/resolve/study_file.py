@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from probesweep.errors import ProbesweepError, suggestion
 from probesweep.probes.kinds import ProbeSpec
@@ -41,6 +41,14 @@ class Study(StudyFile):
     def _distinct_analyses(cls, entries: list[AnalysisEntry]) -> list[AnalysisEntry]:
         refuse_repeats((entry if isinstance(entry, str) else entry.name for entry in entries), "name")
         return entries
+
+    @model_validator(mode="after")
+    def _has_something_to_measure(self) -> Self:
+        if not self.tasks and "induction" not in self.analyses:
+            raise ValueError(
+                "`tasks` needs at least one task. Only a study with `analyses: [induction]` can do without."
+            )
+        return self
 
 
 def load_study(path: str | Path, overrides: Mapping[str, Any] | None = None) -> Study:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from probesweep.models.checkpoint import Checkpoint
+from probesweep.products.induction import Induction
 from probesweep.products.layer_product import LayerProduct
 from probesweep.products.product import Found
 from probesweep.resolve.family_copies import find_copied_runs
@@ -18,6 +19,7 @@ EXTRACT_AGAIN = "Run Snakemake with `--forcerun extract`."
 @dataclass
 class CheckpointRecords:
     extractions: dict[str, dict[str, Any]] = field(default_factory=dict)  # how its vectors were made, by task name
+    loads: list[dict[str, Any]] = field(default_factory=list)  # how its weights were loaded for `induction`
     contents: set[str] = field(default_factory=set)  # a fingerprint of each set of model files that was used
     packages: set[tuple[str, str]] = field(default_factory=set)  # names and versions
     processors: set[str] = field(default_factory=set)  # those that the probes ran on
@@ -33,10 +35,17 @@ class CheckpointRecords:
                 self.packages |= record["packages"].items()
                 if extraction:
                     self.extractions[found.product.task.name] = extraction
+            elif found.product.name == Induction.name:
+                self.loads.append(extraction)
+
+    @property
+    def all_extractions(self) -> list[dict[str, Any]]:
+        """A study without tasks has no vectors, and records only how the weights were loaded."""
+        return list(self.extractions.values()) or self.loads
 
     def recorded(self, key: str) -> Any:
         """A value that all the checkpoint's extractions share."""
-        return next((extraction.get(key) for extraction in self.extractions.values()), None)
+        return next((extraction.get(key) for extraction in self.all_extractions), None)
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ def find_doubts(resolved: ResolvedStudy, records: Mapping[Checkpoint, Checkpoint
 
     trained = {model: read_lock(resolved.store.lock(run.key)) for model, run in resolved.trainings.items()}
     for checkpoint, own in records.items():
-        if not own.extractions:
+        if not own.all_extractions:
             continue
         if len(own.contents) > 1:
             reason = f"The stored cells of {checkpoint} come from different model files. {EXTRACT_AGAIN}"

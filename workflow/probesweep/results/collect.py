@@ -54,7 +54,7 @@ def collect(resolved: ResolvedStudy, files: Files | None = None, partial: bool =
 
     # A training run is only an input, so its losses are read where it is stored, and it is never made for them.
     for checkpoint, own in records.items():
-        if checkpoint.model in resolved.trainings and own.extractions and not checkpoint.encoder.untrained:
+        if checkpoint.model in resolved.trainings and own.all_extractions and not checkpoint.encoder.untrained:
             found.append(TrainedModel(resolved.trainings[checkpoint.model], checkpoint).read([], resolved.store))
 
     tables = _make_tables(resolved, found)

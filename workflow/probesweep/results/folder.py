@@ -52,7 +52,16 @@ class ResultsFolder:
 
     @cached_property
     def timelines(self) -> dict[str, Timeline]:
-        return timelines(self._stored_scores)
+        return timelines(self.points)
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """Rows that say which models and checkpoints there are: the scores, or in a study without tasks, induction's."""
+        if len(self._stored_scores):
+            return self._stored_scores
+        induction = self.optional_table("induction")
+        n_layers = induction.groupby("model")["layer"].transform("max")
+        return induction.assign(control="none", n_layers=n_layers).drop_duplicates(["model", "checkpoint"])
 
     @cached_property
     def families(self) -> dict[str, list[str]]:

@@ -18,7 +18,7 @@ from probesweep.store.task_rows import find_rows
 def _checkpoint(checkpoint: Checkpoint, records: CheckpointRecords) -> dict[str, Any]:
     encoder = checkpoint.encoder
     tokenizer = encoder.tokenizer
-    extractions = records.extractions.values()
+    extractions = records.all_extractions
     return {
         "model": checkpoint.model,
         "checkpoint": checkpoint.name,
@@ -39,7 +39,7 @@ def _checkpoint(checkpoint: Checkpoint, records: CheckpointRecords) -> dict[str,
         "devices": sorted({extraction["device"] for extraction in extractions}),
         "dtype": encoder.dtype,
         "tf32": any(extraction["tf32"] for extraction in extractions),
-        "batch_tokens": sorted({extraction["batch_tokens"] for extraction in extractions}),
+        "batch_tokens": sorted({extraction["batch_tokens"] for extraction in records.extractions.values()}),
     }
 
 
@@ -47,10 +47,11 @@ def _extraction_warnings(records: Mapping[Checkpoint, CheckpointRecords]) -> Ite
     devices = set()
     for checkpoint, own in records.items():
         model = f"model '{checkpoint.model}'"
-        for task, extraction in own.extractions.items():
+        for extraction in own.all_extractions:
             devices.add(extraction["device"])
             for warning in extraction.get("warnings", ()):
                 yield f"{model}: {warning}"
+        for task, extraction in own.extractions.items():
             if cut := extraction["truncated"]:
                 yield f"{model}: {cut} texts of task '{task}' were truncated to {extraction['context']} tokens."
             if extraction.get("lost"):
@@ -97,6 +98,6 @@ def write_provenance(path: Path, resolved: ResolvedStudy, collected: Collected) 
         "stage_versions": resolved.versions,
         "probe_processors": sorted(processors),
         "tasks": tasks,
-        "checkpoints": [_checkpoint(c, own) for c, own in collected.records.items() if own.extractions],
+        "checkpoints": [_checkpoint(c, own) for c, own in collected.records.items() if own.all_extractions],
     }
     write_record(path, content, indent=1)

@@ -70,7 +70,7 @@ class StudyFile(Section):
     name: Name
     store: str = Field(default="results/store", min_length=1)
     models: list[ModelSpec] = Field(min_length=1)
-    tasks: list[TaskSpec] = Field(min_length=1)
+    tasks: list[TaskSpec] = []
     probes: list[Any]
     layers: Layers = "all"
     pooling: Pooling = "mean"

@@ -97,13 +97,14 @@ class PlotData:
         self.options = options
         self.words = Wording(results, options)
         scores = results.scores
-        runs = _runs_by_name(scores)
+        runs = _runs_by_name(results.points)
         _check_names(models, set(runs))
         _check_names(tasks, set(scores["task"].unique()))
         self._chosen = {"model": [run for name in models for run in runs[name]], "task": list(tasks)}
-        self.families = FamilyPooling(self.chosen(scores))
+        self.families = FamilyPooling(self.chosen(results.points))
         self.scores = self.pooled(scores)
-        self.timelines = timelines(self.scores)
+        self._points = self.scores if len(scores) else self.pooled(results.points)
+        self.timelines = timelines(self._points)
         self.seeds: int = scores["seed"].nunique()
 
     def chosen(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -167,7 +168,7 @@ class PlotData:
 
     def shared_timelines(self, models: Sequence[str]) -> dict[str, Timeline]:
         """Timelines in the first unit that all the models have, so that they can share an axis."""
-        points = self.scores[self.scores["model"].isin(models)].drop_duplicates(["model", "checkpoint", "control"])
+        points = self._points[self._points["model"].isin(models)].drop_duplicates(["model", "checkpoint", "control"])
         for unit in ("tokens", "step"):
             if len({timeline.unit for timeline in timelines(points).values()}) > 1:
                 points = points.assign(**{unit: None})
