@@ -1,5 +1,6 @@
 """Checkpoints that training deletes, writes again, or is still writing."""
 
+import json
 import os
 import shutil
 import time
@@ -11,7 +12,9 @@ from probesweep import ProbesweepError, read_scores, read_vectors
 from probesweep.cli import main
 from probesweep.jobs import write_results
 from probesweep.results.collect import collect
+from probesweep.watch.holder import Holder
 from support import saved, tiny
+from support.live_run import logged_losses
 from support.project import assert_same_scores, task
 
 WITH_AND_WITHOUT_LOGS = pytest.mark.parametrize("logs", [True, False])
@@ -150,14 +153,92 @@ def test_another_run_in_the_same_folder_starts_a_curve_of_its_own(followed, step
     assert_same_scores(followed.run_here(), old)
 
 
-def test_a_run_that_is_moved_keeps_its_history_and_a_copy_of_a_checkpoint_gets_none(followed):
-    followed.train(10, 20)
+def test_a_run_that_is_moved_or_copied_whole_keeps_its_history_and_a_copy_of_a_checkpoint_gets_none(followed):
+    def steps_in(folder):
+        return [checkpoint.step for checkpoint in followed.resolved(models=[folder]).checkpoints]
+
+    followed.train(10, 20, 30)
     followed.run_here()
     followed.delete(10)
-    shutil.copytree(followed.run_folder, "copy")
-    assert [checkpoint.step for checkpoint in followed.resolved(models=["copy"]).checkpoints] == [20]
-    followed.run_folder.rename("moved")
-    assert [checkpoint.step for checkpoint in followed.resolved(models=["moved"]).checkpoints] == [10, 20]
+    shutil.copytree(followed.checkpoint(20), "copy/checkpoint-20")
+    assert steps_in("copy") == [20]
+    shutil.copytree(followed.checkpoint(30), "copy/checkpoint-30")
+    assert steps_in("copy") == [10, 20, 30]
+    followed.delete(20, 30)
+    assert steps_in("copy") == [10, 20, 30]
+
+
+def test_a_run_keeps_its_history_when_another_that_began_alike_takes_its_folder(followed):
+    followed.train(10, 20, 30)
+    old = followed.run_here()
+    followed.delete(10, 20)
+    followed.run_folder.rename("first")
+    followed.train(10, restarted_at=5)
+    assert followed.steps() == [10]
+    main(["clean", str(followed.save()), "--delete"])
+    assert_same_scores(followed.run_here(models=[{"name": "run", "source": "first"}]), old)
+
+
+def test_clean_spares_deleted_steps_and_their_control_though_no_study_has_the_run(followed):
+    followed.train(10, 20)
+    before = followed.run_here(controls=["untrained"])
+    followed.delete(10, 20)
+    tiny.save_model(followed.folder / "other")
+    followed.study["models"] = ["other"]
+    followed.run_here()
+    main(["clean", str(followed.save()), "--delete"])
+    assert_same_scores(followed.run_here(models=["run"], controls=["untrained"]), before)
+
+
+def test_a_checkpoint_that_is_being_written_over_is_left_for_next_time(followed):
+    followed.train(10, 20, 30, 40)
+    followed.run_here()
+    followed.train(20, restarted_at=10)
+    assert followed.steps() == [10, 20]
+    followed.train(30, restarted_at=10)
+    assert followed.steps() == [10, 20, 30]
+    followed.delete(20)
+    # The Trainer writes its state last.
+    tiny.save_model(followed.checkpoint(40), seed=540)
+    assert "step 40 is left for next time" in followed.warnings()
+    assert [waiting.step for waiting in Holder(followed.save()).look()] == [10, 30]
+    assert followed.steps() == [10, 20, 30]
+    followed.train(40, restarted_at=10)
+    assert followed.steps() == [10, 20, 30, 40]
+
+
+def test_a_restarted_runs_half_written_step_between_the_old_ones_is_left_for_next_time(followed):
+    followed.train(10, 20, 30)
+    followed.run_here()
+    followed.checkpoint(15).mkdir()
+    assert "step 15 is left for next time" in followed.warnings()
+
+
+def test_runs_that_have_logged_no_loss_are_told_apart_by_their_arguments(followed):
+    def train(steps, arguments, seed):
+        for step in steps:
+            followed.train(step, seed=seed, logs=False)
+            (followed.checkpoint(step) / "training_args.bin").write_text(arguments)
+
+    train([4, 8], "seed 0", 0)
+    train([12], "seed 0, resumed for longer", 0)
+    assert followed.steps() == [4, 8, 12]
+    train([3, 6], "seed 1", 1)
+    assert followed.steps() == [3, 6]
+    assert "left out steps 4, 8 and 12, from another run" in followed.warnings()
+
+
+def test_listed_steps_are_kept_whatever_their_logs_and_times_and_must_be_whole(followed):
+    followed.train(30, seed=1)
+    followed.train(10, 20)
+    followed.study["models"] = [{"name": "run", "source": "run", "checkpoints": [10, 20, 30]}]
+    assert followed.steps() == [10, 20, 30]
+    assert "kept steps 10 and 20, which the study lists" in followed.warnings()
+    os.truncate(followed.checkpoint(30) / "model.safetensors", 100)
+    for path in [followed.checkpoint(30), *followed.checkpoint(30).iterdir()]:
+        os.utime(path, (time.time() - 61,) * 2)
+    with pytest.raises(ProbesweepError, match="is truncated"):
+        followed.plan()
 
 
 def test_the_checkpoints_that_an_earlier_run_left_lying_are_not_joined_to_the_new_run(followed):
@@ -181,15 +262,18 @@ def test_a_join_that_nothing_confirms_gets_a_warning_that_stays(followed, logs):
     assert ("nothing shows that the same run went on after step 10" in followed.warnings()) != logs
 
 
-def test_the_final_model_stands_for_the_run_only_if_it_is_one_of_its_checkpoints(followed):
+def test_the_final_model_stands_for_the_run_if_it_is_one_of_its_checkpoints_or_continues_its_log(followed):
     followed.train(10, 20)
     followed.run_here()
     shutil.copytree(followed.checkpoint(20), followed.run_folder, dirs_exist_ok=True)
     followed.delete(10, 20)
     assert followed.steps() == [10, 20]
     tiny.save_model(followed.run_folder, seed=7)
+    (followed.run_folder / "trainer_state.json").unlink()
     assert set(followed.run_here()["checkpoint"]) == {"run"}
     assert "left out steps 10 and 20, because run now holds another model" in followed.warnings()
+    (followed.run_folder / "trainer_state.json").write_text(json.dumps({"log_history": logged_losses(25)}))
+    assert followed.steps() == [10, 20]
 
 
 def test_a_change_to_the_tokenizer_in_the_runs_folder_loses_no_step(followed):

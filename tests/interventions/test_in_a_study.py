@@ -7,8 +7,8 @@ import torch
 from transformers import AutoModel
 
 from probesweep import ProbesweepError, read_vectors
-from probesweep.jobs.write_results import figures, report, tables
 from probesweep.formats import read_record
+from probesweep.jobs.write_results import figures, report, tables
 from probesweep.schedule.estimate import describe
 from support import swaps, tiny
 

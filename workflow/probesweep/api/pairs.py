@@ -19,6 +19,7 @@ def score_pairs(
     scoring: str | None = None,
     revision: str = "main",
     dtype: str | None = None,
+    max_length: int | None = None,
     base: str | Path | Literal[False] | None = None,
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
@@ -44,7 +45,9 @@ def score_pairs(
         raise ProbesweepError("`groups` must have a single value for each pair.")
     require_choice("scoring", scoring or "causal", [name for names in SCORINGS.values() for name in names])
 
-    with loaded_model(model, tokenizer, revision, dtype, base, trust_remote_code, with_head=True) as loaded:
+    with loaded_model(
+        model, tokenizer, revision, dtype, base, trust_remote_code, with_head=True, max_length=max_length
+    ) as loaded:
         for message in loaded.warnings:
             warnings.warn(message, stacklevel=2)
         if loaded.head_kind and scoring not in (None, *SCORINGS[loaded.head_kind]):

@@ -6,15 +6,14 @@ from pathlib import Path
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
-from probesweep.models.checkpoint import Checkpoint, Origin
-from probesweep.models.files import WEIGHTS, file_names, matching, read_architecture
+from probesweep.models.checkpoint import Checkpoint, Encoder, Origin
+from probesweep.models.files import file_names, read_architecture
 from probesweep.resolve.checkpoint_lists import (
     UNTRAINED,
     ListedCheckpoint,
     in_training_order,
     is_requested,
     is_saved_model,
-    local_checkpoint,
     run_folder,
     step_of,
 )
@@ -22,7 +21,10 @@ from probesweep.resolve.checkpoints import CheckpointFiles, ModelResolver, compa
 from probesweep.resolve.lost_weights import name_steps
 from probesweep.resolve.origins import OriginFinder
 from probesweep.resolve.pins import Pins
-from probesweep.resolve.run_folder import available_folders, require_complete
+from probesweep.resolve.present_checkpoints import PresentCheckpoints, RunStep
+from probesweep.resolve.run_folder import (
+    available_folders,
+)
 from probesweep.resolve.run_history import (
     HistoryUpdate,
     RememberedCheckpoint,
@@ -30,10 +32,9 @@ from probesweep.resolve.run_history import (
     RunNow,
     has_weights,
     read_history,
-    same_size,
 )
 from probesweep.resolve.study_file import Study
-from probesweep.resolve.training_log import LogEntry, compare_logs, last_loss, log_of, read_trainer_state
+from probesweep.resolve.training_log import LogEntry, compare_logs, log_of, read_trainer_state
 from probesweep.store.layout import Store
 from probesweep.study.model_specs import Checkpoints, ModelSpec
 from probesweep.training.runs import TrainingRun
@@ -45,20 +46,6 @@ class ResolvedModel:
     warnings: list[str]
     log: list[LogEntry] = field(default_factory=list)
     history: HistoryUpdate | None = None
-    irreplaceable: list[str] = field(default_factory=list)  # the encoders whose weights are gone
-
-
-@dataclass(frozen=True)
-class _Step:
-    listed: ListedCheckpoint
-    files: CheckpointFiles
-    deleted: bool = False
-    last_loss: tuple[object, object] | None = None
-
-
-def _written_at(folder: Path) -> float:
-    weights = matching(file_names(folder), [*WEIGHTS, "adapter_model.*"])
-    return max((folder / name).stat().st_mtime for name in weights)
 
 
 def _shared_files(files: CheckpointFiles) -> dict[str, Origin]:
@@ -83,95 +70,36 @@ class _RunResolver:
         self.store = finder.store
         self.model = ModelResolver(spec, study, finder, [])
         self.file_options = fingerprint(spec.tokenizer, spec.base, spec.chat_template, spec.trust_remote_code)
-        self.folders = available_folders(run, self.store)  # steps are removed as they turn out to be unusable
-        self.steps: dict[int, _Step] = {}
-        self.left_out: set[int] = set()  # the steps that a warning accounts for
-        self.log: list[LogEntry] = []
-        self.warnings: list[str] = []
+        self.present = PresentCheckpoints(spec, run, self.model, self.store)
+        self.steps = dict(self.present.steps)  # the deleted ones are added
+        self.left_out = set(self.present.left_out)  # the steps that a warning accounts for
+        self.warnings = list(self.present.warnings)
 
     def resolve(self) -> ResolvedModel:
-        present = list(self.folders)
-        self._read_folders()
         shape = self.steps[max(self.steps)].files.shape if self.steps else None
-        update = HistoryUpdate.of(self.run, RunNow(self.folders, self.log, shape), self.store)
+        update = HistoryUpdate.of(self.run, RunNow(self.present.folders, self.present.log, shape), self.store)
         history = update.after
         self._remember(history)
         self._add_deleted_steps(history)
         self.warnings += self._history_warnings(history)
-        self._check_requested_steps({*present, *history.steps_seen, *history.superseded})
+        self._check_requested_steps({*self.present.all_steps, *history.steps_seen, *history.superseded})
 
-        irreplaceable = list(history.superseded_encoders)
-        for remembered in history.checkpoints:
-            if not (self.run / remembered.name).exists():
-                irreplaceable += remembered.encoders
         checkpoints = self._checkpoints()
         if UNTRAINED in self.study.controls:
             with_files = [checkpoint for checkpoint in checkpoints if not checkpoint.deleted]
-            checkpoints.append(self.model.untrained_control((with_files or checkpoints)[-1], history.architecture))
+            control = self.model.untrained_control((with_files or checkpoints)[-1], history.architecture)
+            checkpoints.append(control)
+            history.control_encoders = sorted({*history.control_encoders, *self._fingerprints(control.encoder)})
         log = [entry for entry in history.log if entry.step <= max(self.steps)]
-        return ResolvedModel(checkpoints, self.warnings, log, update, irreplaceable)
+        return ResolvedModel(checkpoints, self.warnings, log, update)
 
-    def _read_folders(self) -> None:
-        """Read the requested checkpoints that are there, and keep those of the run that wrote last."""
-        all_steps = list(self.folders)
-        written = {}
-        for step, folder in list(self.folders.items()):
-            if not is_requested(self.spec, step):
-                continue
-            is_newest = step == all_steps[-1]
-            try:
-                state = read_trainer_state(folder)
-                listed = replace(local_checkpoint(self.spec.source or "", folder, step, state), run=self.run)
-                files = self.model.files(listed)
-                if is_newest:
-                    require_complete(folder, self.folders.get(all_steps[-2]) if len(all_steps) > 1 else None)
-                written[step] = _written_at(folder)
-                self.steps[step] = _Step(listed, files, last_loss=last_loss(state))
-            except (ProbesweepError, FileNotFoundError) as error:
-                del self.folders[step]
-                if not folder.exists():
-                    continue  # Training has just deleted it.
-                has_others = self.steps or self.store.history(self.run).exists()
-                if not (is_newest and has_others):
-                    raise ProbesweepError(str(error)) from error
-                self.left_out.add(step)
-                self.warnings.append(f"step {step} is left for next time, as it may still be being written: {error}")
-        if self.steps:
-            self._leave_out_other_runs(latest=max(written, key=lambda step: (written[step], step)))
-
-    def _leave_out_other_runs(self, latest: int) -> None:
-        """A run that starts again in the same folder leaves the earlier run's later checkpoints lying there."""
-        self.log = latest_log = log_of(read_trainer_state(self.folders[latest]))
-        others = []
-        losses = {(entry.step, entry.loss) for entry in latest_log}
-        for step, found in self.steps.items():
-            # Logs can be long, and this spares most of them a second reading.
-            if step <= latest and found.last_loss in losses:
-                continue
-            log = log_of(read_trainer_state(self.folders[step]))
-            comparison = compare_logs(latest_log, log)
-            is_same_run = comparison.differ_from is None
-            if is_same_run and comparison.agree_until is None:
-                is_only_held = not (self.run / self.folders[step].name).exists()
-                is_same_size = same_size(found.files.shape, self.steps[latest].files.shape)
-                is_same_run = is_same_size and not (is_only_held and step > latest)
-            if not is_same_run:
-                others.append(step)
-            elif len(log) > len(self.log):
-                self.log = log
-        for step in others:
-            del self.steps[step], self.folders[step]
-        if others:
-            self.left_out.update(others)
-            self.warnings.append(
-                f"left out {name_steps(others)}, from another run than step {latest}, which was written last. "
-                "Give each run a folder of its own."
-            )
-
-    def _encoders(self, files: CheckpointFiles) -> list[str]:
-        encoder = self.model.trained_encoder(files)
+    def _fingerprints(self, encoder: Encoder) -> list[str]:
+        """Those under which the study stores this encoder's results."""
         by_pooling = {encoder.with_pooling(pooling).fingerprint for pooling in {t.pooling for t in self.study.tasks}}
         return sorted({encoder.model_fingerprint, *by_pooling})
+
+    def _encoders(self, files: CheckpointFiles) -> list[str]:
+        return self._fingerprints(self.model.trained_encoder(files))
 
     def _remember(self, history: RunHistory) -> None:
         remembered = []
@@ -193,7 +121,7 @@ class _RunResolver:
                 history.architecture = read_architecture(full_weights.folder)
 
     def _has_results(self, files: CheckpointFiles) -> bool:
-        folders = [self.store.root / "cells", self.store.root / "embeddings", self.store.transient]
+        folders = [*(self.store.root / name for name in ("cells", "embeddings", "analyses")), self.store.transient]
         return any(file_names(folder / encoder) for encoder in self._encoders(files) for folder in folders)
 
     def _add_deleted_steps(self, history: RunHistory) -> None:
@@ -208,7 +136,7 @@ class _RunResolver:
                 continue
             source = self.spec.source or ""
             listed = ListedCheckpoint(old.name, old.step, None, source, None, self.run / old.name, old.tokens, self.run)
-            self.steps[old.step] = _Step(listed, old.files, deleted=True)
+            self.steps[old.step] = RunStep(listed, old.files, deleted=True)
             for role, origin in _shared_files(old.files).items():
                 if role in shared_now and shared_now[role].key != origin.key:
                     changed[role].append(old.step)
@@ -284,8 +212,12 @@ def _is_followed(run: Path, store: Store) -> bool:
     history = read_history(run, store)
     if not history or not history.checkpoints:
         return False
-    # All checkpoints are deleted. A model in the folder is either a copy of one of them, or another model.
-    return not is_saved_model(run) or any(has_weights(run, old, store) for old in history.checkpoints)
+    if not is_saved_model(run):
+        return True
+    # All checkpoints are deleted. The model in the folder is either the end of their run, or another model.
+    logs = compare_logs(history.log, log_of(read_trainer_state(run)))
+    continues_log = logs.agree_until is not None and logs.differ_from is None
+    return continues_log or any(has_weights(run, old, store) for old in history.checkpoints)
 
 
 def _without_history(spec: ModelSpec, run: Path | None, checkpoints: list[Checkpoint], store: Store) -> ResolvedModel:
@@ -298,8 +230,9 @@ def _without_history(spec: ModelSpec, run: Path | None, checkpoints: list[Checkp
         history = read_history(run, store)
         if history and history.checkpoints:
             steps = name_steps(old.step for old in history.checkpoints)
-            resolved.warnings.append(f"left out {steps}, because {spec.source} now holds another model.")
-            resolved.irreplaceable = [encoder for old in history.checkpoints for encoder in old.encoders]
+            resolved.warnings.append(
+                f"left out {steps}, because {spec.source} now holds another model. Move that away to get them back."
+            )
     return resolved
 
 

@@ -45,9 +45,7 @@ class ResolvedStudy(BaseModel):
     warnings: list[str]
     launched_with: dict[str, str] = Field(default_factory=lambda: package_versions(["snakemake"]))
     training_logs: dict[str, list[LogEntry]] = {}  # by model, from a local run's trainer_state.json
-    # Jobs need neither of these. The second has the encoders whose weights are gone, so that `clean` spares them.
-    history_updates: list[HistoryUpdate] = Field(default=[], exclude=True)
-    irreplaceable: list[str] = Field(default=[], exclude=True)
+    history_updates: list[HistoryUpdate] = Field(default=[], exclude=True)  # jobs do not need them
 
     @property
     def results(self) -> Path:

@@ -102,7 +102,6 @@ def resolve(study: Study, study_folder: Path, in_workflow: bool = False) -> Reso
         trainings=trainings,
         training_logs={name: model.log for name, model in models.items() if model.log},
         history_updates=[model.history for model in models.values() if model.history],
-        irreplaceable=sorted({encoder for model in models.values() for encoder in model.irreplaceable}),
     )
 
 

@@ -5,10 +5,12 @@ import zipfile
 from pathlib import Path
 
 from probesweep.errors import ProbesweepError
+from probesweep.fingerprint import file_sha256
 from probesweep.models.files import (
     ADAPTER_CONFIG,
     CONFIG,
     TOKENIZER,
+    WEIGHTS,
     Part,
     file_names,
     matching,
@@ -24,6 +26,7 @@ from probesweep.store.layout import Store
 # These are written after the weights. A checkpoint that lacks one is waited for while its files keep changing.
 WRITTEN_LAST = (*TOKENIZER, TRAINER_STATE)
 QUIET_SECONDS = 60
+TRAINING_ARGUMENTS = "training_args.bin"
 
 
 def available_folders(run: Path, store: Store) -> dict[int, Path]:
@@ -35,8 +38,30 @@ def available_folders(run: Path, store: Store) -> dict[int, Path]:
     return dict(sorted(folders.items()))
 
 
-def last_change(folder: Path) -> float:
-    return max(path.stat().st_mtime for path in [folder, *folder.iterdir()])
+def is_changing(folder: Path) -> bool:
+    last_change = max(path.stat().st_mtime for path in [folder, *folder.iterdir()])
+    return time.time() - last_change < QUIET_SECONDS
+
+
+def written_at(folder: Path) -> float:
+    """When the weights were written."""
+    weights = matching(file_names(folder), [*WEIGHTS, "adapter_model.*"])
+    return max((folder / name).stat().st_mtime for name in weights)
+
+
+def has_stale_state(folder: Path) -> bool:
+    """Whether a Trainer may be writing over this checkpoint. The old state stays until all else is written.
+
+    A folder that has just been copied can look the same.
+    """
+    state = folder / TRAINER_STATE
+    return state.is_file() and state.stat().st_mtime < written_at(folder) and is_changing(folder)
+
+
+def launch_of(folder: Path) -> str | None:
+    """A hash of the arguments that the Trainer was started with, which include the seed."""
+    path = folder / TRAINING_ARGUMENTS
+    return file_sha256(path) if path.is_file() else None
 
 
 def require_complete(folder: Path, neighbour: Path | None) -> None:
@@ -58,5 +83,5 @@ def require_complete(folder: Path, neighbour: Path | None) -> None:
 
     expected = matching(file_names(neighbour), WRITTEN_LAST) if neighbour else []
     missing = [name for name in expected if name not in names]
-    if missing and time.time() - last_change(folder) < QUIET_SECONDS:
+    if missing and is_changing(folder):
         raise ProbesweepError(f"{folder} has no {missing[-1]} yet.")

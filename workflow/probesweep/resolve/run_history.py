@@ -45,6 +45,7 @@ class RunHistory(BaseModel):
     architecture: dict[str, Any] | None = None  # the config, for the untrained control
     superseded: dict[int, str | None] = {}  # by step, the hash of weights that are no longer part of the run
     superseded_encoders: list[str] = []  # `probesweep clean` spares their results
+    control_encoders: list[str] = []  # of the untrained control, which needs some checkpoint's files
     unconfirmed: list[int] = []  # the steps after which nothing showed that the same run went on
 
     @classmethod
@@ -54,6 +55,10 @@ class RunHistory(BaseModel):
             return cls.model_validate(read_record(path))
         except ValidationError:
             return None
+
+    def weights_by_step(self) -> dict[int, str | None]:
+        """The hash of the weights that each step was last seen with, in this run or one before it."""
+        return self.superseded | {old.step: old.files.weights.weights_sha256 for old in self.checkpoints}
 
     def remember(self, checkpoints: list[RememberedCheckpoint]) -> None:
         keys = {checkpoint.key for checkpoint in checkpoints}
@@ -111,15 +116,37 @@ def _evidence(history: RunHistory, now: RunNow, store: Store) -> _Evidence:
     return _Evidence(same_weights, other_weights, confirmed_until, diverged)
 
 
+def _steps_with_files(history: RunHistory, store: Store) -> set[int]:
+    if history.folder is None:
+        return set()
+    folder = store.root.resolve() / history.folder
+    return {checkpoint.step for checkpoint in history.checkpoints if (folder / checkpoint.name).exists()}
+
+
 def _moved_here(now: RunNow, store: Store) -> RunHistory | None:
-    """The history of a run that has left its folder, and that has a checkpoint in common with this one."""
+    """The history of a run that has been moved here, or copied here whole. A copy of a few steps gets none."""
     for path in sorted(store.histories.glob("[!.]*.json")):
         history = RunHistory.read(path)
-        if history and not (history.folder and (store.root.resolve() / history.folder).exists()):
+        if history and _steps_with_files(history, store) <= set(now.folders):
             evidence = _evidence(history, now, store)
             if evidence.same_weights and not evidence.diverged:
                 return history
     return None
+
+
+def irreplaceable_encoders(store: Store) -> set[str]:
+    """Those whose weights are gone, in every run that the store has seen."""
+    encoders: set[str] = set()
+    for path in store.histories.glob("[!.]*.json"):
+        history = RunHistory.read(path)
+        if history is None:
+            raise ProbesweepError(f"{path}, the history of a run, is damaged. Restore it, or delete it to go on.")
+        with_files = _steps_with_files(history, store)
+        encoders.update(history.superseded_encoders, () if with_files else history.control_encoders)
+        for checkpoint in history.checkpoints:
+            if checkpoint.step not in with_files:
+                encoders.update(checkpoint.encoders)
+    return encoders
 
 
 def _continued(history: RunHistory, now: RunNow, evidence: _Evidence) -> RunHistory:
@@ -164,7 +191,7 @@ class HistoryUpdate:
     path: Path
     before: RunHistory | None
     after: RunHistory
-    displaced: bool  # whether `before` is the history of another run
+    displaced: bool  # whether `before` is, at least from some step on, the history of another run
 
     @classmethod
     def of(cls, run: Path, now: RunNow, store: Store) -> Self:
@@ -177,7 +204,7 @@ class HistoryUpdate:
             history, evidence = moved, _evidence(moved, now, store)
         after = _continued(history, now, evidence)
         after.folder = store.relative(run)
-        return cls(store.history(run), before, after, displaced=is_unknown and bool(moved or evidence.diverged))
+        return cls(store.history(run), before, after, displaced=bool(moved or evidence.diverged))
 
     def save(self) -> None:
         stored = RunHistory.read(self.path)

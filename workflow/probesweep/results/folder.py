@@ -56,7 +56,7 @@ class ResultsFolder:
 
     @cached_property
     def points(self) -> pd.DataFrame:
-        """Rows that say which models and checkpoints there are: the scores, or in a study without tasks, induction's."""
+        """Rows that say which models and checkpoints there are: the scores, or without tasks, those of induction."""
         if len(self._stored_scores):
             return self._stored_scores
         induction = self.optional_table("induction")

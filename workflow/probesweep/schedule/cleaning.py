@@ -12,6 +12,7 @@ from probesweep.formats import DAMAGED, read_record
 from probesweep.products.registry import PRODUCTS
 from probesweep.products.vectors import Vectors
 from probesweep.resolve.resolved import ResolvedStudy
+from probesweep.resolve.run_history import irreplaceable_encoders
 from probesweep.store.layout import Store
 
 # A younger unfinished file may belong to a running job.
@@ -40,7 +41,6 @@ def needs_of(resolved: ResolvedStudy) -> Needs:
         lists["models" if folder in ("weights", "trained") else "tasks"].add(first)
         lists["measures"].update(measures)
     record: Needs = {"name": resolved.study.name, "user": store.study_id, "keep_embeddings": store.keep_embeddings}
-    record["irreplaceable"] = resolved.irreplaceable
     return record | {name: sorted(fingerprints) for name, fingerprints in lists.items()}
 
 
@@ -67,7 +67,7 @@ def unneeded(root: Path, studies: Sequence[Needs]) -> Iterator[Path]:
 
     The results of a deleted checkpoint can never be made again, so they stay even if no study asks for them now.
     """
-    irreplaceable = {encoder for study in studies for encoder in study.get("irreplaceable", ())}
+    irreplaceable = irreplaceable_encoders(Store(root, studies[0]["user"]))
     patterns = dict.fromkeys(product.stored_as for product in PRODUCTS)
     for pattern in patterns:
         keeping = [study for study in studies if study["keep_embeddings"] or pattern != Vectors.stored_as]

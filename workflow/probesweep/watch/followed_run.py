@@ -7,7 +7,7 @@ from probesweep.atomic import UNFINISHED, remove
 from probesweep.errors import ProbesweepError
 from probesweep.formats import read_record, write_record
 from probesweep.resolve.checkpoint_lists import is_requested, is_saved_model, run_folder, step_folders
-from probesweep.resolve.run_folder import require_complete
+from probesweep.resolve.run_folder import has_stale_state, require_complete
 from probesweep.resolve.study_file import Study
 from probesweep.store.held import Signature, held_signature, hold, signature, signature_from_json
 from probesweep.store.layout import Store
@@ -73,6 +73,8 @@ class FollowedRun:
             neighbours = steps[index - 1 : index] or steps[index + 1 : index + 2]
             try:
                 require_complete(original, folders[neighbours[0]] if neighbours else None)
+                if has_stale_state(original):
+                    continue
             except (ProbesweepError, FileNotFoundError):
                 continue
             waiting[step] = WaitingCheckpoint(step, original, self.held / original.name, files)
