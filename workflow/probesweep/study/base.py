@@ -42,7 +42,7 @@ def describe_error(error: ErrorDetails) -> tuple[list[int | str], str]:
     else:
         expected = error["msg"].split(" or instance of ")[0].replace("Input should be", "expected")
         problem = f"{expected}; found {error['input']!r:.80}."
-    return location, f"{key}: {problem}"
+    return location, f"{key}: {problem}" if key else problem
 
 
 def refuse_repeats(values: Iterable[Hashable], what: str) -> None:
