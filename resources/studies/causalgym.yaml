@@ -1,5 +1,5 @@
 # Is a feature that a probe can read also used? These are the ten CausalGym tasks whose two sentences always have the
-# same number of tokens, so that their log-odds can be compared with the paper's.
+# same number of Pythia's tokens, so that their log-odds can be compared with the paper's.
 name: causalgym
 models:
   - {name: pythia-70m, source: EleutherAI/pythia-70m}

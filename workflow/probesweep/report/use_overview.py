@@ -44,7 +44,9 @@ def use_rows(findings: list[Finding], probe_rows: list[OverviewRow], words: Word
     for (subject, task), by_kind in by_subject_and_task.items():
         final, onset = by_kind.get("use_final"), by_kind.get("use_onset")
         lead = onset if onset and onset.checkpoint else final or by_kind["use_onset"]
-        cautions = list(probed[subject, task].cautions) if any(found.probe for found in by_kind.values()) else []
+        cautions = []
+        if any(found.probe for found in by_kind.values()):
+            cautions = [f"for the probe, {caution}" for caution in probed[subject, task].cautions]
         if phrases_of(lead).caution and lead.verdict.startswith(("used", "learnt", "already_there")):
             cautions.insert(0, phrases_of(lead).caution)
         row = UseRow(
