@@ -203,8 +203,48 @@ def test_a_checkpoint_that_is_being_written_over_is_left_for_next_time(followed)
     assert "step 40 is left for next time" in followed.warnings()
     assert [waiting.step for waiting in Holder(followed.save()).look()] == [10, 30]
     assert followed.steps() == [10, 20, 30]
+    # The run is killed, and the folder stays like this.
+    for path in [followed.checkpoint(40), *followed.checkpoint(40).iterdir()]:
+        os.utime(path, (path.stat().st_mtime - 120,) * 2)
+    assert "step 40 is left for next time" in followed.warnings()
     followed.train(40, restarted_at=10)
     assert followed.steps() == [10, 20, 30, 40]
+
+
+def test_a_new_checkpoint_whose_state_was_written_first_is_held_at_once(followed):
+    followed.train(10)
+    os.utime(followed.checkpoint(10) / "trainer_state.json", (time.time() - 5,) * 2)
+    assert [waiting.is_held() for waiting in Holder(followed.save()).look()] == [True]
+
+
+def test_clean_spares_the_results_of_weights_that_were_written_over_since_the_last_run(followed):
+    followed.train(10, 20)
+    followed.run_here()
+    cells = set(followed.store.glob("cells/*/*"))
+    followed.train(10, 20, seed=1)
+    main(["clean", str(followed.save()), "--delete"])
+    assert set(followed.store.glob("cells/*/*")) == cells
+
+
+def test_a_copy_of_an_early_checkpoint_does_not_get_an_abandoned_branch(followed):
+    followed.train(10, 20, 30)
+    followed.run_here()
+    followed.train(20, restarted_at=10)
+    followed.run_here()
+    shutil.copytree(followed.checkpoint(10), "best/checkpoint-10")
+    assert [checkpoint.step for checkpoint in followed.resolved(models=["best"]).checkpoints] == [10]
+
+
+@pytest.mark.parametrize("second", ["second", "b", "scratch"])
+def test_a_run_that_is_moved_twice_takes_its_latest_history(followed, second):
+    followed.train(10, 20)
+    followed.run_here()
+    followed.run_folder = followed.run_folder.rename(second)
+    followed.train(30, 40)
+    followed.run_here(models=[second])
+    followed.delete(20, 30)
+    followed.run_folder.rename("third")
+    assert [checkpoint.step for checkpoint in followed.resolved(models=["third"]).checkpoints] == [10, 20, 30, 40]
 
 
 def test_a_restarted_runs_half_written_step_between_the_old_ones_is_left_for_next_time(followed):

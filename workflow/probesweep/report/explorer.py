@@ -34,6 +34,7 @@ ONSET_WORDS = {
     "learnt": "onset",
     "learnt_and_lost": "onset, lost again",
     "learnt_then_fails_task": "onset, not clear at the end",
+    "already_there_then_fails_task": "already there, not clear at the end",
     "rises": "further rise",
     "already_there_and_lost": "already there, lost again",
     "unclear": "onset unclear",

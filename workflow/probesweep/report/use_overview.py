@@ -80,5 +80,5 @@ def _headline(final: Finding | None, onset: Finding | None, with_probe: Finding 
     elif lead.verdict in ("not_found", "never_found"):
         parts.append(f"{unused} is shown{at_end}.")
     elif not start:
-        parts.append("No onset of use is established.")
+        parts.append("No onset is established.")
     return " ".join(parts)

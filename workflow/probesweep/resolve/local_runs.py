@@ -22,9 +22,7 @@ from probesweep.resolve.lost_weights import name_steps
 from probesweep.resolve.origins import OriginFinder
 from probesweep.resolve.pins import Pins
 from probesweep.resolve.present_checkpoints import PresentCheckpoints, RunStep
-from probesweep.resolve.run_folder import (
-    available_folders,
-)
+from probesweep.resolve.run_folder import available_folders
 from probesweep.resolve.run_history import (
     HistoryUpdate,
     RememberedCheckpoint,

@@ -4,11 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from probesweep.errors import ProbesweepError
-from probesweep.resolve.checkpoint_lists import (
-    ListedCheckpoint,
-    is_requested,
-    local_checkpoint,
-)
+from probesweep.resolve.checkpoint_lists import ListedCheckpoint, is_requested, local_checkpoint
 from probesweep.resolve.checkpoints import CheckpointFiles, ModelResolver
 from probesweep.resolve.lost_weights import name_steps
 from probesweep.resolve.run_folder import (
@@ -19,10 +15,7 @@ from probesweep.resolve.run_folder import (
     require_complete,
     written_at,
 )
-from probesweep.resolve.run_history import (
-    read_history,
-    same_size,
-)
+from probesweep.resolve.run_history import RunHistory, read_history, same_size
 from probesweep.resolve.training_log import TRAINER_STATE, LogEntry, compare_logs, last_loss, log_of, read_trainer_state
 from probesweep.store.layout import Store
 from probesweep.study.model_specs import ModelSpec
@@ -34,6 +27,16 @@ class RunStep:
     files: CheckpointFiles
     deleted: bool = False
     last_loss: tuple[object, object] | None = None
+
+
+def _is_being_written_over(folder: Path, step: int, files: CheckpointFiles, history: RunHistory) -> bool:
+    """Or was, by a run that was killed then: that leaves the log of a run that is known to have been abandoned."""
+    if not has_stale_state(folder):
+        return False
+    weights = files.weights.weights_sha256
+    if history.weights_by_step().get(step, weights) == weights:
+        return False
+    return is_changing(folder) or compare_logs(history.log, log_of(read_trainer_state(folder))).differ_from is not None
 
 
 class PresentCheckpoints:
@@ -54,7 +57,6 @@ class PresentCheckpoints:
     def _read_folders(self) -> None:
         """Read the requested checkpoints that are there, and keep those of the run that wrote last."""
         history = read_history(self.run, self.store)
-        known_weights = history.weights_by_step() if history else {}
         written = {}
         for step, folder in list(self.folders.items()):
             if not is_requested(self.spec, step):
@@ -69,8 +71,7 @@ class PresentCheckpoints:
                 files = self.model.files(listed)
                 if may_be_unfinished or step == self.all_steps[-1]:
                     require_complete(folder, self._neighbour(step))
-                weights = files.weights.weights_sha256
-                if known_weights.get(step, weights) != weights and has_stale_state(folder):
+                if history and _is_being_written_over(folder, step, files, history):
                     may_be_unfinished = True
                     raise ProbesweepError(f"{folder} has new weights, and still the old {TRAINER_STATE}.")
                 written[step] = written_at(folder)

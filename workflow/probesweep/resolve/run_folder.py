@@ -55,7 +55,7 @@ def has_stale_state(folder: Path) -> bool:
     A folder that has just been copied can look the same.
     """
     state = folder / TRAINER_STATE
-    return state.is_file() and state.stat().st_mtime < written_at(folder) and is_changing(folder)
+    return state.is_file() and state.stat().st_mtime < written_at(folder)
 
 
 def launch_of(folder: Path) -> str | None:

@@ -5,6 +5,7 @@ A folder may later hold a restarted run or another one. So the history is compar
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -116,22 +117,31 @@ def _evidence(history: RunHistory, now: RunNow, store: Store) -> _Evidence:
     return _Evidence(same_weights, other_weights, confirmed_until, diverged)
 
 
-def _steps_with_files(history: RunHistory, store: Store) -> set[int]:
+def _still_there(history: RunHistory, store: Store) -> list[RememberedCheckpoint]:
+    """The checkpoints whose weights are in the run's folder now."""
     if history.folder is None:
-        return set()
+        return []
     folder = store.root.resolve() / history.folder
-    return {checkpoint.step for checkpoint in history.checkpoints if (folder / checkpoint.name).exists()}
+    return [
+        old
+        for old in history.checkpoints
+        if (folder / old.name).exists() and has_weights(folder / old.name, old, store)
+    ]
 
 
 def _moved_here(now: RunNow, store: Store) -> RunHistory | None:
     """The history of a run that has been moved here, or copied here whole. A copy of a few steps gets none."""
+    matches = []
     for path in sorted(store.histories.glob("[!.]*.json")):
         history = RunHistory.read(path)
-        if history and _steps_with_files(history, store) <= set(now.folders):
-            evidence = _evidence(history, now, store)
-            if evidence.same_weights and not evidence.diverged:
-                return history
-    return None
+        evidence = history and _evidence(history, now, store)
+        if history and evidence and evidence.same_weights and not evidence.diverged:
+            # Earlier folders and abandoned branches share a run's first steps, so the one that agrees furthest wins.
+            matches.append(((evidence.confirmed_until, history.folder is not None, len(history.steps_seen)), history))
+    if not matches:
+        return None
+    _, best = max(matches, key=itemgetter(0))
+    return best if all(old.step in now.folders for old in _still_there(best, store)) else None
 
 
 def irreplaceable_encoders(store: Store) -> set[str]:
@@ -141,10 +151,10 @@ def irreplaceable_encoders(store: Store) -> set[str]:
         history = RunHistory.read(path)
         if history is None:
             raise ProbesweepError(f"{path}, the history of a run, is damaged. Restore it, or delete it to go on.")
-        with_files = _steps_with_files(history, store)
-        encoders.update(history.superseded_encoders, () if with_files else history.control_encoders)
+        still_there = _still_there(history, store)
+        encoders.update(history.superseded_encoders, () if still_there else history.control_encoders)
         for checkpoint in history.checkpoints:
-            if checkpoint.step not in with_files:
+            if checkpoint not in still_there:
                 encoders.update(checkpoint.encoders)
     return encoders
 

@@ -7,7 +7,8 @@ from probesweep.atomic import UNFINISHED, remove
 from probesweep.errors import ProbesweepError
 from probesweep.formats import read_record, write_record
 from probesweep.resolve.checkpoint_lists import is_requested, is_saved_model, run_folder, step_folders
-from probesweep.resolve.run_folder import has_stale_state, require_complete
+from probesweep.resolve.run_folder import has_stale_state, is_changing, require_complete
+from probesweep.resolve.run_history import read_history
 from probesweep.resolve.study_file import Study
 from probesweep.store.held import Signature, held_signature, hold, signature, signature_from_json
 from probesweep.store.layout import Store
@@ -39,6 +40,7 @@ class FollowedRun:
         """`specs` are the study's models that read this folder."""
         self.folder = folder
         self.specs = specs
+        self._store = store
         self.held = store.held_run(folder)
         # The signatures of the checkpoints that are done. They are stored, or a restart would copy them all again.
         self._probed_file = self.held / "probed.json"
@@ -47,6 +49,10 @@ class FollowedRun:
 
     def _is_requested(self, step: int) -> bool:
         return any(is_requested(spec, step) for spec in self.specs)
+
+    def _was_seen_before(self, step: int) -> bool:
+        history = read_history(self.folder, self._store)
+        return history is not None and step in history.weights_by_step()
 
     def waiting(self) -> list[WaitingCheckpoint]:
         """Also releases the held checkpoints that have been excluded or written again."""
@@ -73,7 +79,7 @@ class FollowedRun:
             neighbours = steps[index - 1 : index] or steps[index + 1 : index + 2]
             try:
                 require_complete(original, folders[neighbours[0]] if neighbours else None)
-                if has_stale_state(original):
+                if has_stale_state(original) and is_changing(original) and self._was_seen_before(step):
                     continue
             except (ProbesweepError, FileNotFoundError):
                 continue
