@@ -64,13 +64,11 @@ def score_pairs(
     if not scored.all():
         warnings.warn(f"{(~scored).sum()} pairs are left out, for a sentence that is {problem}.", stacklevel=2)
     group_numbers = np.array(number_by_appearance(group_names))
-    accuracy, low, high = proportion(pair_wins(good_scores[scored], bad_scores[scored]), group_numbers[scored])
+    accuracy = proportion(pair_wins(good_scores[scored], bad_scores[scored]), group_numbers[scored])
     return {
         "good": good_scores,
         "bad": bad_scores,
-        "accuracy": accuracy,
-        "accuracy_low": low,
-        "accuracy_high": high,
+        **accuracy.columns("accuracy"),
         "pairs": int(scored.sum()),
         "scoring": scoring,
     }

@@ -119,7 +119,7 @@ def read_vectors(
     rows = chosen_task.rows or read_rows(resolved.store.task(chosen_task.fingerprint))
     inputs = LayerInputs(rows, Embeddings(files[0]).layer)
     # A dependency arc has two examples, the head and the dependent. Its text is the dependent's.
-    examples = [rows.picks[row][-1] if rows.picks else row for row in inputs.kept]
+    examples = [rows.example_of(row) for row in inputs.kept]
     return {
         "vectors": np.stack([inputs.vectors(number) for number in numbers]),
         "layers": numbers,

@@ -5,7 +5,7 @@ The blocks are the one `ModuleList` whose outputs are the model's hidden states.
 """
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import accumulate
@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from probesweep.interventions.requirements import UnsupportedError
-from probesweep.models.forward import BatchRow, Inputs, TokenIds, run_batches
+from probesweep.models.forward import BatchRow, Inputs, TokenIds, flat_positions, run_batches
 from probesweep.models.loading import LoadedModel
 
 # The number of values in the states of all layers that are held at once.
@@ -156,16 +156,6 @@ class Blocks:
                 torch.testing.assert_close(found, expected)
         except Exception:  # A model that misses a skipped block's work can fail in any way.
             self._stand_ins = None
-
-
-def flat_positions(batch: list[BatchRow]) -> Mapping[int, list[int]]:
-    """For each sequence, where its tokens are in the flattened batch."""
-    length = len(batch[0].tokens)
-    positions = {}
-    for number, row in enumerate(batch):
-        for sequence, in_row in row.positions.items():
-            positions[sequence] = [number * length + position for position in in_row]
-    return positions
 
 
 def trial_inputs(loaded: LoadedModel) -> Inputs:

@@ -10,8 +10,8 @@ import torch
 from concept_erasure import LeaceEraser, LeaceFitter
 from numpy.typing import NDArray
 
-from probesweep.interventions.blocks import Blocks, flat_positions
-from probesweep.models.forward import BatchRow, Inputs
+from probesweep.interventions.blocks import Blocks
+from probesweep.models.forward import BatchRow, Inputs, flat_positions
 from probesweep.models.likelihood import ChunkedHead
 from probesweep.models.loading import LoadedModel
 from probesweep.models.tokens import tokenize

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from probesweep.interventions.blocks import flat_positions, trial_inputs
+from probesweep.interventions.blocks import trial_inputs
 from probesweep.interventions.requirements import UnsupportedError
-from probesweep.models.forward import BatchRow, Inputs, run_batches
+from probesweep.models.forward import BatchRow, Inputs, flat_positions, run_batches
 from probesweep.models.likelihood import ChunkedHead
 from probesweep.models.loading import LoadedModel, quiet_transformers
 from probesweep.models.tokenizer_loading import start_token_id

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from probesweep.interventions.blocks import Blocks, flat_positions
+from probesweep.interventions.blocks import Blocks
 from probesweep.interventions.narrow_head import narrow_head
 from probesweep.interventions.swap_tokens import TokenizedSwap
-from probesweep.models.forward import BatchRow, Inputs
+from probesweep.models.forward import BatchRow, Inputs, flat_positions
 from probesweep.models.likelihood import ChunkedHead
 from probesweep.tasks.rows import TaskRows
 

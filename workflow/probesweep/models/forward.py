@@ -34,6 +34,16 @@ class BatchRow:
     type_ids: TokenIds | None = None
 
 
+def flat_positions(batch: list[BatchRow]) -> Mapping[int, list[int]]:
+    """For each sequence, where its tokens are in the flattened batch."""
+    length = len(batch[0].tokens)
+    positions = {}
+    for number, row in enumerate(batch):
+        for sequence, in_row in row.positions.items():
+            positions[sequence] = [number * length + position for position in in_row]
+    return positions
+
+
 def _single_rows(sequences: Mapping[int, TokenIds], type_ids: Mapping[int, TokenIds]) -> list[BatchRow]:
     return [
         BatchRow(list(tokens), {key: list(range(len(tokens)))}, type_ids.get(key)) for key, tokens in sequences.items()

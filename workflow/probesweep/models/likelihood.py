@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
-from probesweep.models.forward import BATCH_TOKENS, BatchRow, Inputs, run_batches
+from probesweep.models.forward import BATCH_TOKENS, BatchRow, Inputs, flat_positions, run_batches
 from probesweep.models.loading import LoadedModel
 from probesweep.models.tokenizer_loading import start_token_id
 from probesweep.models.tokens import TokenizedInput, tokenize_without_template
@@ -173,12 +173,10 @@ def _log_probabilities(
 
     def predict(batch: list[BatchRow], inputs: Inputs) -> None:
         wanted = []
-        for number, row in enumerate(batch):
-            row_start = number * len(batch[0].tokens)
-            for sequence, in_row in row.positions.items():
-                for index in by_sequence[sequence]:
-                    prediction = predictions[index]
-                    wanted.append((index, row_start + in_row[prediction.position], prediction.token))
+        for sequence, in_batch in flat_positions(batch).items():
+            for index in by_sequence[sequence]:
+                prediction = predictions[index]
+                wanted.append((index, in_batch[prediction.position], prediction.token))
         indices, positions, tokens = torch.tensor(wanted, device=loaded.model.device).T
         result[indices.tolist()] = head.log_probabilities(inputs, positions, tokens).cpu().numpy()
 

@@ -10,7 +10,6 @@ from probesweep.products.intervention import FEWEST_GROUPS, TaskIntervention
 from probesweep.products.model_product import forward_seconds
 from probesweep.products.product import MB, Cost
 from probesweep.store.layout import Store
-from probesweep.store.task_rows import read_rows
 from probesweep.tasks.rows import TaskRows, shuffled
 from probesweep.tasks.task import Task
 
@@ -65,7 +64,7 @@ class Erasure(TaskIntervention):
         from probesweep.interventions.erasing import erasure_losses, labelled_texts
 
         require_head(model)
-        task = read_rows(context.store.task(self.task.fingerprint))
+        task = context.rows(self.task)
         train_rows, test_rows = sampled_rows(task)
         train, long_train = labelled_texts(model, task, train_rows)
         test, long_test = labelled_texts(model, task, test_rows)

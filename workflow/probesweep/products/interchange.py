@@ -9,7 +9,6 @@ from probesweep.products.intervention import FEWEST_GROUPS, TaskIntervention
 from probesweep.products.model_product import forward_seconds
 from probesweep.products.product import MB, Cost
 from probesweep.store.layout import Store
-from probesweep.store.task_rows import read_rows
 from probesweep.tasks.rows import Swap, TaskRows
 from probesweep.tasks.task import Task
 
@@ -62,7 +61,7 @@ class Interchange(TaskIntervention):
         from probesweep.interventions.swapping import swap_effects
 
         require_head(model, causal=True)
-        task = read_rows(context.store.task(self.task.fingerprint))
+        task = context.rows(self.task)
         train, test = usable_rows(model, task, warnings)
         with blocks_of(model, context.threads, self.checkpoint.encoder.batch_tokens) as blocks:
             return summarise(task, test, swap_effects(blocks, train, test, task))

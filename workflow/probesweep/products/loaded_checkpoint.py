@@ -16,7 +16,7 @@ from probesweep.models.loading import LoadedModel, load_model
 from probesweep.store.layout import Store
 from probesweep.store.locks import Lock, read_lock
 from probesweep.store.task_rows import read_rows
-from probesweep.tasks.rows import Examples
+from probesweep.tasks.rows import Examples, TaskRows
 from probesweep.tasks.task import Task
 
 
@@ -33,6 +33,13 @@ class ExtractionContext:
     tokenized: dict[tuple[object, ...], dict[int, Any]] | None = None
     model_seconds: float = 0
     _examples: dict[str, Examples] = field(default_factory=dict)
+    _rows: dict[str, TaskRows] = field(default_factory=dict)
+
+    def rows(self, task: Task) -> TaskRows:
+        """With their labels, for an intervention."""
+        if task.fingerprint not in self._rows:
+            self._rows[task.fingerprint] = read_rows(self.store.task(task.fingerprint))
+        return self._rows[task.fingerprint]
 
     def examples(self, task: Task) -> Examples:
         if task.examples not in self._examples:

@@ -129,9 +129,8 @@ class PairScores(ModelProduct):
                 good, bad = pairs.T
                 scored = np.isfinite(good - bad)
                 if scored.any():
-                    accuracy, low, high = proportion(pair_wins(good[scored], bad[scored]), groups[task.name][scored])
-                    interval = {"accuracy_low": low, "accuracy_high": high}
-                    accuracies.append(keys | {"accuracy": accuracy, "pairs": int(scored.sum())} | interval)
+                    accuracy = proportion(pair_wins(good[scored], bad[scored]), groups[task.name][scored])
+                    accuracies.append(keys | accuracy.columns("accuracy") | {"pairs": int(scored.sum())})
                 key_columns = table_of([keys], KEY_COLUMNS).take(np.zeros(len(pairs), int)).columns
                 values = [np.arange(len(pairs)), pa.array(good, from_pandas=True), pa.array(bad, from_pandas=True)]
                 scores.append(pa.table([*key_columns, *values], schema=schema_of(SCORE_COLUMNS)))

@@ -44,7 +44,7 @@ def metric_labels(data: PlotData) -> dict[str, str]:
 
 
 def intervention_views(data: PlotData) -> Iterator[InterventionView]:
-    if len(table := data.results.optional_table(INTERCHANGE.name)):
+    if len(table := data.results.cached_table(INTERCHANGE.name)):
         examples = table.groupby(["task", "region"])["region_example"].first().to_dict()
         for (model, task, region), rows in values_of(data, table, "log_odds").groupby(["model", "task", "region"]):
             name = view_name(INTERCHANGE.name, region=region)
@@ -52,10 +52,10 @@ def intervention_views(data: PlotData) -> Iterator[InterventionView]:
             for method in METHOD_NAMES:
                 of_method = rows[rows["method"] == method]
                 yield InterventionView(str(model), str(task), name, title, _method_metric(method), of_method)
-    if len(table := data.results.optional_table(ERASURE.name)):
+    if len(table := data.results.cached_table(ERASURE.name)):
         for (model, task), rows in values_of(data, table, "excess").groupby(["model", "task"]):
             yield InterventionView(str(model), str(task), ERASURE.name, ERASURE.name, ERASURE.effect.name, rows)
-    if len(table := data.results.optional_table(INDUCTION.name)):
+    if len(table := data.results.cached_table(INDUCTION.name)):
         chances = table.groupby("model")["score_uniform"].first().to_dict()
         for (model, head), rows in values_of(data, table, "score").groupby(["model", "head"]):
             # A head's number means nothing in another run, so only single runs are shown.

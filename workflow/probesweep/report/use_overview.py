@@ -9,13 +9,6 @@ from probesweep.report.use_sentences import phrases_of, place, since
 from probesweep.report.wording import REPEATED_TOKENS, Wording
 from probesweep.results.findings.finding import Finding
 
-# By analysis: for what is shown, and for what is not.
-HEADLINE_WORDS = {
-    "interchange": ("Used", "No use"),
-    "erasure": ("Its directions are needed", "No need for its directions"),
-    "induction": ("An induction head", "No induction head"),
-}
-
 
 @dataclass(frozen=True)
 class UseRow:
@@ -65,7 +58,7 @@ def use_rows(findings: list[Finding], probe_rows: list[OverviewRow], words: Word
 def _headline(final: Finding | None, onset: Finding | None, with_probe: Finding | None, words: Wording) -> str:
     lead = final or onset
     assert lead
-    used, unused = HEADLINE_WORDS[str(lead.analysis)]
+    used, unused = phrases_of(lead).headlines
     parts = []
     if with_probe and (start := since(with_probe.other, words.time_of(with_probe, "other_{}"))):
         parts.append(f"Readable {start}.")

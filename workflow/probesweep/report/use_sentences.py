@@ -16,6 +16,7 @@ class Phrases:
     effect_name: str
     effect: str
     failure: str  # why a model does not count as doing the task
+    headlines: tuple[str, str]  # in the overview, if use is shown and if it is not
     caution: str = ""
 
 
@@ -28,6 +29,7 @@ PHRASES = {
         effect="interchange along the difference of means at {place} shifts the log-odds by {size} nats more than "
         "along a random direction",
         failure="its accuracy on the next word is not clearly above chance",
+        headlines=("Used", "No use"),
     ),
     # Erasure removes whatever shares the labels' directions, so it cannot show that the labels themselves are used.
     "erasure": Phrases(
@@ -37,6 +39,7 @@ PHRASES = {
         effect_name="excess loss",
         effect="erasing the labels at {place} raises the loss by {size} nats more than erasing shuffled labels",
         failure="its loss is not clearly below that of a uniform guess",
+        headlines=("Its directions are needed", "No need for its directions"),
         caution="these directions also tell words apart, so an arbitrary label for each word can have such an effect",
     ),
     "induction": Phrases(
@@ -46,6 +49,7 @@ PHRASES = {
         effect_name="induction score",
         effect="the induction score at {place} is {size} above that of even attention",
         failure="its loss on repeated tokens does not clearly drop",
+        headlines=("An induction head", "No induction head"),
     ),
 }
 

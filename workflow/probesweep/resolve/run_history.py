@@ -151,10 +151,10 @@ def irreplaceable_encoders(store: Store) -> set[str]:
         history = RunHistory.read(path)
         if history is None:
             raise ProbesweepError(f"{path}, the history of a run, is damaged. Restore it, or delete it to go on.")
-        still_there = _still_there(history, store)
+        still_there = {checkpoint.key for checkpoint in _still_there(history, store)}
         encoders.update(history.superseded_encoders, () if still_there else history.control_encoders)
         for checkpoint in history.checkpoints:
-            if checkpoint not in still_there:
+            if checkpoint.key not in still_there:
                 encoders.update(checkpoint.encoders)
     return encoders
 

@@ -27,6 +27,7 @@ class ResultsFolder:
         self.provenance: dict[str, Any] = provenance
         self.partial = bool(provenance["partial"])
         self._curves: dict[str, list[ProbeCurves]] = {}
+        self._tables: dict[str, pd.DataFrame] = {}
 
     @cached_property
     def _stored_scores(self) -> pd.DataFrame:
@@ -59,7 +60,7 @@ class ResultsFolder:
         """Rows that say which models and checkpoints there are: the scores, or without tasks, those of induction."""
         if len(self._stored_scores):
             return self._stored_scores
-        induction = self.optional_table("induction")
+        induction = self.cached_table("induction")
         n_layers = induction.groupby("model")["layer"].transform("max")
         return induction.assign(control="none", n_layers=n_layers).drop_duplicates(["model", "checkpoint"])
 
@@ -93,6 +94,12 @@ class ResultsFolder:
     def task_details(self, task: str) -> dict[str, Any]:
         """What provenance.json records of a task."""
         return next((record for record in self.provenance["tasks"] if record["name"] == task), {})
+
+    def cached_table(self, name: str) -> pd.DataFrame:
+        """As `optional_table`, for one that many figures read. Callers must not change it."""
+        if name not in self._tables:
+            self._tables[name] = self.optional_table(name)
+        return self._tables[name]
 
     def optional_table(self, name: str) -> pd.DataFrame:
         """Read a table that older results lack. If it is absent, return an empty one."""

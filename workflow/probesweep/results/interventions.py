@@ -6,6 +6,7 @@ does the task at all.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -117,11 +118,11 @@ class EffectGrid:
         # `from_intervals` expects a probe, which is tested on half of its groups.
         return Gains.from_intervals(values, low, high, chance, 2 * self.column("effective_groups").min())
 
-    @property
+    @cached_property
     def effect(self) -> Gains:
         return replace(self._gains("effect"), smallest=self.intervention.smallest_effect)
 
-    @property
+    @cached_property
     def behaviour(self) -> Gains:
         """How much better than chance the model is. It is the same at every place, so there is one row."""
         gains = replace(self._gains("behaviour")[:1], smallest=self.intervention.smallest_behaviour)
@@ -136,7 +137,7 @@ class EffectGrid:
 def effect_grids(results: ResultsFolder) -> Iterator[EffectGrid]:
     """For each intervention and task: the families, and then the models."""
     for intervention in INTERVENTIONS:
-        table = results.optional_table(intervention.name)
+        table = results.cached_table(intervention.name)
         if table.empty:
             continue
         # A head's number means nothing in another run, so a family has no grid of heads.

@@ -40,7 +40,7 @@ def needs_of(resolved: ResolvedStudy) -> Needs:
         lists["encoders"].update(encoders)
         lists["models" if folder in ("weights", "trained") else "tasks"].add(first)
         lists["measures"].update(measures)
-    record: Needs = {"name": resolved.study.name, "user": store.study_id, "keep_embeddings": store.keep_embeddings}
+    record = {"name": resolved.study.name, "user": store.study_id, "keep_embeddings": store.keep_embeddings}
     return record | {name: sorted(fingerprints) for name, fingerprints in lists.items()}
 
 

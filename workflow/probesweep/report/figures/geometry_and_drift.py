@@ -34,9 +34,7 @@ DRIFT_CAPTION = (
 def geometry_profile(data: PlotData) -> Chart:
     caption = f"Each layer at each model's final checkpoint. {GEOMETRY_CAPTION}"
     chart = Chart(data, "Geometry over layers", caption, section=SECTION)
-    table = data.pooled(data.results.geometry)
-    finals = {model: timeline.final for model, timeline in data.timelines.items()}
-    table = table[table["checkpoint"] == table["model"].map(finals)].sort_values("layer", kind="stable")
+    table = data.at_final_checkpoints(data.pooled(data.results.geometry)).sort_values("layer", kind="stable")
     styles = chart.model_styles(list(table["model"].unique()))
     for task, rows in table.groupby("task", sort=False):
         for measure, panel in _add_stack(chart, GEOMETRY, [data.label(str(task))], task=task).items():

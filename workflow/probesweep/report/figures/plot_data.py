@@ -81,8 +81,12 @@ class FamilyPooling:
         """The pooled checkpoints' names, and the names that the runs have for them."""
         return checkpoints | {own for (_, own), name in self._checkpoints.items() if name in checkpoints}
 
+    def runs_of(self, model: str) -> list[str]:
+        """A pooled family's runs, or else the model itself."""
+        return self.runs.get(model, [model])
+
     def size(self, model: str) -> int:
-        return len(self.runs.get(model, [model]))
+        return len(self.runs_of(model))
 
     def subject(self, model: str) -> tuple[str, int]:
         """The model or family as `Finding.subject` gives it."""
@@ -154,6 +158,10 @@ class PlotData:
 
     def with_several_checkpoints(self, models: Iterable[str]) -> list[str]:
         return [model for model in models if len(self.timelines[model].times) > 1]
+
+    def at_final_checkpoints(self, rows: pd.DataFrame) -> pd.DataFrame:
+        finals = {model: timeline.final for model, timeline in self.timelines.items()}
+        return rows[rows["checkpoint"] == rows["model"].map(finals)]
 
     def timeline_of(self, finding: Finding) -> Timeline | None:
         """That of the finding's model, or of all its family's runs together. None if none of them was chosen."""

@@ -22,9 +22,9 @@ CAPTION = (
 
 def beside_the_scores(data: PlotData, curves: ProbeCurves) -> Chart:
     chart = Chart(data, "Scores and the run's own loss", CAPTION, curves.probe)
-    table = data.results.optional_table("training_loss")
+    table = data.results.cached_table("training_loss")
     for model in data.with_several_checkpoints(curves.models):
-        losses = table[table["model"].isin(data.families.runs.get(model, [model]))]
+        losses = table[table["model"].isin(data.families.runs_of(model))]
         timeline = curves.timelines[model]
         if timeline.unit == "tokens" and losses["tokens"].isna().any():
             timeline = timelines(data.scores.assign(tokens=None))[model]

@@ -49,7 +49,7 @@ def three_curves(data: PlotData, curves: ProbeCurves, intervention: Intervention
         "cell's own interval. An upright line marks an onset."
     )
     chart = Chart(data, f"Readable, behaviour and use by {intervention.name}", caption, curves.probe)
-    table = data.results.optional_table(intervention.name)
+    table = data.results.cached_table(intervention.name)
     if table.empty:
         return chart
     effect, behaviour, chance = COLUMNS[intervention.name]
@@ -79,7 +79,7 @@ def three_curves(data: PlotData, curves: ProbeCurves, intervention: Intervention
                 BEHAVIOUR,
                 "behaviour_onset",
             )
-            runs = data.families.runs.get(model, [model])
+            runs = data.families.runs_of(model)
             panel.reference_level(
                 "chance", table.loc[table["model"].isin(runs) & (table["task"] == task), chance].mean()
             )
@@ -125,14 +125,14 @@ def by_layer(data: PlotData, curves: ProbeCurves, intervention: Intervention) ->
         f"Each model's final checkpoint: the probe above, and the intervention below. {CAPTIONS[intervention.name]}"
     )
     chart = Chart(data, f"Readable and used, by layer and {intervention.name}", caption, curves.probe)
-    table = data.results.optional_table(intervention.name)
+    table = data.results.cached_table(intervention.name)
     if intervention is INTERCHANGE:
         chart.caption_sentences.append("It is that along the difference of means, at the last token, which is probed.")
         table = table[table["ends_sentence"].astype(bool) & (table["method"] == "means")]
     if table.empty:
         return chart
     effect, _, _ = COLUMNS[intervention.name]
-    effects = at_final_checkpoints(data, values_of(data, table, effect)).sort_values("layer", kind="stable")
+    effects = data.at_final_checkpoints(values_of(data, table, effect)).sort_values("layer", kind="stable")
     styles = chart.model_styles(list(effects["model"].unique()))
     for task in curves.tasks:
         of_task = effects[effects["task"] == task]
@@ -151,18 +151,13 @@ def by_layer(data: PlotData, curves: ProbeCurves, intervention: Intervention) ->
     return chart
 
 
-def at_final_checkpoints(data: PlotData, rows: pd.DataFrame) -> pd.DataFrame:
-    finals = {model: timeline.final for model, timeline in data.timelines.items()}
-    return rows[rows["checkpoint"] == rows["model"].map(finals)]
-
-
 def induction_over_training(data: PlotData) -> Chart:
     caption = (
         "Above, the score of the best head at each checkpoint. Below, by how many nats the loss drops from the first "
         "copy of a random sequence to the second."
     )
     chart = Chart(data, "Induction over training", caption, section=SECTION)
-    table = data.results.optional_table(INDUCTION.name)
+    table = data.results.cached_table(INDUCTION.name)
     # Each run has its best head in another place, so it is chosen before a family's runs are averaged.
     best = _highest(table.assign(value=table["score"]), ["model", "checkpoint"]).drop(columns=["layer", "head"])
     models = data.with_several_checkpoints(

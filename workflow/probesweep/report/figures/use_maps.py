@@ -10,7 +10,7 @@ from probesweep.report.figures.colour_scale import effect_scale
 from probesweep.report.figures.heat_map import add_colour_bar
 from probesweep.report.figures.panel import INTERVAL, Panel, floats
 from probesweep.report.figures.plot_data import PlotData
-from probesweep.report.figures.use_curves import SECTION, at_final_checkpoints, values_of
+from probesweep.report.figures.use_curves import SECTION, values_of
 from probesweep.report.wording import METHOD_NAMES
 from probesweep.results.interventions import INDUCTION, INTERCHANGE, with_ends
 
@@ -21,9 +21,9 @@ def interchange_map(data: PlotData, model: str) -> Chart:
         "layer's vector is changed at the last token of one region. Each region is named by its words in one row."
     )
     chart = Chart(data, "Interchange by layer and region", caption, section=SECTION)
-    table = data.results.optional_table(INTERCHANGE.name)
-    table = table[table["model"].isin(data.families.runs.get(model, [model]))]
-    rows = at_final_checkpoints(data, values_of(data, table, "log_odds")) if len(table) else table
+    table = data.results.cached_table(INTERCHANGE.name)
+    table = table[table["model"].isin(data.families.runs_of(model))]
+    rows = data.at_final_checkpoints(values_of(data, table, "log_odds")) if len(table) else table
     if rows.empty:
         return chart
     colours = add_colour_bar(chart, effect_scale(floats(rows["value"])), 0, data.metric_label(INTERCHANGE.effect))
@@ -32,7 +32,9 @@ def interchange_map(data: PlotData, model: str) -> Chart:
         chart.new_row()
         of_task = rows[rows["task"] == task]
         regions = sorted(of_task["region"].unique())
-        for method, name in METHOD_NAMES.items() if regions else ():
+        if not regions:
+            continue
+        for method, name in METHOD_NAMES.items():
             title = [*chart.title_of(model, task), data.label(method, name)]
             panel = chart.add_panel(title, "log_odds", "layer", model=model, task=task, method=method)
             _draw_map(panel, of_task[of_task["method"] == method], "region", regions, colours)
@@ -46,7 +48,7 @@ def induction_map(data: PlotData) -> Chart:
         "token that followed it the first time."
     )
     chart = Chart(data, "Induction by layer and head", caption, section=SECTION)
-    table = data.chosen(data.results.optional_table(INDUCTION.name))
+    table = data.chosen(data.results.cached_table(INDUCTION.name))
     finals = {model: timeline.final for model, timeline in data.results.timelines.items()}
     table = with_ends(table[table["checkpoint"] == table["model"].map(finals)], "score")
     if table.empty:
