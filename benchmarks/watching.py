@@ -1,4 +1,4 @@
-"""`probesweep watch` when it is idle: the CPU time of one look at a run whose checkpoints are all probed."""
+"""`probesweep watch` when it is idle: the CPU time of one poll of a run whose checkpoints are all probed."""
 
 import os
 import time
@@ -10,12 +10,12 @@ from benchmarks.common import working_folder
 from probesweep.watch.holder import Holder
 from support import tiny
 
-LOOKS = 9
+POLLS = 9
 
 
 def idle_seconds(checkpoints: int) -> float:
     with chdir(working_folder("watching", {"models": ["run"], "tasks": ["passive"]})):
-        # A look reads only the sizes and times of files, so it does not matter how large the model is.
+        # A poll reads only the sizes and times of files, so it does not matter how large the model is.
         model = tiny.save_model(Path("model"))
         for name in ("trainer_state.json", "training_args.bin", "optimizer.pt", "scheduler.pt", "rng_state.pth"):
             (model / name).write_text("{}")
@@ -24,12 +24,12 @@ def idle_seconds(checkpoints: int) -> float:
             for path in model.iterdir():
                 os.link(path, f"run/checkpoint-{step}/{path.name}")
         holder = Holder(Path("config.yaml"))
-        waiting = holder.look()
+        waiting = holder.poll()
         holder.runs[0].release(waiting)
         seconds = []
-        for _ in range(LOOKS):
+        for _ in range(POLLS):
             started = time.process_time()
-            holder.look()
+            holder.poll()
             seconds.append(time.process_time() - started)
     return median(seconds)
 

@@ -24,6 +24,11 @@ def table(project, name):
     return read_scores(project.results / f"{name}.parquet")
 
 
+def make_over_a_minute_old(checkpoint):
+    for path in [checkpoint, *checkpoint.iterdir()]:
+        os.utime(path, (time.time() - 61,) * 2)
+
+
 def test_deleted_steps_give_the_tables_of_a_study_that_has_them_all(followed):
     followed.study |= {"analyses": ["drift"], "controls": ["untrained"], "keep_embeddings": False}
     followed.train(10, 20)
@@ -201,7 +206,7 @@ def test_a_checkpoint_that_is_being_written_over_is_left_for_next_time(followed)
     # The Trainer writes its state last.
     tiny.save_model(followed.checkpoint(40), seed=540)
     assert "step 40 is left for next time" in followed.warnings()
-    assert [waiting.step for waiting in Holder(followed.save()).look()] == [10, 30]
+    assert [waiting.step for waiting in Holder(followed.save()).poll()] == [10, 30]
     assert followed.steps() == [10, 20, 30]
     # The run is killed, and the folder stays like this.
     for path in [followed.checkpoint(40), *followed.checkpoint(40).iterdir()]:
@@ -214,7 +219,7 @@ def test_a_checkpoint_that_is_being_written_over_is_left_for_next_time(followed)
 def test_a_new_checkpoint_whose_state_was_written_first_is_held_at_once(followed):
     followed.train(10)
     os.utime(followed.checkpoint(10) / "trainer_state.json", (time.time() - 5,) * 2)
-    assert [waiting.is_held() for waiting in Holder(followed.save()).look()] == [True]
+    assert [waiting.is_held() for waiting in Holder(followed.save()).poll()] == [True]
 
 
 def test_clean_spares_the_results_of_weights_that_were_written_over_since_the_last_run(followed):
@@ -275,8 +280,7 @@ def test_listed_steps_are_kept_whatever_their_logs_and_times_and_must_be_whole(f
     assert followed.steps() == [10, 20, 30]
     assert "kept steps 10 and 20, which the study lists" in followed.warnings()
     os.truncate(followed.checkpoint(30) / "model.safetensors", 100)
-    for path in [followed.checkpoint(30), *followed.checkpoint(30).iterdir()]:
-        os.utime(path, (time.time() - 61,) * 2)
+    make_over_a_minute_old(followed.checkpoint(30))
     with pytest.raises(ProbesweepError, match="is truncated"):
         followed.plan()
 
@@ -417,8 +421,7 @@ def test_a_model_without_a_trainer_state_is_probed_once_its_files_are_at_rest(fo
     followed.train(10, 20)
     (followed.checkpoint(20) / "trainer_state.json").unlink()
     assert followed.steps() == [10]
-    for path in [followed.checkpoint(20), *followed.checkpoint(20).iterdir()]:
-        os.utime(path, (time.time() - 61,) * 2)
+    make_over_a_minute_old(followed.checkpoint(20))
     assert followed.steps() == [10, 20]
 
 

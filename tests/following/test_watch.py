@@ -59,7 +59,7 @@ def test_a_checkpoint_is_held_until_it_is_probed_and_the_run_is_left_alone(follo
     expected = followed.run_here(store="fresh")
     before = files_in(followed.run_folder)
     watcher = WatcherInThisProcess(followed)
-    watcher.holder.look()
+    watcher.holder.poll()
     assert files_in(followed.run_folder) == before
     (held,) = followed.store.glob("held/*/*/checkpoint-10")
     assert (held / "model.safetensors").samefile(followed.checkpoint(10) / "model.safetensors") == can_link
@@ -69,7 +69,7 @@ def test_a_checkpoint_is_held_until_it_is_probed_and_the_run_is_left_alone(follo
     watcher.tick()
     assert_same_scores(pd.read_parquet(followed.results / "scores.parquet"), expected)
     assert not held_steps(followed)
-    assert not WatcherInThisProcess(followed).holder.look()
+    assert not WatcherInThisProcess(followed).holder.poll()
 
 
 def test_only_a_complete_new_checkpoint_or_an_edit_starts_a_round_and_old_steps_cost_nothing(followed):
@@ -94,15 +94,15 @@ def test_only_a_complete_new_checkpoint_or_an_edit_starts_a_round_and_old_steps_
     assert set(followed.scores()["step"]) == {10, 20, 30}
 
 
-def test_an_idle_look_at_many_checkpoints_takes_a_fraction_of_a_cpu_second(followed):
+def test_an_idle_poll_of_many_checkpoints_takes_a_fraction_of_a_cpu_second(followed):
     followed.train(10)
     for step in range(20, 501, 10):
         shutil.copytree(followed.checkpoint(10), followed.checkpoint(step))
     watcher = WatcherInThisProcess(followed)
-    waiting = watcher.holder.look()
+    waiting = watcher.holder.poll()
     watcher.holder.runs[0].release(waiting)
     started = time.process_time()
-    assert (len(waiting), watcher.holder.look()) == (50, [])
+    assert (len(waiting), watcher.holder.poll()) == (50, [])
     assert time.process_time() - started < 0.2
 
 
@@ -131,11 +131,11 @@ def test_a_failed_round_is_tried_again_with_all_that_came_and_went_meanwhile(fol
 def test_a_step_that_is_written_again_while_it_is_held_is_probed_as_it_is_now(followed):
     followed.train(10, 20)
     watcher = WatcherInThisProcess(followed)
-    watcher.holder.look()
+    watcher.holder.poll()
     followed.train(20, restarted_at=10)
     expected = followed.run_here(store="fresh")
     assert_same_scores(followed.run_here(), expected)
-    watcher.holder.look()
+    watcher.holder.poll()
     followed.delete(20)
     watcher.tick()
     assert_same_scores(pd.read_parquet(followed.results / "scores.parquet"), expected)
@@ -144,7 +144,7 @@ def test_a_step_that_is_written_again_while_it_is_held_is_probed_as_it_is_now(fo
 def test_what_is_held_of_an_earlier_run_is_not_joined_to_the_next(followed):
     followed.train(30, logs=False)
     watcher = WatcherInThisProcess(followed)
-    watcher.holder.look()
+    watcher.holder.poll()
     followed.delete(30)
     followed.train(10, seed=1, logs=False)
     watcher.tick()
@@ -174,7 +174,7 @@ def test_held_files_and_the_work_together_stay_under_max_disk(followed, caplog):
     size = size_of(followed.checkpoint(10))
     followed.study["max_disk"] = limit = int(3.1 * size)
     watcher = WatcherInThisProcess(followed)
-    watcher.holder.look()
+    watcher.holder.poll()
     assert held_steps(followed) == [10, 20, 30]
     assert "checkpoint-40 is not held" in caplog.text
     followed.delete(10)
@@ -190,7 +190,7 @@ def test_held_files_and_the_work_together_stay_under_max_disk(followed, caplog):
 
 def test_clean_spares_held_checkpoints_until_their_study_is_forgotten(followed):
     followed.train(10)
-    WatcherInThisProcess(followed).holder.look()
+    WatcherInThisProcess(followed).holder.poll()
     followed.run_here()
     main(["clean", "study.yaml", "--delete"])
     assert held_steps(followed) == [10]

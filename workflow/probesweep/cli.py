@@ -160,7 +160,7 @@ def _parser() -> argparse.ArgumentParser:
     add(refresh, study=True).add_argument("--model", action="append", default=[], metavar="NAME")
     command = add(watch, study=True)
     command.usage = "%(prog)s [STUDY.yaml] [--every SECONDS] [--until-step N] [-- SNAKEMAKE FLAGS]"
-    command.add_argument("--every", type=float, default=10, metavar="SECONDS", help="how often to look (default: 10)")
+    command.add_argument("--every", type=float, default=10, metavar="SECONDS", help="how often to poll (default: 10)")
     command.add_argument("--until-step", type=int, metavar="N", help="end once step N, or a later one, is probed")
     add(export).add_argument("results", type=Path, metavar="RESULTS_FOLDER")
     command = add(check_gpu)

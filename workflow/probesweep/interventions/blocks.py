@@ -135,7 +135,7 @@ class Blocks:
         self.loaded.require_finite(joined.sum(dim=-1).cpu().numpy())
         return joined, starts[:-1]
 
-    def give_hidden_states(self, inputs: Inputs) -> bool:
+    def outputs_are_hidden_states(self, inputs: Inputs) -> bool:
         """Whether each block runs once, and outputs its layer. The last hidden state has passed the final norm."""
         found = self.batch_states(inputs)
         expected = self.loaded.hidden_states(inputs)[1:]
@@ -178,7 +178,7 @@ def blocks_of(loaded: LoadedModel, threads: int = 1, batch_tokens: int | None = 
         with ExitStack() as wrappers, torch.inference_mode():
             for layer, block in enumerate(candidate, start=1):
                 wrappers.enter_context(_wrapped(block, partial(blocks.forward, layer)))
-            if blocks.give_hidden_states(inputs):
+            if blocks.outputs_are_hidden_states(inputs):
                 blocks.try_skipping(inputs)
                 yield blocks
                 return

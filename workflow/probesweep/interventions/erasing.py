@@ -51,7 +51,7 @@ def labelled_texts(loaded: LoadedModel, task: TaskRows, rows: Sequence[int]) -> 
     by_text = defaultdict(list)
     for row in rows:
         by_text[task.text_of(row)].append(row)
-    # A causal model's first vector is far longer than the others. After a start token, it is no word's.
+    # A causal model's first vector has a far larger norm than the others, so a start token takes that position.
     plain = replace(loaded, start_token=False, chat_template=False)
     inputs = tokenize(plain, [task.texts[index] for index in by_text], start_token=True)
 

@@ -25,7 +25,7 @@ FEWEST_TOKENS = 4
 @dataclass(frozen=True)
 class RepeatScores:
     scores: list[NDArray[np.float32]]  # for each layer: sequences x heads
-    chance: float  # the score of a head that attends evenly
+    chance: float  # the score of a head that attends uniformly
     losses: NDArray[np.float32]  # sequences x copies x tokens
 
 

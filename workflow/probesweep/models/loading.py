@@ -101,7 +101,7 @@ class LoadedModel:
         """Whether the state at `position` stays the same when the tokens at `others` change, in an input of four."""
         # An id above those of the usual special tokens, unless a toy vocabulary is too small for that.
         token = min(9, (self.shape.vocabulary or 10) - 1)
-        # Both inputs share a batch: a mixture of experts rounds a token by the company that it has in its expert.
+        # Both inputs share a batch: in a mixture of experts, rounding depends on the batch's other tokens.
         ids = torch.full((2, 4), token, device=self.model.device)
         ids[1, others] = token - 1
         inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}

@@ -54,7 +54,7 @@ def group_mean(values: Floats, groups: Indices) -> Average:
 def median(values: Floats) -> Average:
     """The median of at least six independent values, with the interval of the sign test."""
     ordered = np.sort(values)
-    # The true median lies below the value of rank k only if at most k values, counted from 0, lie below it.
+    # The number of values below the true median is binomial, which gives the ranks of the interval's ends.
     rank = int((bdtr(np.arange(len(values)), len(values), 0.5) <= LEVEL / 2).sum()) - 1
     return Average(float(np.median(ordered)), float(ordered[rank]), float(ordered[-1 - rank]))
 

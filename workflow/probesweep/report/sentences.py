@@ -7,7 +7,15 @@ task and probe, so that it can be quoted alone.
 from collections.abc import Callable
 
 from probesweep.report import use_sentences
-from probesweep.report.wording import Wording, by_when, layer_list, loss_again, p_value_text, upper_bound, with_interval
+from probesweep.report.wording import (
+    Wording,
+    by_when,
+    later_decline,
+    layer_list,
+    p_value_text,
+    upper_bound,
+    with_interval,
+)
 from probesweep.results.findings.finding import Finding
 from probesweep.results.metrics import METRICS
 from probesweep.results.replicates import FEWEST_REPLICATES
@@ -69,12 +77,12 @@ def _onset(finding: Finding, words: Wording, model: str, task: str) -> str:
     gain = _gain_name(finding, words)
     if finding.verdict.startswith("learnt"):
         half = f"when layer {finding.layer} first reaches half of the peak {gain}"
-        return f"{model} learns {task} {by_when(finding, words)}, {half}{loss_again(finding)}"
+        return f"{model} learns {task} {by_when(finding, words)}, {half}{later_decline(finding)}"
     if finding.verdict.startswith("already_there"):
         when = f"at the first checkpoint, {words.time_of(finding)}"
         return (
             f"In {model}, {task} is already there {when} ({p_value_text(finding.p_value)}): layer {finding.layer} "
-            f"has {finding.first_share:.0%} of the peak {gain}{loss_again(finding)}"
+            f"has {finding.first_share:.0%} of the peak {gain}{later_decline(finding)}"
         )
     if finding.verdict == "never_found":
         cells = "at every checkpoint and layer" + (" that its runs share" if finding.runs > 1 else "")
@@ -132,10 +140,10 @@ def _pair_final(finding: Finding, words: Wording, model: str, task: str) -> str:
 def _accuracy_course(finding: Finding, words: Wording, model: str, task: str) -> str:
     accuracy = f"On {task}, the {'next-word' if finding.analysis else 'pair'} accuracy of {model}"
     if finding.verdict.startswith("learnt"):
-        return f"{accuracy} makes half of its peak gain over chance {by_when(finding, words)}{loss_again(finding)}"
+        return f"{accuracy} makes half of its peak gain over chance {by_when(finding, words)}{later_decline(finding)}"
     if finding.verdict.startswith("already_there"):
         first = f"the first checkpoint, {words.time_of(finding)}"
-        return f"{accuracy} already has {finding.first_share:.0%} of its peak gain at {first}{loss_again(finding)}"
+        return f"{accuracy} already has {finding.first_share:.0%} of its peak gain at {first}{later_decline(finding)}"
     if finding.verdict == "never_found":
         return f"{accuracy} is never clearly above chance: {ruled_out(finding, words)}"
     return f"{accuracy} is above chance during training, but the data do not show whether it rises"

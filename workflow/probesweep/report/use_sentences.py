@@ -2,7 +2,15 @@
 
 from dataclasses import dataclass
 
-from probesweep.report.wording import Wording, by_when, layer_list, loss_again, p_value_text, upper_bound, with_interval
+from probesweep.report.wording import (
+    Wording,
+    by_when,
+    later_decline,
+    layer_list,
+    p_value_text,
+    upper_bound,
+    with_interval,
+)
 from probesweep.results.findings.finding import Finding
 
 
@@ -47,7 +55,7 @@ PHRASES = {
         use="have an induction head",
         used="",
         effect_name="induction score",
-        effect="the induction score at {place} is {size} above that of even attention",
+        effect="the induction score at {place} is {size} above that of uniform attention",
         failure="its loss on repeated tokens does not clearly drop",
         headlines=("An induction head", "No induction head"),
     ),
@@ -96,13 +104,12 @@ def use_onset(finding: Finding, words: Wording, model: str, task: str) -> str:
     uses, use = phrases.uses.format(task=task), phrases.use.format(task=task)
     if finding.verdict.startswith("learnt"):
         effect = f"a clear {phrases.effect_name} of at least half the peak at {place(finding)}"
-        return (
-            f"{model} {uses} {by_when(finding, words)}, when it first does the task with {effect}{loss_again(finding)}"
-        )
+        when = f"{by_when(finding, words)}, when it first does the task with {effect}"
+        return f"{model} {uses} {when}{later_decline(finding)}"
     if finding.verdict.startswith("already_there"):
         first = f"at the first checkpoint, {words.time_of(finding)} ({p_value_text(finding.p_value)})"
         share = f"{finding.first_share:.0%} of the peak {phrases.effect_name}"
-        return f"{model} already {uses} {first}, with {share}{loss_again(finding)}"
+        return f"{model} already {uses} {first}, with {share}{later_decline(finding)}"
     if finding.verdict in ("fails_task", "never_found"):
         return f"At no checkpoint is {model} shown to {use}: {_why_not(finding)}"
     return f"The data do not show a checkpoint at which {model} comes to {use}"

@@ -63,7 +63,7 @@ def by_when(finding: Finding, words: Wording) -> str:
     return f"by {words.time_of(finding)} ({interval}; {p_value_text(finding.p_value)})"
 
 
-def loss_again(finding: Finding) -> str:
+def later_decline(finding: Finding) -> str:
     if finding.verdict.endswith("_then_fails_task"):
         return ", but at the end it no longer clearly does the task"
     if not finding.verdict.endswith("_and_lost"):

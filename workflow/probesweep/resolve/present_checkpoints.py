@@ -11,8 +11,8 @@ from probesweep.resolve.run_folder import (
     available_folders,
     has_stale_state,
     is_changing,
-    launch_of,
     require_complete,
+    training_arguments_hash,
     written_at,
 )
 from probesweep.resolve.run_history import RunHistory, read_history, same_size
@@ -30,7 +30,10 @@ class RunStep:
 
 
 def _is_being_written_over(folder: Path, step: int, files: CheckpointFiles, history: RunHistory) -> bool:
-    """Or was, by a run that was killed then: that leaves the log of a run that is known to have been abandoned."""
+    """Whether a resumed run has replaced the weights, but not yet trainer_state.json.
+
+    If that run was killed, the files stop changing. The old log then still shows it, by differing from the history's.
+    """
     if not has_stale_state(folder):
         return False
     weights = files.weights.weights_sha256
@@ -100,12 +103,14 @@ class PresentCheckpoints:
             return True
         if step > latest and not (self.run / self.folders[step].name).exists():
             return True  # Only the watcher still has it.
-        launch = launch_of(self.folders[latest])
-        if launch_of(self.folders[step]) == launch:
+        arguments = training_arguments_hash(self.folders[latest])
+        if training_arguments_hash(self.folders[step]) == arguments:
             return False
         # A run that is resumed with other arguments goes on to later steps. One that starts again goes back.
         earlier_steps = [other for other in written if other < step and written[other] > written[step]]
-        return launch is not None and any(launch_of(self.folders[other]) == launch for other in earlier_steps)
+        if arguments is None:
+            return False
+        return any(training_arguments_hash(self.folders[other]) == arguments for other in earlier_steps)
 
     def _leave_out_other_runs(self, latest: int, written: dict[int, float]) -> None:
         """A run that starts again in the same folder leaves the earlier run's later checkpoints lying there."""

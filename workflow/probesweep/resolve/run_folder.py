@@ -58,7 +58,7 @@ def has_stale_state(folder: Path) -> bool:
     return state.is_file() and state.stat().st_mtime < written_at(folder)
 
 
-def launch_of(folder: Path) -> str | None:
+def training_arguments_hash(folder: Path) -> str | None:
     """A hash of the arguments that the Trainer was started with, which include the seed."""
     path = folder / TRAINING_ARGUMENTS
     return file_sha256(path) if path.is_file() else None

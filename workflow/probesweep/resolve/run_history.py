@@ -104,7 +104,7 @@ def _evidence(history: RunHistory, now: RunNow, store: Store) -> _Evidence:
         return _Evidence([], [], NO_STEP, False)
     shared = {step: has_weights(now.folders[step], by_step[step], store) for step in by_step if step in now.folders}
     logs = compare_logs(history.log, now.log)
-    # A checkpoint from after the logs part is left over from the earlier run, and shows nothing.
+    # A checkpoint later than the first differing loss is left over from the earlier run, and is no evidence.
     end = float("inf") if logs.differ_from is None else logs.differ_from
     same_weights = [step for step, is_same in shared.items() if is_same and step < end]
     other_weights = [step for step, is_same in shared.items() if is_same is False]

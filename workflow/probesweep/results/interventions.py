@@ -32,7 +32,7 @@ LOSS = Metric("loss", "loss", _zero, higher_is_better=False)
 LOSS_DROP = Metric("loss_drop", "drop in loss", _zero)
 
 
-def with_ends(rows: pd.DataFrame, column: str, name: str = "") -> pd.DataFrame:
+def copy_with_interval(rows: pd.DataFrame, column: str, name: str = "") -> pd.DataFrame:
     """Copy a column and its interval to NAME, NAME_low and NAME_high, or by default to `value`, `low` and `high`."""
     names = (name, f"{name}_low", f"{name}_high") if name else ("value", "low", "high")
     return rows.assign(**{new: rows[column + end] for new, end in zip(names, ("", "_low", "_high"), strict=True)})
@@ -47,21 +47,21 @@ def _interchange_effects(table: pd.DataFrame) -> pd.DataFrame:
     effect = rows["log_odds"] - rows["log_odds_random"]
     margin = np.hypot(rows["margin"], rows["margin_random"])
     rows = rows.assign(effect=effect, effect_low=effect - margin, effect_high=effect + margin, effect_chance=0.0)
-    return with_ends(rows, "accuracy", "behaviour").assign(behaviour_chance=rows["accuracy_prior"])
+    return copy_with_interval(rows, "accuracy", "behaviour").assign(behaviour_chance=rows["accuracy_prior"])
 
 
 def _erasure_effects(table: pd.DataFrame) -> pd.DataFrame:
-    rows = with_ends(with_ends(table, "excess", "effect"), "loss", "behaviour")
+    rows = copy_with_interval(copy_with_interval(table, "excess", "effect"), "loss", "behaviour")
     return rows.assign(effect_chance=0.0, behaviour_chance=rows["loss_uniform"])
 
 
 def _induction_effects(table: pd.DataFrame) -> pd.DataFrame:
-    rows = with_ends(with_ends(table, "score", "effect"), "loss_drop", "behaviour")
+    rows = copy_with_interval(copy_with_interval(table, "score", "effect"), "loss_drop", "behaviour")
     return rows.assign(task=None, effect_chance=rows["score_uniform"], behaviour_chance=0.0, effective_groups=SEQUENCES)
 
 
 @dataclass(frozen=True)
-class Intervention:
+class InterventionTable:
     name: str  # of its table
     place: tuple[str, ...]  # the columns that say where in the model a row is
     effect: Metric
@@ -73,15 +73,15 @@ class Intervention:
     effects: Callable[[pd.DataFrame], pd.DataFrame]
 
 
-INTERCHANGE = Intervention("interchange", ("layer", "region"), LOG_ODDS, ACCURACY, 0.2, 0.05, _interchange_effects)
-ERASURE = Intervention("erasure", ("layer",), EXCESS, LOSS, 0.05, 0.5, _erasure_effects)
-INDUCTION = Intervention("induction", ("layer", "head"), INDUCTION_SCORE, LOSS_DROP, 0.2, 0.5, _induction_effects)
+INTERCHANGE = InterventionTable("interchange", ("layer", "region"), LOG_ODDS, ACCURACY, 0.2, 0.05, _interchange_effects)
+ERASURE = InterventionTable("erasure", ("layer",), EXCESS, LOSS, 0.05, 0.5, _erasure_effects)
+INDUCTION = InterventionTable("induction", ("layer", "head"), INDUCTION_SCORE, LOSS_DROP, 0.2, 0.5, _induction_effects)
 INTERVENTIONS = (INTERCHANGE, ERASURE, INDUCTION)
 
 
 @dataclass(frozen=True)
 class EffectGrid:
-    intervention: Intervention
+    intervention: InterventionTable
     task: str | None
     runs: list[str]  # one model, or the runs of a family
     places: pd.DataFrame
@@ -91,7 +91,7 @@ class EffectGrid:
 
     @classmethod
     def of(
-        cls, intervention: Intervention, table: pd.DataFrame, runs: list[str], task: str | None
+        cls, intervention: InterventionTable, table: pd.DataFrame, runs: list[str], task: str | None
     ) -> "EffectGrid | None":
         """`table` has the effects on one task. The grid has the checkpoints and places that all the runs have."""
         time = "checkpoint" if len(runs) == 1 else "step"

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Holder:
-    """A thread calls `look` while a round is running, so every method takes the lock."""
+    """A thread calls `poll` while a round is running, so whatever changes the held files takes the lock."""
 
     def __init__(self, study_file: Path) -> None:
         self.study_file = study_file
@@ -40,7 +40,7 @@ class Holder:
                 rest_of_store = size_of(self.store.root) - size_of(self.store.held)
                 self._limit = self.study.max_disk - rest_of_store - needed_bytes
 
-    def look(self) -> list[WaitingCheckpoint]:
+    def poll(self) -> list[WaitingCheckpoint]:
         """Hold the checkpoints that have appeared. Returns all that wait to be probed, whether held or not."""
         with self.lock:
             self.runs = followed_runs(self.study, self.study_file.parent, self.store)
@@ -70,7 +70,7 @@ class Holder:
             except DiskLimitError:
                 with self.lock:
                     self._limit = 0
-                    spare = [item for item in self.look() if item.is_held() and item.original.exists()]
+                    spare = [item for item in self.poll() if item.is_held() and item.original.exists()]
                     if spare:
                         remove(spare[-1].held)
                         continue

@@ -57,10 +57,10 @@ class Watcher:
         log.info("Step %d has been probed.", self.until_step)
 
     def tick(self) -> bool:
-        """Look at the runs once, and run a round if there is a reason to. Returns whether the watch is over."""
+        """Poll the runs once, and run a round if there is a reason to. Returns whether the watch is over."""
         try:
             self._read_edited_study()
-            waiting = self.holder.look()
+            waiting = self.holder.poll()
             if obstacle := self._obstacle(waiting):
                 self._say(obstacle)
             elif not self._tried.issuperset(waiting) or (self._due_at is not None and time.time() >= self._due_at):
@@ -160,7 +160,7 @@ class Watcher:
         def keep_looking() -> None:
             while not done.wait(self.every):
                 try:
-                    self.holder.look()
+                    self.holder.poll()
                 except (ProbesweepError, OSError) as error:
                     self._say(f"{error} Still watching.", logging.WARNING)
 
@@ -189,7 +189,7 @@ class Watcher:
             is_open_ended = not all(spec.checkpoints and spec.checkpoints.steps for spec in run.specs)
             if is_open_ended and self._last_probed_step(run) < self.until_step:
                 return False
-        return all(checkpoint.step > self.until_step for checkpoint in self.holder.look())
+        return all(checkpoint.step > self.until_step for checkpoint in self.holder.poll())
 
     @contextmanager
     def _only_watcher(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ from probesweep.report.figures.plot_data import PlotData, along_timeline, mean_o
 from probesweep.report.figures.style import BLUE, GREEN, INK, ORANGE, RED, Style
 from probesweep.report.wording import METHOD_NAMES
 from probesweep.results.curves import ProbeCurves, Timeline
-from probesweep.results.interventions import ERASURE, INDUCTION, INTERCHANGE, Intervention, with_ends
+from probesweep.results.interventions import ERASURE, INDUCTION, INTERCHANGE, InterventionTable, copy_with_interval
 
 SECTION = "Interventions"
 READABLE: Style = {"color": BLUE, "marker": "o"}
@@ -35,14 +35,14 @@ CAPTIONS = {
 
 def values_of(data: PlotData, table: pd.DataFrame, column: str) -> pd.DataFrame:
     """A column as `value`, with `low` and `high`, and with a family's runs averaged."""
-    return mean_over_runs(data.pooled(with_ends(table, column)), "value")
+    return mean_over_runs(data.pooled(copy_with_interval(table, column)), "value")
 
 
 def _highest(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return rows.sort_values("value", ascending=False, kind="stable").drop_duplicates(keys)
 
 
-def three_curves(data: PlotData, curves: ProbeCurves, intervention: Intervention) -> Chart:
+def three_curves(data: PlotData, curves: ProbeCurves, intervention: InterventionTable) -> Chart:
     caption = (
         "From the top: what a probe can read, how well the model does, and how much its prediction depends on it. "
         f"{CAPTIONS[intervention.name]} Each point is that of the best layer or place at its checkpoint, with that "
@@ -120,14 +120,14 @@ def _draw_curve(
             panel.legend.add_series("onset", ONSET | {"linestyle": "none", "marker": "|", "markersize": 9})
 
 
-def by_layer(data: PlotData, curves: ProbeCurves, intervention: Intervention) -> Chart:
+def by_layer(data: PlotData, curves: ProbeCurves, intervention: InterventionTable) -> Chart:
     caption = (
         f"Each model's final checkpoint: the probe above, and the intervention below. {CAPTIONS[intervention.name]}"
     )
     chart = Chart(data, f"Readable and used, by layer and {intervention.name}", caption, curves.probe)
     table = data.results.cached_table(intervention.name)
     if intervention is INTERCHANGE:
-        chart.caption_sentences.append("It is that along the difference of means, at the last token, which is probed.")
+        chart.caption_sentences.append("The method is the difference of means, at the last token, as probed.")
         table = table[table["ends_sentence"].astype(bool) & (table["method"] == "means")]
     if table.empty:
         return chart

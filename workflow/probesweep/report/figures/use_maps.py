@@ -12,7 +12,7 @@ from probesweep.report.figures.panel import INTERVAL, Panel, floats
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.use_curves import SECTION, values_of
 from probesweep.report.wording import METHOD_NAMES
-from probesweep.results.interventions import INDUCTION, INTERCHANGE, with_ends
+from probesweep.results.interventions import INDUCTION, INTERCHANGE, copy_with_interval
 
 
 def interchange_map(data: PlotData, model: str) -> Chart:
@@ -50,7 +50,7 @@ def induction_map(data: PlotData) -> Chart:
     chart = Chart(data, "Induction by layer and head", caption, section=SECTION)
     table = data.chosen(data.results.cached_table(INDUCTION.name))
     finals = {model: timeline.final for model, timeline in data.results.timelines.items()}
-    table = with_ends(table[table["checkpoint"] == table["model"].map(finals)], "score")
+    table = copy_with_interval(table[table["checkpoint"] == table["model"].map(finals)], "score")
     if table.empty:
         return chart
     colours = add_colour_bar(chart, effect_scale(floats(table["value"])), 0, data.metric_label(INDUCTION.effect))

@@ -81,7 +81,7 @@ def _use_onset(grid: EffectGrid, behaviour_course: Course) -> Finding:
     has_effect &= effect.estimate.value >= course.onset.level
     is_used = does_task & has_effect.any(axis=0)
     first = int(is_used.argmax())
-    # An effect that was there before the model did the task has no rise to date.
+    # If the effect is there from the first checkpoint and only the behaviour comes later, no onset can be given.
     if not is_used.any() or (first > 0 and course.onset.at == 0):
         return _finding(grid, "use_onset", "unclear", **course_columns(grid.times, effect, replace(course, onset=None)))
 
