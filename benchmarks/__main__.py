@@ -11,12 +11,22 @@ from probesweep.environment import processor
 from probesweep.errors import ProbesweepError, suggestion
 
 DEFAULT = (
-    *("probes", "logistic", "ridge_memory"),
+    *("probes", "logistic", "regression", "ridge_memory"),
     *("extraction", "words", "pairs", "interchange", "treebank"),
     *("jobs", "scaling", "planning", "packing", "watching"),
     "report",
 )
-ON_REQUEST = ("calibration", "coverage", "disk", "interventions", "last_layer", "noise", "published", "use_claims")
+ON_REQUEST = (
+    "calibration",
+    "contrasts",
+    "coverage",
+    "disk",
+    "interventions",
+    "last_layer",
+    "noise",
+    "published",
+    "use_claims",
+)
 
 for library in ("OMP", "OPENBLAS", "MKL"):
     os.environ[f"{library}_NUM_THREADS"] = "1"

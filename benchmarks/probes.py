@@ -66,7 +66,9 @@ def run() -> None:
             must_agree(math.isclose(sum(bits), score.codelength or 0, rel_tol=0.1), f"{model}, layer {layer}")
             must_agree(math.isclose(peer_bits, score.codelength or 0, rel_tol=0.4), f"{model} with scikit-learn")
             for linear in (ridge_score, logistic_score):
-                must_agree(abs(linear.accuracy - score.accuracy) < 0.05, f"a linear probe's accuracy on {model}")
+                must_agree(
+                    abs((linear.accuracy or 0) - (score.accuracy or 1)) < 0.05, f"a linear probe's accuracy on {model}"
+                )
             print(
                 f"    layer {layer}: {score.codelength:.1f} bits; plain {sum(bits):.1f}, scikit-learn {peer_bits:.1f}"
             )

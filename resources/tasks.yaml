@@ -34,6 +34,12 @@ sources:
       en_ewt-ud-dev.conllu: 531a54ff90d6ab12201c5a50c3e78e6ddac4de69abc4bce5d275d3cd29efe2b6
       en_ewt-ud-test.conllu: e266e515a0a7547657ed3d90d9ba46487d6bd251f27ad4269d4e8a427c8555cd
       en_ewt-ud-train.conllu: 3fb78e2b55482c8ee00caa653af436c88c9e5bc9a73ce26e4ae3ddc79d2b7e7b
+  # The Parallel Universal Dependencies contributors, CC BY-SA 3.0
+  pud:
+    folder: ud
+    url: https://raw.githubusercontent.com/UniversalDependencies/UD_Spanish-PUD/818a82b8628c9cbec78750c7e83ccba34b9ce22b/
+    sha256:
+      es_pud-ud-test.conllu: 48a7b5c7f409100b24eba90c7397e01f6fecaaf3207315a9a1bda029f77e98d3
   # Derczynski et al. 2017, CC BY 4.0
   wnut17:
     url: https://raw.githubusercontent.com/leondz/emerging_entities_17/e52a2d2a71ac1a051ca2d532eef28653c5c02603/
@@ -102,21 +108,34 @@ blimp_tasks:
       - [irregular_plural_subject_verb_agreement_1, irregular_plural_subject_verb_agreement_2]
       - [regular_plural_subject_verb_agreement_1, regular_plural_subject_verb_agreement_2]
 
-# These are read like a task with `file` and these `keys`. Their sizes are stated, so that planning needs no data.
+# These are read like a task with `file` and these `keys`. Their labels and sizes are stated, so that planning needs no data.
 # `vectors` counts spans, and `tokens` is an estimate.
 file_tasks:
   ewt_upos:
     source: ud
     file: {train: en_ewt-ud-train.conllu, dev: en_ewt-ud-dev.conllu, test: en_ewt-ud-test.conllu}
     keys: {label: upos}
+    labels: &upos [ADJ, ADP, ADV, AUX, CCONJ, DET, INTJ, NOUN, NUM, PART, PRON, PROPN, PUNCT, SCONJ, SYM, VERB, X]
     whole: {rows: 254818, classes: 17, vectors: 254818, tokens: 310000}
     train: {rows: 204577, classes: 17, vectors: 204577, tokens: 249000}
     dev: {rows: 25147, classes: 17, vectors: 25147, tokens: 31000}
     test: {rows: 25094, classes: 17, vectors: 25094, tokens: 31000}
+  es_pud_upos:
+    source: pud
+    file: es_pud-ud-test.conllu
+    keys: {label: upos}
+    labels: *upos
+    whole: {rows: 23283, classes: 17, vectors: 23283, tokens: 31000}
   ewt_deprel:
     source: ud
     file: {train: en_ewt-ud-train.conllu, dev: en_ewt-ud-dev.conllu, test: en_ewt-ud-test.conllu}
     keys: {label: deprel}
+    labels:
+      [acl, "acl:relcl", advcl, "advcl:relcl", advmod, amod, appos, aux, "aux:pass", case, cc, "cc:preconj", ccomp,
+       compound, "compound:prt", conj, cop, csubj, "csubj:outer", "csubj:pass", dep, det, "det:predet", discourse,
+       dislocated, expl, fixed, flat, goeswith, iobj, list, mark, nmod, "nmod:desc", "nmod:poss", "nmod:unmarked", nsubj,
+       "nsubj:outer", "nsubj:pass", nummod, obj, obl, "obl:agent", "obl:unmarked", orphan, parataxis, punct, reparandum,
+       vocative, xcomp]
     whole: {rows: 238196, classes: 50, vectors: 254818, tokens: 310000}
     train: {rows: 192033, classes: 50, vectors: 204577, tokens: 249000}
     dev: {rows: 23146, classes: 48, vectors: 25147, tokens: 31000}
@@ -125,6 +144,7 @@ file_tasks:
     source: wnut17
     file: {train: wnut17train.conll, dev: emerging.dev.conll, test: emerging.test.annotated}
     keys: {format: tokens, label: 2}
+    labels: [corporation, creative-work, group, location, person, product]
     whole: {rows: 3890, classes: 6, vectors: 3890, tokens: 64000}
     train: {rows: 1975, classes: 6, vectors: 1975, tokens: 34000}
     dev: {rows: 836, classes: 6, vectors: 836, tokens: 12000}
@@ -133,16 +153,19 @@ file_tasks:
     source: figurative
     file: metaphor.jsonl
     keys: {text: text, label: label, span: span, span_unit: words}
+    labels: ["0", "1"]
     whole: {rows: 1600, classes: 2, vectors: 1600, tokens: 61000}
   hyperbole:
     source: figurative
     file: hyperbole.jsonl
     keys: {text: text, label: label, span: span, span_unit: words}
+    labels: ["0", "1"]
     whole: {rows: 1396, classes: 2, vectors: 1396, tokens: 17000}
   oxymoron:
     source: figurative
     file: oxymoron.jsonl
     keys: {text: text, label: label, span: span, span_unit: words}
+    labels: ["0", "1"]
     warnings:
       - 4 rows whose span lies outside the text are left out (lines 881, 967, 1484 and 1491).
     whole: {rows: 1580, classes: 2, vectors: 1580, tokens: 39000}
@@ -150,6 +173,7 @@ file_tasks:
     source: figurative
     file: pleonasm.jsonl
     keys: {text: text, label: label, span: span, span_unit: words}
+    labels: ["0", "1"]
     warnings:
       - 5 rows whose span is empty are left out (lines 21, 716, 1315, 2141 and 2780).
     whole: {rows: 2997, classes: 2, vectors: 2997, tokens: 91000}
@@ -157,7 +181,17 @@ file_tasks:
     source: sick
     file: {train: SICK_train.txt, dev: SICK_trial.txt, test: SICK_test_annotated.txt}
     keys: {text: sentence_A, text_pair: sentence_B, label: entailment_judgment}
+    labels: [CONTRADICTION, ENTAILMENT, NEUTRAL]
     whole: {rows: 9927, classes: 3, tokens: 229000}
     train: {rows: 4500, classes: 3, tokens: 104000}
     dev: {rows: 500, classes: 3, tokens: 12000}
     test: {rows: 4927, classes: 3, tokens: 114000}
+  sick_relatedness:
+    source: sick
+    file: {train: SICK_train.txt, dev: SICK_trial.txt, test: SICK_test_annotated.txt}
+    keys: {text: sentence_A, text_pair: sentence_B, value: relatedness_score}
+    labels: []
+    whole: {rows: 9927, classes: 0, tokens: 229000}
+    train: {rows: 4500, classes: 0, tokens: 104000}
+    dev: {rows: 500, classes: 0, tokens: 12000}
+    test: {rows: 4927, classes: 0, tokens: 114000}

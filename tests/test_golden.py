@@ -74,6 +74,8 @@ def studies(tmp_path_factory):
     fixed = {
         "models": ["gpt_neox", "bert"],
         "controls": ["bag_of_words", "shuffled_labels", "untrained"],
+        "transfer": [{"from": "pairs", "to": "pairs"}],
+        "keep_predictions": True,
         "analyses": [
             *(analysis.name for analysis in ANALYSES),
             {"name": "v", "vectors": "golden_analyses:of_vectors"},
@@ -93,7 +95,7 @@ def studies(tmp_path_factory):
         project.run_here(**keys)
         with contextlib.chdir(project.folder):
             resolved = project.resolved(**keys)
-            finished.append((resolved, collect(resolved).tables))
+            finished.append((resolved, {name: pa.table(table) for name, table in collect(resolved).tables.items()}))
     return finished
 
 
@@ -170,6 +172,17 @@ def probe_output(name):
     }
 
 
+def fitting_output(_):
+    """What no study above has: a projection, a regression, and one fit of each kind of probe."""
+    cell = make_input(300, classes=3, group_size=2)
+    output = {"projection": [probesweep.score(cell.x, cell.labels, {"kind": "ridge", "project": 8})["codelength"]]}
+    score = probesweep.score(cell.x, cell.x[:, 0] + cell.labels, groups=cell.groups, values=True)
+    output["regression"] = [score["r2"], score["pearson_low"], score["spearman_high"], *projected(score["deviations"])]
+    for name in ("ridge", "logistic", "paper", "cv-layers"):
+        output[name] = probesweep.fit_probe(cell.x, cell.labels, name).predict_proba(cell.x[:3]).ravel().tolist()
+    return output
+
+
 def task_output(folder):
     files = {
         "zorro": "bad one\ngood one\nbad two\ngood two\n",
@@ -207,6 +220,7 @@ DIRECT_CASES = {
     "task": task_output,
     "train": grammar_output,
     "drift": sketch_output,
+    "predictions": fitting_output,
     "mlp": lambda _: probe_output("paper"),
     "ridge": lambda _: probe_output("ridge"),
     "logistic": lambda _: probe_output("logistic"),

@@ -111,7 +111,7 @@ def test_bag_of_words():
         ({"groups": 5}, "`groups` must be a list"),
         ({"vectors": ["a cat"] * 200}, "dense array of numbers"),
         ({"vectors": np.zeros((3, 200, 4))}, "Choose one layer"),
-        ({"probe": None}, "a name, a dictionary"),
+        ({"probe": 5}, "a name, a dictionary"),
         ({"probe": {"kind": "mlp", "centre": True}}, "centre: unknown key. Did you mean 'center'"),
         ({"probe": {"kind": "ridge", "given": "embedding"}}, "needs a study"),
         ({"seed": -1}, "whole number"),

@@ -40,7 +40,10 @@ def test_the_report_is_one_offline_file_in_order_and_names_stay_text(tmp_path):
     assert sections == ["findings", "explorer", "figures", "warnings", "provenance"]
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert sum(link.startswith("data:image/png;base64,iVBOR") for link in links) == 2
-    assert all(link.startswith(("data:", "figures/")) or f'id="{link[1:].partition("?")[0]}"' in page for link in links)
+    assert all(
+        link.startswith(("data:", "figures/", "summary_table.")) or f'id="{link[1:].partition("?")[0]}"' in page
+        for link in links
+    )
     assert "These results are partial" in page
     assert "no better than a bag of words" in page
     best = read_table(tmp_path / "summary.parquet")["final"].max()

@@ -46,7 +46,7 @@ def write(tmp_path, monkeypatch):
         ("seeds: [1:5]", "seeds[0]: expected a valid integer"),
         ("seeds: [512, 143,500]", "line 4: not valid YAML: 143,500 is two numbers"),
         ("models: [{name: m, source: a/b, checkpoints: [1,000]}]", "1,000 is two numbers"),
-        ("tasks: [{name: t, dataset: x}]", "dataset: unknown key. Choose from: bad, base"),
+        ("tasks: [{name: t, dataset: x}]", "dataset: unknown key. Choose from: blimp, file"),
         ("tasks: [{name: t, task: sick, part: all}]", "expected 'train', 'dev' or 'test'"),
         ("tasks: [{name: humor, part: dev}]", "'humor' has no parts"),
         ("tasks: [{name: t, file: $NOT_SET_HERE/t.csv}]", "uses $NOT_SET_HERE, which is not set"),
@@ -160,7 +160,8 @@ def test_every_key_is_documented():
         return [section for child in parent.__subclasses__() for section in (child, *sections(child))]
 
     manual = "".join(page.read_text() for page in assets.ROOT.glob("docs/*.md"))
-    assert {key for section in sections(Section) for key in section.model_fields if f"`{key}`" not in manual} == set()
+    keys = {field.alias or name for section in sections(Section) for name, field in section.model_fields.items()}
+    assert {key for key in keys if f"`{key}`" not in manual} == set()
 
 
 def test_an_exclusion_that_leaves_nothing_out_is_reported(write):

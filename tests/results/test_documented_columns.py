@@ -5,6 +5,7 @@ import pytest
 from probesweep.assets import ROOT
 from probesweep.products.probe_scores import CELL_COLUMNS
 from probesweep.products.table_keys import TASK_COLUMNS
+from probesweep.results.contrasts import Contrast
 from probesweep.results.file_names import TABLES as WRITTEN
 from probesweep.results.findings.finding import Finding
 from probesweep.results.onsets import FAMILY_ONSET_COLUMNS, ONSET_COLUMNS
@@ -17,6 +18,8 @@ TABLES = COLLECTED_COLUMNS | {
     "summary": SUMMARY_COLUMNS,
     "comparison": COMPARISON_COLUMNS,
     "findings": columns_of(Finding),
+    "contrasts": columns_of(Contrast),
+    "pair_contrasts": columns_of(Contrast),
     "onsets": ONSET_COLUMNS,
     "family_onsets": FAMILY_ONSET_COLUMNS,
 }
@@ -25,6 +28,7 @@ OPENINGS = {
     "The cell's keys, without `layer` and `seed`": set(CELL_COLUMNS) - {"layer", "seed"},
     "The cell's keys": CELL_COLUMNS,
     "The checkpoint's keys": TASK_COLUMNS,
+    "The columns of `contrasts.parquet`": columns_of(Contrast),
     "The columns of `onsets.parquet`, except `model`": set(ONSET_COLUMNS) - {"model"},
 }
 

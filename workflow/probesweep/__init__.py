@@ -4,8 +4,9 @@ Only the names in `__all__` are public. Everything else may change between relea
 """
 
 from probesweep.api.embed import embed
+from probesweep.api.fitting import fit_probe
 from probesweep.api.pairs import score_pairs
-from probesweep.api.results import compare_cells, draw_figure, read_scores, read_vectors
+from probesweep.api.results import compare_cells, draw_figure, read_predictions, read_scores, read_vectors
 from probesweep.api.scoring import score
 from probesweep.api.tasks import load_task
 from probesweep.errors import ProbesweepError
@@ -17,7 +18,9 @@ __all__ = [
     "compare_cells",
     "draw_figure",
     "embed",
+    "fit_probe",
     "load_task",
+    "read_predictions",
     "read_scores",
     "read_vectors",
     "score",

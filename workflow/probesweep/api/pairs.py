@@ -27,6 +27,7 @@ def score_pairs(
 
     The result has each sentence's log-probability in nats, as the arrays `good` and `bad`. It also has `accuracy`, its
     95% interval from `accuracy_low` to `accuracy_high`, the number of `pairs` that were scored, and the `scoring`.
+    `margin` is the mean of `good` less `bad`, with `margin_low` and `margin_high`.
 
     `groups` has an item for each pair, and widens the interval if pairs are alike. `scoring` is `causal` for a causal
     model. For a masked model it is `pll`, unless you ask for `pll_word_l2r`.
@@ -35,7 +36,7 @@ def score_pairs(
     import torch
 
     from probesweep.models.likelihood import SCORINGS, sentence_scores
-    from probesweep.probes.proportions import pair_wins, proportion
+    from probesweep.probes.proportions import pair_metrics
     from probesweep.tasks.rows import number_by_appearance
 
     good = as_texts("good", good)
@@ -64,11 +65,9 @@ def score_pairs(
     if not scored.all():
         warnings.warn(f"{(~scored).sum()} pairs are left out, for a sentence that is {problem}.", stacklevel=2)
     group_numbers = np.array(number_by_appearance(group_names))
-    accuracy = proportion(pair_wins(good_scores[scored], bad_scores[scored]), group_numbers[scored])
     return {
         "good": good_scores,
         "bad": bad_scores,
-        **accuracy.columns("accuracy"),
-        "pairs": int(scored.sum()),
+        **pair_metrics(good_scores[scored], bad_scores[scored], group_numbers[scored]),
         "scoring": scoring,
     }

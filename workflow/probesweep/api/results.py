@@ -32,6 +32,8 @@ def compare_cells(
     With a `results` folder, each side is a mapping of the keys that select its cell. Keys that both sides share can
     be given once, as keyword arguments. Seeds are averaged.
 
+    For a regression, the result has the `difference` in R² in place of the ratio.
+
     Without a folder, each side is what `score` returned for the same labels and groups, or a list of those over seeds.
     """
     from probesweep.results.paired import compare_scored, compare_stored
@@ -39,6 +41,30 @@ def compare_cells(
     if results is None:
         return compare_scored(first, second, shared)
     return compare_stored(Path(results), first, second, shared)
+
+
+def read_predictions(results: str | Path, **keys: Any) -> "pd.DataFrame":
+    """One cell's predictions, with each row's text and span. The study must have run with `keep_predictions: true`.
+
+    `keys` select the cell as they do for `compare_cells`. A key that has only one value can be left out.
+    """
+    from probesweep.results.folder import ResultsFolder
+    from probesweep.results.paired import select_cell
+    from probesweep.results.predictions import has_predictions, read_cells
+
+    folder = ResultsFolder(Path(results))
+    if not has_predictions(folder):
+        raise ProbesweepError(f"{results} has no predictions. Run the study with `keep_predictions: true`.")
+    if keys.get("control", "none") != "none":
+        raise ProbesweepError("Predictions are not kept for controls.")
+    cells = select_cell(folder.scores, keys, {})
+    if len(cells) > 1:
+        seeds = ", ".join(map(str, cells["seed"]))
+        raise ProbesweepError(f"Several cells match these keys. Choose a `seed` from: {seeds}.")
+    predictions = read_cells(folder, cells.to_dict("records"))
+    if predictions.empty:
+        raise ProbesweepError("This cell has no predictions. They are unfinished, or its checkpoint was deleted first.")
+    return predictions
 
 
 def draw_figure(
@@ -123,7 +149,7 @@ def read_vectors(
     return {
         "vectors": np.stack([inputs.vectors(number) for number in numbers]),
         "layers": numbers,
-        "labels": inputs.label_names(rows.classes),
+        "labels": inputs.label_names(chosen_task.classes(rows)),
         "groups": np.array(rows.groups)[inputs.kept],
         "texts": [rows.examples.span_text(index) if rows.spans else rows.texts[index] for index in examples],
     }

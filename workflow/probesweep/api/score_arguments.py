@@ -1,5 +1,6 @@
 """A probe's input from the arguments of `probesweep.score`, with the checks that a task's files get in a study."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from numbers import Integral, Real
 from typing import Any
@@ -14,7 +15,7 @@ from probesweep.tasks.files.class_labels import normalize_label
 from probesweep.tasks.rows import MIN_GROUPS, MIN_ROWS, number_by_appearance
 
 
-def _as_matrix(vectors: ArrayLike) -> Floats:
+def as_matrix(vectors: ArrayLike) -> Floats:
     try:
         x = np.asarray(vectors, np.float32)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -58,7 +59,10 @@ def _classes(labels: list[Any], ordered: bool | list[Any]) -> list[Any]:
     """The distinct labels, in the order in which they are numbered."""
     distinct = dict.fromkeys(labels)
     if len(distinct) > len(labels) / 2:
-        raise ProbesweepError(f"`labels` has {len(distinct):,} different values, so it looks like ids or measurements.")
+        raise ProbesweepError(
+            f"`labels` has {len(distinct):,} different values, so it looks like ids or measurements. "
+            "For a regression, pass `values=True`."
+        )
     by_spelling: dict[str, Any] = {}
     for label in distinct:
         first = by_spelling.setdefault(normalize_label(str(label)), label)
@@ -75,28 +79,45 @@ def _classes(labels: list[Any], ordered: bool | list[Any]) -> list[Any]:
     return sorted(distinct, key=str)
 
 
+def _numbers(values: list[Any]) -> Floats:
+    for row, value in enumerate(values):
+        if not isinstance(value, Real) or not math.isfinite(value):
+            raise ProbesweepError(f"A regression needs finite numbers, and item {row} of `labels` is {value!r:.60}.")
+    if len(set(values)) == 1:
+        raise ProbesweepError(f"Every row has the value {values[0]}, and a regression needs values that differ.")
+    return np.array(values, np.float64)
+
+
 def input_from_arrays(
     vectors: ArrayLike,
     labels: Any,
     groups: Sequence[Hashable] | None,
     ordered: bool | Sequence[Hashable] | None,
     seed: int,
-) -> ProbeInput:
-    x = _as_matrix(vectors)
+    values: bool = False,
+) -> tuple[ProbeInput, list[Any]]:
+    """The input, and the label that each class index stands for."""
+    x = as_matrix(vectors)
     order = _parse_ordered(ordered)
     labels = _as_column(labels, "labels", x.shape)
     groups = range(len(x)) if groups is None else _as_column(groups, "groups", x.shape)
     if not isinstance(seed, Integral) or seed < 0:
         raise ProbesweepError(f"`seed` must be a whole number of at least 0, not {seed!r}.")
-    class_numbers = {label: number for number, label in enumerate(_classes(labels, order))}
+    if not isinstance(values, bool | np.bool_):
+        raise ProbesweepError("`values` must be True or False. Give the numbers themselves in place of the labels.")
+    if values and order:
+        raise ProbesweepError("`ordered` is for classes, and `values=True` makes a regression. Remove one.")
+    classes = [] if values else _classes(labels, order)
+    class_numbers = {label: number for number, label in enumerate(classes)}
     group_numbers = number_by_appearance(groups)
-    if len(x) < MIN_ROWS or len(class_numbers) < 2 or len(set(group_numbers)) < MIN_GROUPS:
+    if len(x) < MIN_ROWS or len(classes) == 1 or len(set(group_numbers)) < MIN_GROUPS:
         raise ProbesweepError(f"A probe needs at least {MIN_ROWS} rows, two classes and {MIN_GROUPS} groups.")
-    return ProbeInput(
+    data = ProbeInput(
         x=x,
-        labels=np.array([class_numbers[label] for label in labels]),
-        n_classes=len(class_numbers),
+        labels=_numbers(labels) if values else np.array([class_numbers[label] for label in labels]),
+        n_classes=len(classes),
         groups=np.array(group_numbers),
         seed=int(seed),
         ordered=bool(order),
     )
+    return data, classes

@@ -11,6 +11,17 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from probesweep.probes.probe import Probe
+    from probesweep.tasks.rows import Target
+
+DEFAULT_PROBES = {"classes": "paper", "numbers": "ridge"}
+
+
+def probe_for(probe: object, target: "Target") -> "Probe":
+    """None stands for the default probe."""
+    spec = _parse_probe(DEFAULT_PROBES[target] if probe is None else probe)
+    if not spec.suits(target):
+        raise ProbesweepError(f"The probe '{spec.name}' cannot predict {target}. Use `ridge` or your own regressor.")
+    return spec
 
 
 def _parse_probe(probe: object) -> "Probe":
@@ -44,15 +55,17 @@ def _parse_probe(probe: object) -> "Probe":
 def score(
     vectors: "ArrayLike",
     labels: "ArrayLike",
-    probe: str | Mapping[str, Any] | object = "paper",
+    probe: str | Mapping[str, Any] | object = None,
     *,
     groups: Sequence[Hashable] | None = None,
     ordered: bool | Sequence[Hashable] | None = False,
     seed: int = 0,
+    values: bool = False,
 ) -> dict[str, Any]:
     """Probe one layer's vectors (texts x width). The result's keys are columns of scores.parquet.
 
     `probe` is written as in a study file, or is a classifier with scikit-learn's interface. Only copies are fitted.
+    With `values=True` the labels are numbers, and the probe is a regression. The default is `paper`, or then `ridge`.
     """
     import numpy as np
     from threadpoolctl import threadpool_limits
@@ -61,11 +74,11 @@ def score(
     from probesweep.probes.input_checks import few_groups_warning, long_vectors_warning
     from probesweep.probes.variance import FEWEST_EFFECTIVE_GROUPS
 
-    data = input_from_arrays(vectors, labels, groups, ordered, seed)
-    spec = _parse_probe(probe)
+    data, _ = input_from_arrays(vectors, labels, groups, ordered, seed, values)
+    spec = probe_for(probe, data.target)
     if groups is not None and spec.splits_groups:
         warnings.warn('This probe ignores `groups`. Use {"kind": "mlp", "keep_groups": True}.', stacklevel=2)
-    for warning in spec.check_labels(np.bincount(data.labels).tolist()):
+    for warning in () if values else spec.check_labels(np.bincount(data.labels).tolist()):
         warnings.warn(warning[0].upper() + warning[1:], stacklevel=2)
     # The workflow's jobs use one thread for each cell. More threads would round differently.
     with threadpool_limits(1):

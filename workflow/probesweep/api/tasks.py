@@ -41,9 +41,9 @@ def _spans_by_text(rows: "TaskRows") -> list[list[tuple[int, int]]]:
 def load_task(entry: str | Mapping[str, Any], *, store: str | Path = "results/store") -> dict[str, Any]:
     """A task's rows, exactly as a study reads them. `entry` is a name or a mapping, as under `tasks` in a study file.
 
-    `texts`, `text_pairs` and `spans` are arguments of `embed`; `labels`, `groups` and `ordered` are those of `score`.
-    A task on words or spans also has `picks`: for each row, the indices of the vectors that it joins. Minimal pairs
-    also have `good`, `bad` and `pair_groups`, for `score_pairs`. What a task lacks is None.
+    `texts`, `text_pairs` and `spans` are arguments of `embed`; `labels`, `groups`, `ordered` and `values` are those of
+    `score`. A task on words or spans also has `picks`: for each row, the indices of the vectors that it joins. Minimal
+    pairs also have `good`, `bad` and `pair_groups`, for `score_pairs`. What a task lacks is None.
 
     Downloaded files are kept in `store`.
     """
@@ -71,7 +71,8 @@ def load_task(entry: str | Mapping[str, Any], *, store: str | Path = "results/st
         "text_pairs": rows.text_pairs,
         "spans": _spans_by_text(rows) if has_spans else None,
         "picks": (rows.picks or [[row] for row in range(len(rows.labels))]) if has_spans else rows.picks,
-        "labels": [rows.classes[label] for label in rows.labels],
+        "labels": [rows.classes[label] for label in rows.labels] if rows.classes else rows.labels,
+        "values": rows.target == "numbers",
         "groups": rows.groups,
         "ordered": rows.classes if rows.ordered else None,
         "splits": rows.splits,

@@ -10,7 +10,7 @@ import pandas as pd
 from probesweep.products.table_keys import LAYER_COLUMNS
 from probesweep.results.curves import ProbeCurves
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.metrics import ACCURACY, METRICS
+from probesweep.results.metrics import ACCURACY, METRICS, rising
 from probesweep.results.schema import read_table
 
 Curves = dict[str, dict[int, float]]  # by name, such as passive/ridge/compression/top, and then by step
@@ -32,6 +32,7 @@ ANALYSES = (
     ExportedAnalysis("geometry", ("task", "layer_group"), ("offset", "effective_rank", "mean_cosine")),
     # The drift to the final checkpoint is left out, because every new checkpoint changes all of its values.
     ExportedAnalysis("drift", ("task", "layer_group"), ("cka_previous", "angle_previous")),
+    ExportedAnalysis("transfer", ("task", "target_task", "probe", "layer_group"), ("accuracy", "pearson")),
     ExportedAnalysis("held_out_loss", ("predicted",), ("loss",)),
     ExportedAnalysis("interchange", ("task", "method"), ("log_odds", "accuracy"), highest="log_odds"),
     ExportedAnalysis("erasure", ("task",), ("excess",), highest="excess"),
@@ -88,7 +89,7 @@ def _user_analysis(name: str, table: pd.DataFrame) -> ExportedAnalysis:
 
 def _points(results: ResultsFolder) -> Iterator[Point]:
     study = results.provenance["study"]
-    for metric in dict.fromkeys([METRICS[study["figures"]["metric"]], ACCURACY]):
+    for metric in dict.fromkeys([rising(METRICS[study["figures"]["metric"]]), ACCURACY]):
         for curves in results.curves(metric):
             yield from _score_points(curves, results.scores)
     for analysis in ANALYSES:

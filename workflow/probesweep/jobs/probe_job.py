@@ -18,9 +18,11 @@ from probesweep.fingerprint import file_sha256, fingerprint
 from probesweep.jobs.running_job import RunningJob
 from probesweep.probes.layer_inputs import LayerInputs
 from probesweep.products.layer_product import LayerProduct, group_by_vectors
+from probesweep.products.vectors import Vectors
 from probesweep.store.embeddings import Embeddings
 from probesweep.store.layout import Store, StoreListing
 from probesweep.store.task_rows import read_rows
+from probesweep.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +52,14 @@ def run_probe(job: RunningJob, threads: int) -> None:
     listing = StoreListing(store)
     rows_of = cache(lambda task: read_rows(store.task(task)))
 
-    def submit(products: list[LayerProduct]) -> _SubmittedCells:
-        vectors = products[0].vectors
+    def open_inputs(task: Task, vectors: Vectors | None) -> tuple[LayerInputs, Embeddings | None]:
         embeddings = Embeddings((vectors.find(listing) or [vectors.path(store)])[0]) if vectors else None
-        inputs = LayerInputs(rows_of(products[0].task.fingerprint), embeddings.layer if embeddings else None)
+        return LayerInputs(rows_of(task.fingerprint), embeddings.layer if embeddings else None), embeddings
+
+    def submit(products: list[LayerProduct]) -> _SubmittedCells:
+        inputs, embeddings = open_inputs(products[0].task, products[0].vectors)
+        for other in (vectors for product in products for vectors in product.other_vectors):
+            inputs.other_tasks[other.task.fingerprint], _ = open_inputs(other.task, other)
         cells = []
         for product in products:
             cells.append({layer: pool.submit(product.compute, inputs, layer) for layer in product.layers})

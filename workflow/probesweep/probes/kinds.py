@@ -1,6 +1,7 @@
 """The built-in kinds of probe, with their options, versions and costs, and the parsing of a study's `probes`.
 
-Planning imports this module, so a kind imports its numerical code only in `score`. Add a new kind to `KINDS`.
+Planning imports this module, so a kind imports its numerical code only where it scores or fits.
+Add a new kind to `KINDS`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,11 +15,13 @@ from probesweep.probes.probe import PAPER_PORTIONS, OptionallyScaledProbe, Porti
 from probesweep.probes.score import Score
 from probesweep.probes.user_probe import UserProbe
 from probesweep.study.base import Natural, Positive
+from probesweep.tasks.rows import Target
 from probesweep.tasks.task import Task
 from probesweep.user_code import IMPORT_PATH
 
 if TYPE_CHECKING:
-    from probesweep.probes.probe_input import ProbeInput
+    from probesweep.probes.fitted import Fitted
+    from probesweep.probes.probe_input import Indices, ProbeInput
 
 RIDGE_PENALTIES = 15  # the number that are tried
 # If rows x classes exceeds this, the ridge probe is calibrated on a sample of the groups.
@@ -47,6 +50,10 @@ class RidgeProbe(Probe):
     kind: Literal["ridge"] = "ridge"
     portions: Portions = PAPER_PORTIONS
 
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return ("classes", "numbers")
+
     def seconds(self, size: ProblemSize) -> float:
         flops = calibration_seconds = 0.0
         for portion in self.portions[:-1]:
@@ -63,11 +70,16 @@ class RidgeProbe(Probe):
         calibration = 8 * RIDGE_PENALTIES * min(entries, RIDGE_CALIBRATION_ENTRIES)
         return 10**8 + eigenvectors + calibration + 16 * entries
 
-    def score(self, data: "ProbeInput") -> Score:
+    def score_classes(self, data: "ProbeInput") -> Score:
         from probesweep.probes.online_code import decodable_score
         from probesweep.probes.ridge_regression import RidgePredictor
 
         return decodable_score(data, self.portions, RidgePredictor(data))
+
+    def fit(self, data: "ProbeInput", rows: "Indices") -> "Fitted":
+        from probesweep.probes.ridge_regression import fit_ridge
+
+        return fit_ridge(data, rows)
 
 
 class LogisticProbe(Probe):
@@ -89,13 +101,18 @@ class LogisticProbe(Probe):
     def memory_bytes(self, size: ProblemSize) -> int:
         return 4 * size.rows * size.width + 40 * size.rows * size.classes + 100 * size.width * size.classes
 
-    def score(self, data: "ProbeInput") -> Score:
+    def score_classes(self, data: "ProbeInput") -> Score:
         from probesweep.probes.logistic_regression import LogisticPredictor
         from probesweep.probes.online_code import decodable_score
 
         # The predictor's scale was chosen for a fit to half as many rows. Without `rescale`, that error makes the
         # code longer, and makes it vary by more than the interval can see.
         return decodable_score(data, self.portions, LogisticPredictor(data), rescale=True)
+
+    def fit(self, data: "ProbeInput", rows: "Indices") -> "Fitted":
+        from probesweep.probes.logistic_regression import LogisticPredictor
+
+        return LogisticPredictor(data).fit(rows)
 
 
 class NetworkProbe(OptionallyScaledProbe):
@@ -173,10 +190,15 @@ class MlpProbe(NetworkProbe):
         rows_per_epoch = 0.8 * size.rows * sum(self.portions) / 100
         return self._training_seconds(size, rows_per_epoch * min(self.epochs, MLP_USUAL_EPOCHS))
 
-    def score(self, data: "ProbeInput") -> Score:
+    def score_classes(self, data: "ProbeInput") -> Score:
         from probesweep.probes.mlp_training import score_mlp
 
         return score_mlp(data, self)
+
+    def fit(self, data: "ProbeInput", rows: "Indices") -> "Fitted":
+        from probesweep.probes.mlp_training import fit_mlp
+
+        return fit_mlp(data, self, rows)
 
 
 class CvProbe(NetworkProbe):
@@ -206,10 +228,15 @@ class CvProbe(NetworkProbe):
         dropout_seconds = 3e-9 * rows_seen * size.width if self.dropout else 0
         return self._training_seconds(size, rows_seen) + dropout_seconds
 
-    def score(self, data: "ProbeInput") -> Score:
+    def score_classes(self, data: "ProbeInput") -> Score:
         from probesweep.probes.mlp_training import score_cv
 
         return score_cv(data, self)
+
+    def fit(self, data: "ProbeInput", rows: "Indices") -> "Fitted":
+        from probesweep.probes.mlp_training import fit_cv
+
+        return fit_cv(data, self, rows)
 
 
 def require_rows_for_folds(folds: int, largest_class: int) -> None:

@@ -1,9 +1,10 @@
 """A task's rows with the vectors of one checkpoint, in the form that probes and analyses take."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 from probesweep.errors import ProbesweepError
 from probesweep.probes.bag_of_words import bag_of_words
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput
-from probesweep.probes.score import Score
 from probesweep.tasks.rows import MIN_GROUPS, TaskRows, number_by_appearance
+
+T = TypeVar("T")
 
 
 class LayerInputs:
@@ -22,15 +24,17 @@ class LayerInputs:
         """`read_layer` gives a vector for each example. Without it, every layer is the bag-of-words control."""
         self.rows = rows
         self._read_layer = read_layer
-        self._scores: dict[str, Score] = {}
-        self._lock = Lock()
+        self.other_tasks: dict[str, LayerInputs] = {}  # by fingerprint, for the results that read several tasks
+        self._shared: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, Lock] = {}
 
-    def cached_score(self, key: str, compute: Callable[[], Score]) -> Score:
-        """A score that every layer needs. It is computed at the first call with this key."""
-        with self._lock:
-            if key not in self._scores:
-                self._scores[key] = compute()
-            return self._scores[key]
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """A value that several cells need. It is computed at the first call with this key."""
+        with self._locks.setdefault(key, Lock()):
+            if key not in self._shared:
+                self._shared[key] = compute()
+            value: T = self._shared[key]
+            return value
 
     @cached_property
     def _picks(self) -> Indices:
@@ -54,10 +58,10 @@ class LayerInputs:
             )
         return kept
 
-    def label_names(self, classes: Sequence[str]) -> NDArray[np.str_]:
-        """The label of each kept row. The caller names the classes, as stored rows may have another task's names."""
-        names: NDArray[np.str_] = np.array(classes)[np.array(self.rows.labels)[self.kept]]
-        return names
+    def label_names(self, classes: Sequence[str]) -> NDArray[Any]:
+        """The label or number of each kept row. The caller names the classes: see `Task.classes`."""
+        labels: NDArray[Any] = np.array(self.rows.labels)[self.kept]
+        return np.array(classes)[labels] if classes else labels
 
     @cached_property
     def word_types(self) -> Indices:

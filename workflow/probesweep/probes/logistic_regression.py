@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from probesweep.probes.chance_code import smoothed_log_frequencies
+from probesweep.probes.fitted import Fitted, Network
 from probesweep.probes.online_code import cut_points
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, chunks
 
@@ -175,8 +176,8 @@ class LogisticPredictor:
         weights = self._weights(x, labels, log_frequencies, penalty, weights)
         return _Fit(rows, penalty, weights, log_frequencies, losses + old.scale_losses / 2)
 
-    def __call__(self, sent: Indices, block: Indices) -> Floats:
-        """Log-probabilities for the rows of `block`. Only the labels of `sent` are read."""
+    def _scaled_weights(self, sent: Indices) -> Floats:
+        """Fit `sent`, which becomes the latest fit."""
         n_latest = len(self.latest.rows)
         continues_latest = n_latest < len(sent) and np.array_equal(sent[:n_latest], self.latest.rows)
         fit = self.latest if continues_latest else self.initial
@@ -190,8 +191,17 @@ class LogisticPredictor:
         for cut in cuts:
             fit = self._extend(fit, sent[:cut], x[:cut])
         self.latest = fit
+        return np.asarray(SCALES[(fit.scale_losses + SCALE_COSTS).argmin()] * fit.weights)
 
-        weights = SCALES[(fit.scale_losses + SCALE_COSTS).argmin()] * fit.weights
-        contrasts = np.hstack([weights @ self._features(block[chunk]).T for chunk in chunks(len(block), x.shape[1])])
-        _, log_p = softmax(self.basis @ contrasts + fit.log_frequencies)
+    def __call__(self, sent: Indices, block: Indices) -> Floats:
+        """Log-probabilities for the rows of `block`. Only the labels of `sent` are read."""
+        weights = self._scaled_weights(sent)
+        parts = chunks(len(block), weights.shape[1])
+        contrasts = np.hstack([weights @ self._features(block[part]).T for part in parts])
+        _, log_p = softmax(self.basis @ contrasts + self.latest.log_frequencies)
         return log_p.T
+
+    def fit(self, rows: Indices) -> Fitted:
+        weights = self.basis @ self._scaled_weights(rows)
+        biases = INTERCEPT * weights[:, -1] + self.latest.log_frequencies[:, 0]
+        return Fitted(Network([(weights[:, :-1], biases)]), (self.data.standardization,))

@@ -8,6 +8,7 @@ import numpy as np
 
 from probesweep.errors import ProbesweepError
 from probesweep.probes import mlp_kernel
+from probesweep.probes.fitted import Fitted, LayerWeights, Network
 from probesweep.probes.held_out_metrics import (
     cross_validated_uncertainty,
     held_out_columns,
@@ -21,14 +22,13 @@ from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStr
 from probesweep.probes.score import Fold, HeldOutMetrics, Score
 from probesweep.probes.simd import LANES
 
-LayerWeights = tuple[Floats, Floats]  # weights (outputs x inputs) and biases
-
 PREDICTION_BATCH = 64
 # Layers are padded to a multiple of LANES units. This bias keeps the padding units' ReLU at zero.
 PADDING_BIAS = -1e9
 NO_DROPOUT = np.empty((0, 0), np.float32)
 # For early stopping: the nats by which an epoch must lower the mean loss on the development rows.
 MIN_GAIN = 1e-3
+DIVERGED = "The probe diverged. Lower its `learning_rate`, or set `standardize: true`."
 
 
 def initial_layers(sizes: Sequence[int], rng: np.random.Generator) -> list[LayerWeights]:
@@ -142,8 +142,21 @@ class MlpNetwork:
             logits,
         )
         if not np.isfinite(logits).all():
-            raise ProbesweepError("The probe diverged. Lower its `learning_rate`, or set `standardize: true`.")
+            raise ProbesweepError(DIVERGED)
         return log_softmax(logits)
+
+    def layers(self) -> list[LayerWeights]:
+        """The present weights, without their padding. This undoes `_as_panels`."""
+        if not np.isfinite(self.weights).all():
+            raise ProbesweepError(DIVERGED)
+        layers = []
+        for (start, padded_in, padded_out, _), (inputs, outputs) in zip(
+            self._layout, pairwise(self._sizes), strict=True
+        ):
+            panels = self.weights[start : start + padded_out * (padded_in + 1)].reshape(-1, padded_in + 1, LANES)
+            padded = panels.transpose(0, 2, 1).reshape(padded_out, padded_in + 1)
+            layers.append((padded[:outputs, :inputs].copy(), padded[:outputs, -1].copy()))
+        return layers
 
 
 def _new_network(data: ProbeInput, probe: NetworkProbe) -> MlpNetwork:
@@ -170,6 +183,36 @@ def split_rows(data: ProbeInput, groups: Indices) -> tuple[Indices, Indices, Ind
     return parts[0], parts[1], parts[2]
 
 
+def _train_with_early_stopping(
+    network: MlpNetwork, data: ProbeInput, probe: MlpProbe, rows: Indices, dev: Indices
+) -> None:
+    network.restart()
+    rng = data.rng(RandomStream.TRAINING, len(rows))
+    best_loss = np.inf
+    best_weights = network.weights.copy()
+    epochs_without_gain = 0
+    for _ in range(probe.epochs):
+        network.train_epoch(rng.permutation(rows), probe.learning_rate)
+        loss = -network.log_probabilities(dev)[np.arange(len(dev)), data.labels[dev]].mean()
+        if loss < best_loss - MIN_GAIN:
+            best_loss = loss
+            best_weights[:] = network.weights
+            epochs_without_gain = 0
+        else:
+            epochs_without_gain += 1
+            if epochs_without_gain == probe.patience:
+                break
+    network.weights[:] = best_weights
+
+
+def fit_mlp(data: ProbeInput, probe: MlpProbe, rows: Indices) -> Fitted:
+    """The last tenth of the rows decides when to stop."""
+    train, dev = np.split(rows, cut_points(data.groups[rows], (90, 100))[:-1])
+    network = _new_network(data, probe)
+    _train_with_early_stopping(network, data, probe, train, dev)
+    return Fitted(Network(network.layers()), probe.input_maps(data))
+
+
 def score_mlp(data: ProbeInput, probe: MlpProbe) -> Score:
     """Code the training rows, with a network that is trained afresh for each block."""
     groups = data.groups if probe.keep_groups or data.of_spans else np.arange(len(data.x))
@@ -177,23 +220,7 @@ def score_mlp(data: ProbeInput, probe: MlpProbe) -> Score:
     network = _new_network(data, probe)
 
     def fit_and_predict(sent: Indices, block: Indices) -> Floats:
-        network.restart()
-        rng = data.rng(RandomStream.TRAINING, len(sent))
-        best_loss = np.inf
-        best_weights = network.weights.copy()
-        epochs_without_gain = 0
-        for _ in range(probe.epochs):
-            network.train_epoch(rng.permutation(sent), probe.learning_rate)
-            loss = -network.log_probabilities(dev)[np.arange(len(dev)), data.labels[dev]].mean()
-            if loss < best_loss - MIN_GAIN:
-                best_loss = loss
-                best_weights[:] = network.weights
-                epochs_without_gain = 0
-            else:
-                epochs_without_gain += 1
-                if epochs_without_gain == probe.patience:
-                    break
-        network.weights[:] = best_weights
+        _train_with_early_stopping(network, data, probe, sent, dev)
         return network.log_probabilities(block)
 
     held_out = held_out_columns(data, test, fit_and_predict(train, test))
@@ -220,6 +247,18 @@ def stratified_folds(data: ProbeInput, count: int) -> list[tuple[Indices, Indice
     return folds
 
 
+def _train_for_all_epochs(network: MlpNetwork, probe: CvProbe, rows: Indices, rng: np.random.Generator) -> None:
+    network.restart()
+    for _ in range(probe.epochs):
+        network.train_epoch(rng.permutation(rows), probe.learning_rate, probe.dropout, rng)
+
+
+def fit_cv(data: ProbeInput, probe: CvProbe, rows: Indices) -> Fitted:
+    network = _new_network(data, probe)
+    _train_for_all_epochs(network, probe, rows, data.rng(RandomStream.TRAINING, len(rows)))
+    return Fitted(Network(network.layers()), probe.input_maps(data))
+
+
 def score_cv(data: ProbeInput, probe: CvProbe) -> Score:
     """Train for a fixed number of epochs in each fold, and average the folds' metrics."""
     network = _new_network(data, probe)
@@ -227,10 +266,7 @@ def score_cv(data: ProbeInput, probe: CvProbe) -> Score:
     majority_accuracies = []
     predicted = np.empty_like(data.labels)
     for fold, (train, test) in enumerate(stratified_folds(data, probe.folds)):
-        network.restart()
-        rng = data.rng(RandomStream.TRAINING, fold)
-        for _ in range(probe.epochs):
-            network.train_epoch(rng.permutation(train), probe.learning_rate, probe.dropout, rng)
+        _train_for_all_epochs(network, probe, train, data.rng(RandomStream.TRAINING, fold))
         predicted[test] = network.log_probabilities(test).argmax(axis=1)
         folds.append(Fold(fold=fold, rows=len(test), **held_out_metrics(data, test, predicted[test])))
         # The baseline is averaged over the folds like the accuracy, so that a constant prediction cannot beat it.

@@ -101,7 +101,7 @@ class OnlineCoder:
         data = self.data
         self.last_log_p = self.predict(sent, block)
         if not self.rescale:
-            return self.last_log_p[np.arange(len(block)), data.labels[block]]
+            return np.asarray(self.last_log_p[np.arange(len(block)), data.labels[block]])
         frequencies = smoothed_log_frequencies(data.labels[sent], data.n_classes)
         log_p = _rescaled_within_block(self.last_log_p, frequencies, data.labels[block], data.groups[block])
         return smoothed(np.exp(log_p), len(sent), data.n_classes)

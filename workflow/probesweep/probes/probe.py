@@ -4,17 +4,21 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, model_validator
 
 from probesweep.fingerprint import fingerprint
 from probesweep.probes.score import Score
-from probesweep.study.base import Name, Section
+from probesweep.study.base import Name, Positive, Section
+from probesweep.tasks.rows import Target
 from probesweep.tasks.task import Task
 
 if TYPE_CHECKING:
-    from probesweep.probes.probe_input import Floats, ProbeInput
+    from probesweep.probes.fitted import Fitted
+    from probesweep.probes.probe_input import Floats, Indices, ProbeInput, Scaling
+
+FOLDS = 5  # of the cross-validation behind a regression's score, and behind `keep_predictions`
 
 
 def _rising_percentages(portions: tuple[float, ...]) -> tuple[float, ...]:
@@ -53,7 +57,7 @@ class ProblemSize:
     @classmethod
     def of(cls, task: Task, width: int) -> "ProblemSize":
         """`width` is the width of one vector. A row may concatenate several."""
-        return cls(task.n_rows, width * task.vectors_per_row, task.n_classes)
+        return cls(task.n_rows, width * task.vectors_per_row, task.n_classes or 1)
 
 
 def input_bytes(task: Task, width: int) -> int:
@@ -76,6 +80,25 @@ class Probe(Section):
     name: Name
     kind: str
     given: Literal["embedding"] | None = None  # the probe also sees layer 0, and is compared with layer 0 alone
+    project: Positive | None = None  # the width of a random projection of the vectors
+
+    @model_validator(mode="after")
+    def _check_projection(self) -> Self:
+        if self.project and self.given:
+            raise ValueError("`project` would mix layer 0 with the probed layer, which `given` compares. Remove one.")
+        return self
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        """What it can predict. The first is what it is made for."""
+        return ("classes",)
+
+    def suits(self, target: Target) -> bool:
+        # `given` compares two codelengths, and a regression has none.
+        return target in self.targets and not (self.given and target == "numbers")
+
+    def input_width(self, width: int) -> int:
+        return min(self.project or width, width)
 
     def full_version(self) -> int | str:
         return self.version
@@ -106,8 +129,20 @@ class Probe(Section):
     def memory_bytes(self, size: ProblemSize) -> int:
         """The estimated memory to score one cell, in addition to its float32 vectors."""
 
+    def score(self, data: "ProbeInput") -> Score:
+        from probesweep.probes.fitting import Fitter
+        from probesweep.probes.regression import regression_score
+
+        fitter = Fitter(self, data)
+        return regression_score(fitter) if data.target == "numbers" else self.score_classes(fitter.data)
+
     @abstractmethod
-    def score(self, data: "ProbeInput") -> Score: ...
+    def score_classes(self, data: "ProbeInput") -> Score:
+        """Here and in `fit`, `data` is already projected."""
+
+    @abstractmethod
+    def fit(self, data: "ProbeInput", rows: "Indices") -> "Fitted":
+        """One fit to these rows, which come a group at a time, in random order. Only their labels may be read."""
 
 
 class OptionallyScaledProbe(Probe):
@@ -120,3 +155,9 @@ class OptionallyScaledProbe(Probe):
         if self.standardize:
             return data.standardized()
         return data.centered() if self.center else data.x
+
+    def input_maps(self, data: "ProbeInput") -> tuple["Scaling", ...]:
+        """What `inputs` does, for other vectors."""
+        if self.standardize:
+            return (data.standardization,)
+        return (data.centering,) if self.center else ()

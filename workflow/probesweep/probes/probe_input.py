@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probesweep.tasks.rows import Target
+
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.int64]
 # Part of every seed. Without it, a user who shuffled the rows with `default_rng(seed)` could get the same random
@@ -23,19 +25,36 @@ class RandomStream(IntEnum):
     TRAINING = 2
     SHUFFLED_LABELS = 3
     CONTROL_TASK = 4
+    FOLDS = 5
+    PROJECTION = 6
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A shift and a factor for each column."""
+
+    mean: Floats | float = 0
+    factor: Floats | float = 1
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.asarray((x - self.mean) * self.factor)
 
 
 @dataclass(frozen=True)
 class ProbeInput:
     x: Floats  # rows x width
-    labels: Indices
-    n_classes: int
+    labels: NDArray[Any]  # class indices, or the numbers of a regression
+    n_classes: int  # 0 for a regression
     groups: Indices  # rows with the same number, such as a minimal pair, are kept on one side of every split
     seed: int = 0
     splits: NDArray[np.str_] | None = None  # "train", "dev" or "test" for each row, if the task has its own split
     ordered: bool = False  # the classes are grades
     prescaled: bool = False  # never standardise, which would inflate the rare columns of a bag of words
     of_spans: bool = False  # the rows are words that share their sentence's context, so no probe may split a group
+
+    @property
+    def target(self) -> Target:
+        return "classes" if self.n_classes else "numbers"
 
     def rng(self, stream: RandomStream, *keys: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(SEED_NAMESPACE, stream, *keys)))
@@ -79,6 +98,15 @@ class ProbeInput:
             x -= self._mean.astype(dtype)
             x *= (1 / self._std).astype(dtype)
         return x
+
+    @property
+    def standardization(self) -> Scaling:
+        """What `standardized` does, for other vectors."""
+        return Scaling() if self.prescaled else Scaling(self._mean, 1 / self._std)
+
+    @property
+    def centering(self) -> Scaling:
+        return Scaling(self._mean)
 
     def centered(self) -> Floats:
         return self.x - self._mean.astype(np.float32)

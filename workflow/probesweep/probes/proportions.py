@@ -62,3 +62,9 @@ def median(values: Floats) -> Average:
 def pair_wins(good: Floats, bad: Floats) -> Floats:
     """For each pair, 1 if the good sentence has the higher score, and a half for a tie."""
     return np.asarray((np.sign(good - bad) + 1) / 2)
+
+
+def pair_metrics(good: Floats, bad: Floats, groups: Indices) -> dict[str, float]:
+    """From each sentence's log-probability: how often the good one is preferred, and by how many nats on average."""
+    accuracy = proportion(pair_wins(good, bad), groups)
+    return {**accuracy.columns("accuracy"), "pairs": len(good), **group_mean(good - bad, groups).columns("margin")}

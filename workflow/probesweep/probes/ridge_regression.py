@@ -2,13 +2,17 @@
 
 Ridge regression on one-hot labels is fitted at every penalty at once. Its leave-one-group-out predictions then choose
 the penalty, and calibrate the regression's outputs into probabilities. Only the labels already sent are used.
+For a task with numbers as targets, they choose the penalty with the least squared error.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from probesweep.probes.fitted import Fitted, Network
 from probesweep.probes.kinds import RIDGE_CALIBRATION_ENTRIES, RIDGE_PENALTIES
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, chunks, log_softmax
 
@@ -171,7 +175,7 @@ class RidgePath:
         self.data = data
         self.rows = rows
         self.penalties = RELATIVE_PENALTIES * data.mean_squared_length()
-        self.counts = np.bincount(data.labels[rows], minlength=data.n_classes)
+        self.counts = self._target_sums()
         if len(rows) <= data.x.shape[1]:
             self._decompose_rows()
         else:
@@ -194,7 +198,7 @@ class RidgePath:
         data, rows = self.data, self.rows
         width = data.x.shape[1]
         gram = np.zeros((width, width))
-        products = np.zeros((width, data.n_classes))
+        products = np.zeros((width, len(self.counts)))
         for chunk in chunks(len(rows), width, 2**22):
             x = data.standardized(rows[chunk])
             gram += x.T @ x
@@ -210,6 +214,9 @@ class RidgePath:
     def _targets(self, rows: Indices) -> Floats:
         return np.asarray(self.data.labels[rows][..., None] == np.arange(self.data.n_classes), np.float64)
 
+    def _target_sums(self) -> NDArray[Any]:
+        return np.bincount(self.data.labels[self.rows], minlength=self.data.n_classes)
+
     def weights(self, penalty: int) -> Floats:
         """The weights (width x classes) at the penalty with this index."""
         return self._to_columns(self._products / (self._eigenvalues + self.penalties[penalty])[:, None])
@@ -220,7 +227,7 @@ class RidgePath:
         The result is penalties x classes x the first `count` rows, which must be whole groups.
         """
         n = len(self.rows)
-        classes = self.data.n_classes
+        classes = len(self.counts)
         # The intercept is one more component, of unit length and with no penalty.
         shrinkage = np.column_stack([1 / (self._eigenvalues + self.penalties[:, None]), np.ones(RIDGE_PENALTIES)])
         products = np.vstack([self._products, self.counts / np.sqrt(n)])
@@ -244,12 +251,61 @@ class RidgePath:
                 result[:, :, members[chunk]] = (targets - errors - mean_of_others).transpose(0, 3, 1, 2)
         return result
 
-    def calibrated(self) -> Calibration:
+    def _calibration_rows(self) -> int:
         """A large task is calibrated on its first groups. The groups are in random order, so those are a sample."""
         groups = self.data.groups[self.rows]
         group_ends = np.append(np.flatnonzero(np.diff(groups)) + 1, len(groups))
-        count = group_ends[np.searchsorted(group_ends[:-1], RIDGE_CALIBRATION_ENTRIES // self.data.n_classes)]
+        return int(group_ends[np.searchsorted(group_ends[:-1], RIDGE_CALIBRATION_ENTRIES // len(self.counts))])
+
+    def calibrated(self) -> Calibration:
+        count = self._calibration_rows()
         return calibrate(self.left_out(count), self.data.labels[self.rows[:count]], self.counts)
+
+
+class NumberRidgePath(RidgePath):
+    """The same for numbers. A scaled value z has the targets z and 1 - z, which sum to 1 as one-hot labels do."""
+
+    def __init__(self, data: ProbeInput, rows: Indices) -> None:
+        self._centre = float(data.labels[rows].mean())
+        self._unit = float(np.ptp(data.labels[rows])) or 1.0
+        super().__init__(data, rows)
+
+    def _targets(self, rows: Indices) -> Floats:
+        z = (self.data.labels[rows] - self._centre) / self._unit
+        return np.stack([z, 1 - z], axis=-1)
+
+    def _target_sums(self) -> Floats:
+        return np.asarray(self._targets(self.rows).sum(axis=0))
+
+    def calibrated(self) -> Calibration:
+        """The penalty with the least squared error on left-out groups. The first output is then the number itself."""
+        count = self._calibration_rows()
+        z = self._targets(self.rows[:count])[:, 0]
+        groups = self.data.groups[self.rows[:count]]
+        mean_of_others = (self.counts[0] - np.bincount(groups, z)[groups]) / (
+            len(self.rows) - np.bincount(groups)[groups]
+        )
+        errors = z - mean_of_others - self.left_out(count)[:, 0]
+        return Calibration(int((errors**2).sum(axis=1).argmin()), self._unit, np.full(2, self._centre))
+
+
+def ridge_path(data: ProbeInput, rows: Indices) -> RidgePath:
+    return (NumberRidgePath if data.target == "numbers" else RidgePath)(data, rows)
+
+
+def _calibrated_weights(data: ProbeInput, rows: Indices) -> tuple[Floats, Floats]:
+    """The weights (width x outputs) on standardised rows, and the bias."""
+    path = ridge_path(data, rows)
+    calibration = path.calibrated()
+    weights = calibration.scale * path.weights(calibration.penalty)
+    return weights, calibration.bias - path.mean @ weights
+
+
+def fit_ridge(data: ProbeInput, rows: Indices) -> Fitted:
+    weights, bias = _calibrated_weights(data, rows)
+    outputs = data.n_classes or 1
+    network = Network([(weights.T[:outputs], bias[:outputs])], classifies=data.target == "classes")
+    return Fitted(network, (data.standardization,))
 
 
 class RidgePredictor:
@@ -262,10 +318,7 @@ class RidgePredictor:
         # A single group cannot be left out, so the code stays uniform.
         if np.ptp(data.groups[sent]) == 0:
             return log_softmax(np.zeros((len(block), data.n_classes)))
-        path = RidgePath(data, sent)
-        calibration = path.calibrated()
-        weights = calibration.scale * path.weights(calibration.penalty)
-        bias = calibration.bias - path.mean @ weights
+        weights, bias = _calibrated_weights(data, sent)
         log_p = np.empty((len(block), data.n_classes))
         for chunk in chunks(len(block), sum(weights.shape)):
             log_p[chunk] = log_softmax(data.standardized(block[chunk]) @ weights + bias)

@@ -28,20 +28,54 @@ class Fold(HeldOutMetrics):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Score:
+class RegressionMetrics:
+    """Null unless the task's targets are numbers."""
+
+    r2: float | None = None
+    r2_low: float | None = None
+    r2_high: float | None = None
+    pearson: float | None = None
+    pearson_low: float | None = None
+    pearson_high: float | None = None
+    spearman: float | None = None
+    spearman_low: float | None = None
+    spearman_high: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransferScore(RegressionMetrics):
+    """The columns of transfer.parquet."""
+
+    accuracy: float | None = None
+    accuracy_low: float | None = None
+    accuracy_high: float | None = None
+    accuracy_prior: float | None = None
+    rows: int
+    unmatched_rows: int  # left out, because the source lacks their label
+    seen_rows: int  # left out, because the probe was trained on their text
+    effective_groups: float
+    source_accuracy: float | None
+    source_accuracy_low: float | None
+    source_accuracy_prior: float | None
+    source_pearson: float | None
+    source_pearson_low: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(RegressionMetrics):
     """Each plain field is a column of scores.parquet. `ProbeScores.tables` says where the lists go."""
 
     n: int
-    n_classes: int
+    n_classes: int | None = None
     codelength: float | None = None
     compression: float | None = None
     compression_prior: float | None = None
     compression_nats: float | None = None
-    accuracy: float
-    f1_macro: float
-    f1_weighted: float
-    qwk: float | None
-    accuracy_prior: float
+    accuracy: float | None = None
+    f1_macro: float | None = None
+    f1_weighted: float | None = None
+    qwk: float | None = None
+    accuracy_prior: float | None = None
     beat_prior: bool | None = None  # whether compression exceeds compression_prior by more than rounding
     compression_given: float | None = None  # with `given`: the compression with layer 0 alone
     bits_saved: float | None = None  # with `given`: the bits per label that are saved over layer 0 alone

@@ -1,6 +1,8 @@
-"""The predictions of a user's own classifier, which has scikit-learn's interface, for the online code."""
+"""The predictions of a user's own classifier or regressor, which has scikit-learn's interface."""
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from sklearn.base import clone
 
 from probesweep.errors import ProbesweepError
 from probesweep.probes.chance_code import smoothed
+from probesweep.probes.fitted import Fitted
 from probesweep.probes.online_code import cut_points
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, RandomStream, log_softmax
 from probesweep.probes.user_probe import UserProbe
@@ -49,50 +52,79 @@ def _predict(model: Any, x: Floats, classes: int) -> _Outputs:
     return _Outputs(values, are_probabilities)
 
 
+def _new_model(prototype: Any, data: ProbeInput) -> Any:
+    """An unfitted copy. Any `random_state` that is unset is derived from the input's seed."""
+    model = clone(prototype, safe=False)
+    state = int(data.rng(RandomStream.WEIGHTS).integers(2**31))
+    if hasattr(model, "get_params"):
+        unset = [key for key, value in model.get_params().items() if key.endswith("random_state") and value is None]
+        model.set_params(**dict.fromkeys(unset, state))
+    elif getattr(model, "random_state", state) is None:
+        model.random_state = state
+    return model
+
+
+@contextmanager
+def _naming_the_probe(name: str, rows: Indices) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        problem = f"The probe '{name}' failed on {len(rows):,} rows ({type(error).__name__}: {error})."
+        raise ProbesweepError(problem) from error
+
+
+def fit_regressor(data: ProbeInput, probe: UserProbe, rows: Indices) -> Fitted:
+    model = _new_model(probe.classifier(), data)
+    with _naming_the_probe(probe.name, rows):
+        model.fit(probe.inputs(data)[rows], data.labels[rows])
+
+    def predict(x: Floats) -> Floats:
+        with _naming_the_probe(probe.name, rows):
+            values = np.asarray(model.predict(x), np.float64).reshape(len(x), 1)
+            if not np.isfinite(values).all():
+                raise ValueError("`predict` must give a finite number for each row")
+        return values
+
+    return Fitted(predict, probe.input_maps(data))
+
+
 class ClassifierPredictor:
     def __init__(self, data: ProbeInput, probe: UserProbe) -> None:
         self.data = data
-        self.name = probe.name
+        self.probe = probe
         self.x = probe.inputs(data)
         self.prototype = probe.classifier()
         self.enough_rows = max(ENOUGH_SHARE * len(data.x), ENOUGH_ROWS)
 
-    def _new_model(self) -> Any:
-        """An unfitted copy of the classifier. Any `random_state` that is unset is derived from the input's seed."""
-        model = clone(self.prototype, safe=False)
-        state = int(self.data.rng(RandomStream.WEIGHTS).integers(2**31))
-        if hasattr(model, "get_params"):
-            unset = [key for key, value in model.get_params().items() if key.endswith("random_state") and value is None]
-            model.set_params(**dict.fromkeys(unset, state))
-        elif getattr(model, "random_state", state) is None:
-            model.random_state = state
-        return model
-
-    def _uniform(self, block: Indices) -> _Outputs:
-        return _Outputs(np.zeros((len(block), self.data.n_classes)), are_probabilities=False)
-
-    def _fit_and_predict(self, sent: Indices, block: Indices) -> _Outputs:
+    def _train(self, sent: Indices) -> Callable[[Floats], _Outputs]:
+        classes = self.data.n_classes
         seen_classes, labels = np.unique(self.data.labels[sent], return_inverse=True)
         if len(seen_classes) == 1:
-            return self._uniform(block)
-        model = self._new_model()
-        model.fit(self.x[sent], labels)
-        outputs = _predict(model, self.x[block], len(seen_classes))
-        # A class that has not been sent yet gets no probability, or the lowest score.
-        lowest = 0.0 if outputs.are_probabilities else outputs.values.min()
-        values = np.full((len(block), self.data.n_classes), lowest, np.float64)
-        values[:, seen_classes] = outputs.values
-        return _Outputs(values, outputs.are_probabilities)
+            return lambda x: _Outputs(np.zeros((len(x), classes)), are_probabilities=False)
+        model = _new_model(self.prototype, self.data)
+        name = self.probe.name
+        with _naming_the_probe(name, sent):
+            model.fit(self.x[sent], labels)
+
+        def predict(x: Floats) -> _Outputs:
+            with _naming_the_probe(name, sent):
+                outputs = _predict(model, x, len(seen_classes))
+            # A class that has not been sent yet gets no probability, or the lowest score.
+            lowest = 0.0 if outputs.are_probabilities else outputs.values.min()
+            values = np.full((len(x), classes), lowest, np.float64)
+            values[:, seen_classes] = outputs.values
+            return _Outputs(values, outputs.are_probabilities)
+
+        return predict
 
     def _try_to_predict(self, sent: Indices, block: Indices, is_last_block: bool = False) -> _Outputs | None:
         """Returns None if the classifier fails on rows that may be too few for it."""
         try:
-            return self._fit_and_predict(sent, block)
-        except Exception as error:
-            problem = f"The probe '{self.name}' failed on {len(sent):,} rows ({type(error).__name__}: {error})."
+            return self._train(sent)(self.x[block])
+        except ProbesweepError as error:
             if is_last_block or len(sent) >= self.enough_rows:
-                raise ProbesweepError(problem) from error
-            log.info("%s That block is coded without it.", problem)
+                raise
+            log.info("%s That block is coded without it.", error)
             return None
 
     def _logit_scale(self, sent: Indices) -> float:
@@ -115,8 +147,16 @@ class ClassifierPredictor:
         is_last_block = len(sent) + len(block) == len(self.x)
         outputs = self._try_to_predict(sent, block, is_last_block)
         if outputs is None:
-            outputs = self._uniform(block)
-        if outputs.are_probabilities:
-            return smoothed(outputs.values, len(sent), self.data.n_classes)
-        scale = self._logit_scale(sent) if outputs.values.any() else 1
-        return smoothed(np.exp(log_softmax(outputs.values * scale)), len(sent), self.data.n_classes)
+            outputs = _Outputs(np.zeros((len(block), self.data.n_classes)), are_probabilities=False)
+        needs_scale = not outputs.are_probabilities and outputs.values.any()
+        return _log_probabilities(outputs, self._logit_scale(sent) if needs_scale else 1, len(sent))
+
+    def fit(self, rows: Indices) -> Fitted:
+        predict = self._train(rows)
+        scale = 1 if predict(self.x[rows[:1]]).are_probabilities else self._logit_scale(rows)
+        return Fitted(lambda x: _log_probabilities(predict(x), scale, len(rows)), self.probe.input_maps(self.data))
+
+
+def _log_probabilities(outputs: _Outputs, scale: float, sent: int) -> Floats:
+    probabilities = outputs.values if outputs.are_probabilities else np.exp(log_softmax(outputs.values * scale))
+    return smoothed(probabilities, sent, probabilities.shape[1])

@@ -1,4 +1,4 @@
-"""A user's own classifier, named as `package:Class`, in the same online code as the built-in probes."""
+"""A user's own classifier or regressor, named as `package:Class`, and scored as the built-in probes are."""
 
 import inspect
 import sys
@@ -10,11 +10,13 @@ from pydantic import JsonValue, PrivateAttr
 from probesweep.errors import ProbesweepError
 from probesweep.probes.probe import PAPER_PORTIONS, OptionallyScaledProbe, Portions, ProblemSize, Tolerance
 from probesweep.probes.score import Score
+from probesweep.tasks.rows import Target
 from probesweep.tasks.task import Task
 from probesweep.user_code import import_object, source_fingerprint
 
 if TYPE_CHECKING:
-    from probesweep.probes.probe_input import ProbeInput
+    from probesweep.probes.fitted import Fitted
+    from probesweep.probes.probe_input import Indices, ProbeInput
 
 PREDICTION_METHODS = ("predict_proba", "decision_function", "predict")
 
@@ -66,6 +68,17 @@ class UserProbe(OptionallyScaledProbe):
             )
         return model
 
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        """A regressor is known by scikit-learn's tags, which `RegressorMixin` sets.
+
+        Some, such as a regression tree, predict whole numbers and so work as classifiers too.
+        """
+        from sklearn.base import is_regressor
+
+        model = self.classifier()
+        return ("numbers", "classes") if hasattr(model, "__sklearn_tags__") and is_regressor(model) else ("classes",)
+
     def check(self, task: Task) -> list[str]:
         self.classifier()
         return []
@@ -77,9 +90,16 @@ class UserProbe(OptionallyScaledProbe):
     def memory_bytes(self, size: ProblemSize) -> int:
         return 2 * 10**8 + 24 * size.rows * (size.width + size.classes)
 
-    def score(self, data: "ProbeInput") -> Score:
+    def score_classes(self, data: "ProbeInput") -> Score:
         from probesweep.probes.online_code import decodable_score
         from probesweep.probes.user_classifier import ClassifierPredictor
 
         # Its fits may be slow, so the first blocks are coded only once, and its interval needs several seeds.
         return decodable_score(data, self.portions, ClassifierPredictor(data, self), repeats=False)
+
+    def fit(self, data: "ProbeInput", rows: "Indices") -> "Fitted":
+        from probesweep.probes.user_classifier import ClassifierPredictor, fit_regressor
+
+        return (
+            fit_regressor(data, self, rows) if data.target == "numbers" else ClassifierPredictor(data, self).fit(rows)
+        )

@@ -7,7 +7,8 @@ Each cell stores a few "deviations", whose squares add up to the variance of its
 - REPEATS more, if the probe has them, measure the variance from training the probe, which is largest in the first
   blocks. Those blocks are coded again with different rows, and a deviation is how far one repeat is from the mean.
 
-A cross-validated probe has no code, and stores the deviations of its log weighted F1 in the same form.
+A cross-validated probe has no code, and stores the deviations of its log weighted F1 in the same form. A
+regression stores those of R² itself, which has no logarithm where it is negative.
 
 A deviation comes from the same rows in every cell of a task. So the squared differences between two cells' deviations
 add up to the variance of their log ratio, which is what a paired comparison needs.
@@ -148,13 +149,13 @@ class Variance:
         denominator = self.value**2 / self.degrees_of_freedom + other.value**2 / other.degrees_of_freedom
         return Variance(total, np.divide(total**2, denominator, out=np.ones_like(total), where=denominator > 0))
 
-    def quantile(self) -> Floats:
-        """The critical value of Student's t, two-sided."""
-        return np.asarray(-stdtrit(self.degrees_of_freedom, LEVEL / 2))
+    def quantile(self, tests: int = 1) -> Floats:
+        """The critical value of Student's t, two-sided, with Bonferroni's correction for `tests`."""
+        return np.asarray(-stdtrit(self.degrees_of_freedom, LEVEL / 2 / tests))
 
-    def margin(self) -> Floats:
+    def margin(self, tests: int = 1) -> Floats:
         """Half the width of Student's interval."""
-        return self.quantile() * np.sqrt(self.value)
+        return self.quantile(tests) * np.sqrt(self.value)
 
     def p_value(self, estimate: Floats) -> Floats:
         """A two-sided t-test of whether the true value is 0."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from probesweep.probes.online_code import shuffled_by_group
 from probesweep.probes.probe_input import Floats, ProbeInput, RandomStream, chunks
-from probesweep.probes.ridge_regression import RidgePath
+from probesweep.probes.ridge_regression import ridge_path
 
 BINS = 2**14
 EXACT_ENTRIES = 2**15
@@ -122,7 +122,7 @@ def _packed_products(x: Floats, exact: bool) -> bytes:
 
 def _subspace(data: ProbeInput) -> Floats:
     """The directions that a ridge probe reads when it is fitted to all rows, in standardised columns."""
-    path = RidgePath(data, shuffled_by_group(data.groups, data.rng(RandomStream.ORDER)))
+    path = ridge_path(data, shuffled_by_group(data.groups, data.rng(RandomStream.ORDER)))
     chosen = path.calibrated()
     # A probe that makes no use of the vectors has chosen no penalty. The heaviest gives the steadiest weights.
     directions, lengths, _ = np.linalg.svd(path.weights(chosen.penalty if chosen.scale else -1), full_matrices=False)

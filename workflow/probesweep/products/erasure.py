@@ -46,7 +46,7 @@ class Erasure(TaskIntervention):
 
     @staticmethod
     def suits(task: Task) -> bool:
-        return task.has_spans
+        return task.has_spans and task.target == "classes"
 
     def estimate_cost(self, store: Store) -> Cost:
         shape, task = self.checkpoint.encoder.shape, self.task

@@ -37,6 +37,7 @@ class LayerProduct(Product):
 
     measure: str  # a fingerprint of what is computed
     vectors: Vectors | None  # None for the bag of words
+    other_vectors: Sequence[Vectors] = ()  # of the other tasks that it reads, as `LayerInputs.other_tasks`
     task: Task
     width: int
 

@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 KEY_COLUMNS = TASK_COLUMNS | {"scoring": str}
 ACCURACY_COLUMNS = KEY_COLUMNS | {"accuracy": float, "accuracy_low": float, "accuracy_high": float, "pairs": int}
-SCORE_COLUMNS = KEY_COLUMNS | {"pair": int, "good": float, "bad": float}
+ACCURACY_COLUMNS |= {"margin": float, "margin_low": float, "margin_high": float}
+SCORE_COLUMNS = KEY_COLUMNS | {"pair": int, "good": float, "bad": float, "group": int}
 
 
 class PairScores(ModelProduct):
@@ -114,7 +115,7 @@ class PairScores(ModelProduct):
         import numpy as np
         import pyarrow as pa
 
-        from probesweep.probes.proportions import pair_wins, proportion
+        from probesweep.probes.proportions import pair_metrics
 
         groups = {}
         accuracies = []
@@ -129,9 +130,8 @@ class PairScores(ModelProduct):
                 good, bad = pairs.T
                 scored = np.isfinite(good - bad)
                 if scored.any():
-                    accuracy = proportion(pair_wins(good[scored], bad[scored]), groups[task.name][scored])
-                    accuracies.append(keys | accuracy.columns("accuracy") | {"pairs": int(scored.sum())})
+                    accuracies.append(keys | pair_metrics(good[scored], bad[scored], groups[task.name][scored]))
                 key_columns = table_of([keys], KEY_COLUMNS).take(np.zeros(len(pairs), int)).columns
                 values = [np.arange(len(pairs)), pa.array(good, from_pandas=True), pa.array(bad, from_pandas=True)]
-                scores.append(pa.table([*key_columns, *values], schema=schema_of(SCORE_COLUMNS)))
+                scores.append(pa.table([*key_columns, *values, groups[task.name]], schema=schema_of(SCORE_COLUMNS)))
         return {"pair_accuracy": table_of(accuracies, ACCURACY_COLUMNS), "pair_scores": pa.concat_tables(scores)}

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
-from probesweep.probes.score import Block, Fold, Score
+from probesweep.probes.score import Block, Fold, RegressionMetrics, Score
 from probesweep.probes.setting import BAG_OF_WORDS_WIDTH, ProbeSetting
 from probesweep.products.layer_product import CELL_BYTES, LayerProduct
 from probesweep.products.product import Cost, Found
@@ -39,13 +38,19 @@ CELL_COLUMNS = {
     "control": str,
 }
 # The fields of `Score` that are lists go to tables of their own, so that the scores stay flat.
-FLAT_COLUMNS = {name: hint for name, hint in columns_of(Score).items() if not isinstance(hint, GenericAlias)}
+FLAT_COLUMNS = {
+    name: hint
+    for name, hint in columns_of(Score).items()
+    if not isinstance(hint, GenericAlias) and name not in columns_of(RegressionMetrics)
+}
+# These come last, so that the columns of earlier releases keep their places.
+LATER_COLUMNS = {"family": str, "width": int, "project": int, **columns_of(RegressionMetrics)}
 
 
 class ProbeScores(LayerProduct):
     name = "scores"  # each kind of probe has a version of its own
     tables: ClassVar = {
-        "scores": CELL_COLUMNS | {"fingerprint": str} | FLAT_COLUMNS | {"family": str},
+        "scores": CELL_COLUMNS | {"fingerprint": str} | FLAT_COLUMNS | LATER_COLUMNS,
         "blocks": CELL_COLUMNS | dict(columns_of(Block)),
         "folds": CELL_COLUMNS | dict(columns_of(Fold)),
         "deviations": CELL_COLUMNS | {"deviations": list[Float32], "prior_deviations": list[Float32]},
@@ -60,11 +65,11 @@ class ProbeScores(LayerProduct):
         return Cost(seconds, self.setting.memory_bytes(self.task, self.width), CELL_BYTES)
 
     def compute(self, inputs: "LayerInputs", layer: int) -> Score:
-        if self.setting.current_fingerprint() != self.measure:
-            raise ProbesweepError(
-                f"The probe '{self.setting.probe.name}' changed after this job was planned. Run Snakemake again."
-            )
+        self.setting.require_unchanged()
         return self.setting.compute(inputs, layer)
+
+    def _probe_keys(self) -> dict[str, Any]:
+        return {"probe": self.setting.probe.name, "probe_kind": self.setting.probe.kind, "seed": self.setting.seed}
 
     def cell_keys(self, study: str, layer: int, record: dict[str, Any]) -> dict[str, Any]:
         assert self.vectors
@@ -76,6 +81,9 @@ class ProbeScores(LayerProduct):
         if encoder.start_token:
             vectors.append("start_token")
         return layer_keys(study, self.vectors.checkpoint, self.task.name, layer) | {
+            **self._probe_keys(),
+            "width": self.setting.probe.input_width(self.width * self.task.vectors_per_row),
+            "project": self.setting.probe.project,
             "pooling": encoder.pooling,
             "dtype": encoder.dtype,
             "control": "untrained" if encoder.untrained else self.setting.control,
@@ -93,12 +101,10 @@ class ProbeScores(LayerProduct):
         for item in found:
             if item.content is None:
                 continue
-            setting = item.product.setting
-            probe = {"probe": setting.probe.name, "probe_kind": setting.probe.kind, "seed": setting.seed}
             for layer in item.content["layer"].to_pylist():
-                keys.append(item.product.cell_keys(study, layer, item.records[0]) | probe)
+                keys.append(item.product.cell_keys(study, layer, item.records[0]))
             parts.append(item.content.drop_columns("layer"))
-        key_table = table_of(keys, CELL_COLUMNS | {"fingerprint": str, "family": str})
+        key_table = table_of(keys, CELL_COLUMNS | {"fingerprint": str, "family": str, "width": int, "project": int})
         scores = pa.concat_tables(parts, promote_options="default")
         # Format 1 did not store this column.
         beat_prior = pc.coalesce(scores["beat_prior"], pc.greater(scores["compression"], scores["compression_prior"]))
@@ -137,4 +143,5 @@ class BagOfWordsScores(ProbeScores):
 
     def cell_keys(self, study: str, layer: int, record: dict[str, Any]) -> dict[str, Any]:
         content = fingerprint(self.encoder, self.task.fingerprint, self.measure)
-        return {"study": study, "task": self.task.name, "control": "bag_of_words", "fingerprint": content}
+        keys = {"study": study, "task": self.task.name, "control": "bag_of_words", "fingerprint": content}
+        return keys | self._probe_keys()

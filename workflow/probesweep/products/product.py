@@ -114,8 +114,13 @@ class Product(ABC):
         return Found(self)
 
     @classmethod
-    def make_tables(cls, found: Sequence[Found], study: str, store: Store) -> dict[str, "pa.Table"]:
-        """`found` has all the results that share these tables, in the study's order. `study` is its name."""
+    def make_tables(
+        cls, found: Sequence[Found], study: str, store: Store
+    ) -> Mapping[str, "pa.Table | pa.RecordBatchReader"]:
+        """`found` has all the results that share these tables, in the study's order. `study` is its name.
+
+        A table that may not fit in memory is given as a reader, which can be read once.
+        """
         return {}
 
 

@@ -5,10 +5,12 @@ from probesweep.products.builtin_task import BuiltinTaskRows
 from probesweep.products.downloads import CheckpointDownload, TeacherDownload, TokenizerDownload
 from probesweep.products.layer_product import LayerAnalysis
 from probesweep.products.model_product import ModelTable
+from probesweep.products.predictions import Predictions
 from probesweep.products.probe_scores import BagOfWordsScores, ProbeScores
 from probesweep.products.product import Product
 from probesweep.products.tokenized_corpus import TokenizedCorpus
 from probesweep.products.trained_model import TrainedModel
+from probesweep.products.transfer import Transfer
 from probesweep.products.user_analyses import UserLayerAnalysis, UserModelAnalysis
 from probesweep.products.vectors import Vectors
 
@@ -32,6 +34,8 @@ PRODUCTS: list[type[Product]] = [
     Vectors,
     ProbeScores,
     BagOfWordsScores,
+    Transfer,
+    Predictions,
     *ANALYSES,
     UserLayerAnalysis,
     UserModelAnalysis,

@@ -155,8 +155,8 @@ class UserLayerAnalysis(LayerAnalysis):
 
     def __init__(self, vectors: Vectors, function: UserFunction) -> None:
         # A task's fingerprint leaves out the names of its classes, but the function sees them.
-        self.classes = list(vectors.task.label_counts or ())
-        measure = fingerprint(self.name, self.version, function.spec.function, function.source, self.classes)
+        classes = list(vectors.task.label_counts or ())
+        measure = fingerprint(self.name, self.version, function.spec.function, function.source, classes)
         super().__init__(vectors, measure)
         self.function = function
 
@@ -166,8 +166,7 @@ class UserLayerAnalysis(LayerAnalysis):
         return Cost(1 + size / 10**7, 2 * 10**8 + 8 * size, CELL_BYTES)
 
     def compute(self, inputs: "LayerInputs", layer: int) -> UserCell:
-        # A built-in task's classes are known only from its stored rows, and never change.
-        labels = inputs.label_names(self.classes or inputs.rows.classes)
+        labels = inputs.label_names(self.task.classes(inputs.rows))
         vectors = inputs.vectors(layer)
         try:
             row = self.function.checked_row(self.function.call(vectors, labels), LAYER_COLUMNS, text_allowed=False)

@@ -32,6 +32,12 @@ def _about_a_control(finding: Finding, words: Wording) -> CautionText | None:
                 return CautionText(f"not clearly better than {control} ({finding.other_value:.2f})", explanation)
             explanation = f"Word identity partly solves the task: {control} has {scores} for the best layer."
             return CautionText(f"{control} partly solves it ({finding.other_value:.2f})", explanation)
+        case "mostly_in_layer_0":
+            explanation = (
+                f"Layer 0 already has {words.metric(finding.metric)} {finding.other_value:.2f}, against "
+                f"{finding.value:.2f} for the best layer. So the tokens give most of it, without their context."
+            )
+            return CautionText(f"layer 0 has most of it ({finding.other_value:.2f})", explanation)
         case "control_task_saves_as_much":
             explanation = (
                 f"Layer {finding.layer} saves {finding.gain:.3f} bits per label over layer 0, but it also saves "

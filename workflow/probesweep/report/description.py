@@ -1,5 +1,6 @@
 """What a study probed, and with what, in a few lines for the top of the report."""
 
+from collections import Counter
 from typing import Any
 
 from probesweep.report.wording import Wording, counted, layer_list
@@ -27,16 +28,25 @@ def study_description(results: ResultsFolder, words: Wording) -> dict[str, str]:
             facts.insert(0, "trained in this study")
         models.append(f"{words.label(str(model))} ({', '.join(facts)})")
     tasks = []
+    suites = Counter(results.suite_of(task) for task in results.task_sizes)
     for task, labels in results.labels.groupby("task", sort=False):
-        facts = [counted(int(labels["rows"].sum()), "row"), f"{len(labels)} classes"]
+        if suite := results.suite_of(str(task)):
+            tasks.append(f"{words.label(suite)} (a suite of {counted(suites[suite], 'task')})")
+            continue
+        size = results.task_sizes[str(task)]
+        facts = [counted(size, "row"), f"{len(labels)} classes" if labels["label"].count() else "a regression"]
         if results.task_details(str(task)).get("minimal_pairs"):
-            facts = [counted(int(labels["rows"].sum()) // 2, "minimal pair")]
+            facts = [counted(size // 2, "minimal pair")]
         if _entry(study, "tasks", task).get("grammar"):
             facts[0] += " from a synthetic grammar"
         tasks.append(f"{words.label(str(task))} ({', '.join(facts)})")
+    tasks = list(dict.fromkeys(tasks))
     probes = []
     for probe, kind in scores.groupby("probe", sort=False)["probe_kind"].first().items():
-        probes.append(f"{words.label(str(probe))} ({PROBE_KINDS.get(kind, kind)})")
+        facts = [PROBE_KINDS.get(kind, kind)]
+        if project := _entry(study, "probes", probe).get("project"):
+            facts.append(f"on a projection to width {project}")
+        probes.append(f"{words.label(str(probe))} ({', '.join(facts)})")
     seeds = f", with {counted(scores['seed'].nunique(), 'seed')}"
     return {"Models": _first_few(models), "Tasks": _first_few(tasks), "Probes": _first_few(probes) + seeds}
 

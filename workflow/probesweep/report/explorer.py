@@ -22,9 +22,9 @@ from probesweep.report.figures.panel import best_error_range, floats
 from probesweep.report.figures.plot_data import PlotData, only_run, subject_name
 from probesweep.report.sentences import sentence
 from probesweep.report.wording import REPEATED_TOKENS
-from probesweep.results.curves import ProbeCurves
+from probesweep.results.curves import ProbeCurves, scores_by_metric
 from probesweep.results.findings.finding import Finding
-from probesweep.results.metrics import PLOTTED_METRICS, TESTED_METRIC
+from probesweep.results.metrics import COMPRESSION, METRICS, SCORE_METRICS, Metric
 
 DECIMALS = 3
 SCRIPTS = ("explorer_plots.js", "explorer.js")
@@ -79,14 +79,14 @@ def explorer(data: PlotData, leads: list[Finding]) -> Explorer | None:
         return None
     views = [_view(data, lead, {grid["model"] for grid in grids}) for lead in leads]
     opening = views[0] if views else {}
-    if data.options.metric != TESTED_METRIC.name:
+    if data.options.metric != COMPRESSION.name:
         opening = opening | {"metric": data.options.metric}
     content = {
         "labels": {
             "model": [(timeline["model"], timeline["label"]) for timeline in timelines],
             **{choice: _labels(data, grids, choice) for choice in ("task", "probe")},
             "metric": [
-                *((metric.name, data.metric_label(metric)) for metric in PLOTTED_METRICS),
+                *((metric.name, data.metric_label(metric)) for metric in _metrics(data)),
                 *metric_labels(data).items(),
             ],
         },
@@ -157,11 +157,18 @@ def _timeline(data: PlotData, model: str) -> dict[str, Any]:
     }
 
 
+def _metrics(data: PlotData) -> list[Metric]:
+    """The explorer opens each view on its highest layer, so it leaves out the codelength."""
+    metrics = dict.fromkeys([*SCORE_METRICS, METRICS[data.options.metric]])
+    return [metric for metric in metrics if metric.higher_is_better]
+
+
 def _curves_on_every_metric(data: PlotData) -> Iterator[ProbeCurves]:
-    for _, rows in data.scores.groupby("probe", sort=False):
-        for metric in PLOTTED_METRICS:
-            if rows.loc[rows["control"] == "none", metric.name].notna().any():
-                yield ProbeCurves(rows, metric, data.results.labels, data.timelines)
+    for _, of_probe in data.scores.groupby("probe", sort=False):
+        for metric in _metrics(data):
+            for rows, shown in scores_by_metric(of_probe, metric):
+                if shown is metric and rows.loc[rows["control"] == "none", metric.name].notna().any():
+                    yield ProbeCurves(rows, metric, data.results.labels, data.timelines)
 
 
 def _grid(data: PlotData, curves: ProbeCurves, model: str, task: str) -> dict[str, Any]:

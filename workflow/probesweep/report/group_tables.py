@@ -12,12 +12,12 @@ CONTROLS = ("shuffled_labels", "bag_of_words", "untrained")
 
 
 def group_tables(summary: pd.DataFrame, words: Wording) -> list[TextTable]:
-    """One table for each probe, with a row for every model, task and layer group."""
+    """One table for each probe and metric, with a row for every model, task and layer group."""
     tables = []
-    for probe, rows in summary.groupby("probe", sort=False):
+    for (probe, metric), rows in summary.groupby(["probe", "metric"], sort=False):
         cells = [_cells(row, words) for row in rows.to_dict("records")]
         header = [heading for heading in cells[0] if any(row[heading] for row in cells)]
-        caption = f"Probe {words.label(str(probe))}: {words.metric(rows['metric'].iloc[0])}"
+        caption = f"Probe {words.label(str(probe))}: {words.metric(str(metric))}"
         body = [[row[heading] for heading in header] for row in cells]
         tables.append(TextTable(caption, header, body, text_columns=header.index("Final")))
     return tables

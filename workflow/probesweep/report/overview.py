@@ -7,6 +7,7 @@ from probesweep.report.caution_texts import caution_text
 from probesweep.report.sentences import SENTENCES, pair_share, ruled_out, sentence
 from probesweep.report.wording import Wording
 from probesweep.results.findings.finding import Finding
+from probesweep.results.matching import size_caution, width_caution
 from probesweep.results.metrics import ACCURACY
 
 ORDERS = ("task_order", "model_order")
@@ -45,13 +46,19 @@ class OverviewRow:
     other_sentences: list[str]
     lead: Finding  # the finding whose layer the row gives
     is_found: bool
+    pair_accuracy: float | None = None  # the model's own
+
+    @property
+    def line(self) -> str:
+        """It is read alone, so it ends with its own cautions."""
+        return with_cautions(" ".join(self.main_sentences), self.cautions)
 
 
 def overview_rows(findings: list[Finding], words: Wording) -> list[OverviewRow]:
     by_subject_and_task = defaultdict(list)
     of_families = defaultdict(list)
     for finding in findings:
-        if finding.kind not in ORDERS and not finding.analysis:
+        if finding.kind not in (*ORDERS, "transfer") and not finding.analysis:
             by_subject_and_task[finding.subject, finding.task].append(finding)
         if finding.kind == "caution":
             of_families[finding.family, finding.task].append(finding)
@@ -121,6 +128,7 @@ def _row(findings: list[Finding], cautions: list[Finding], words: Wording) -> Ov
         other_sentences=[sentence(finding, words) for finding in others],
         lead=lead,
         is_found=is_found,
+        pair_accuracy=pairs.value if pairs else None,
     )
 
 
@@ -172,21 +180,40 @@ def order_sentences(findings: list[Finding], words: Wording, established: bool) 
     ):
         nearest.setdefault((finding.kind, finding.subject, finding.task, finding.probe), finding)
 
-    cautions: dict[tuple[str | None, ...], list[Finding]] = defaultdict(list)
-    for finding in findings:
-        if finding.kind == "caution":
-            for name in {finding.model, finding.family}:
-                cautions[name, finding.task, finding.probe].append(finding)
+    cautions = ShortCautions(findings, words)
     sentences = []
     for order in nearest.values():
         name, _ = order.subject
-        other = (name, order.other) if order.kind == "task_order" else (order.other, order.task)
-        notes = []
-        for model, task in ((name, order.task), other):
-            about = words.label(task if order.kind == "task_order" else model)
-            notes += [f"for {about}, {short}" for short in _short_cautions(cautions[model, task, order.probe], words)]
-        sentences.append(with_cautions(sentence(order, words), notes))
+        sizes = order.size, order.other_size
+        if order.kind == "task_order":
+            notes = [size_caution(sizes), *cautions.of_tasks(name, [order.task, order.other], order.probe)]
+        else:
+            notes = [width_caution(sizes), *cautions.of_models([name, order.other], order.task, order.probe)]
+        sentences.append(with_cautions(sentence(order, words), list(filter(None, notes))))
     return sentences
+
+
+class ShortCautions:
+    """The cautions about each side of a comparison."""
+
+    def __init__(self, findings: list[Finding], words: Wording) -> None:
+        self._words = words
+        self._cautions: dict[tuple[str | None, ...], list[Finding]] = defaultdict(list)
+        for finding in findings:
+            if finding.kind == "caution":
+                for name in {finding.model, finding.family}:
+                    self._cautions[name, finding.task, finding.probe].append(finding)
+
+    def _notes(self, about: str | None, *key: str | None) -> list[str]:
+        return [
+            f"for {self._words.label(about)}, {short}" for short in _short_cautions(self._cautions[key], self._words)
+        ]
+
+    def of_tasks(self, model: str, tasks: list[str | None], probe: str | None) -> list[str]:
+        return [note for task in tasks for note in self._notes(task, model, task, probe)]
+
+    def of_models(self, models: list[str | None], task: str | None, probe: str | None) -> list[str]:
+        return [note for model in models for note in self._notes(model, model, task, probe)]
 
 
 def caution_sentences(findings: list[Finding], words: Wording) -> list[str]:
@@ -205,14 +232,8 @@ def with_cautions(text: str, cautions: list[str]) -> str:
 
 
 def main_findings(rows: list[OverviewRow], others: list[str], partial: bool) -> list[str]:
-    """The lines of findings.txt: what the probes found, the `others`, and what they did not find.
-
-    A line is read alone, so it ends with its own cautions.
-    """
-    found: list[str] = []
-    not_found: list[str] = []
-    for row in rows:
-        line = with_cautions(" ".join(row.main_sentences), row.cautions)
-        (found if row.is_found else not_found).append(line)
+    """The lines of findings.txt: what the probes found, the `others`, and what they did not find."""
+    found = [row.line for row in rows if row.is_found]
+    not_found = [row.line for row in rows if not row.is_found]
     lines = [" ".join(line.splitlines()) for line in [*found, *others, *not_found]]
     return [f"Partial results: {line}" for line in lines] if partial else lines

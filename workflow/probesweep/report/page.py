@@ -11,7 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from probesweep.atomic import write_text
+from probesweep.report.comparisons import contrast_claims, transfer_claims, width_warnings
 from probesweep.report.description import study_description
+from probesweep.report.error_tables import error_sections
 from probesweep.report.explorer import explorer
 from probesweep.report.figure_index import read_index
 from probesweep.report.figures.drawing import unknown_labels
@@ -19,8 +21,11 @@ from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.group_tables import CONTROLS, group_tables
 from probesweep.report.overview import caution_sentences, main_findings, order_sentences, overview_rows
 from probesweep.report.page_tables import comparison_tables, has_long_word, least_width, model_table
+from probesweep.report.suites import overview_with_suites, uses_with_suites
 from probesweep.report.use_overview import use_rows
-from probesweep.results.file_names import FINDINGS_FILE
+from probesweep.results import matching
+from probesweep.results.contrasts import read_contrasts
+from probesweep.results.file_names import FINDINGS_FILE, SUMMARY_FILES
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.schema import read_table
 from probesweep.results.text_tables import TextTable
@@ -48,9 +53,13 @@ def write_report(folder: Path, options: FigureOptions) -> None:
     provenance = results.provenance
     data = PlotData(results, options)
     words = data.words
-    rows = overview_rows(data.findings, words)
+    task_rows = overview_rows(data.findings, words)
+    rows = overview_with_suites(task_rows, words)
     orders = order_sentences(data.findings, words, established=True)
-    uses = use_rows(data.findings, rows, words)
+    uses = uses_with_suites(use_rows(data.findings, task_rows, words), words)
+    contrasts = read_contrasts(results)
+    between_models = contrast_claims(contrasts, data.findings, words)
+    transfers = transfer_claims(data.findings, words)
     figures = read_index(folder / "figures")
     environment = Environment(
         loader=PackageLoader("probesweep.report"),
@@ -71,13 +80,19 @@ def write_report(folder: Path, options: FigureOptions) -> None:
         absent_controls=[
             words.label(control) for control in CONTROLS if len(scores) and control not in set(scores["control"])
         ],
+        has_regression=scores["r2"].notna().any(),
         rows=rows,
+        summary_files=[name for name in SUMMARY_FILES if (folder / name).exists()],
+        size_cautions=matching.caution_sentences(sizes=results.task_sizes.values()),
+        between_models=between_models,
+        transfers=transfers,
+        errors=error_sections(data, task_rows),
         uses=uses,
         orders=orders,
         undecided_orders=order_sentences(data.findings, words, established=False),
         group_tables=group_tables(read_table(folder / "summary.parquet"), words),
         comparisons=comparison_tables(words),
-        cautions=caution_sentences(data.findings, words),
+        cautions=[*caution_sentences(data.findings, words), *width_warnings(contrasts, words)],
         explorer=explorer(data, [row.lead for row in rows] + [row.lead for row in uses]),
         figures=figures,
         previews={figure.name: _preview(figure.png(folder / "figures")) for figure in figures},
@@ -88,7 +103,8 @@ def write_report(folder: Path, options: FigureOptions) -> None:
             if key not in SHOWN_ELSEWHERE and value
         },
     )
-    lines = main_findings(rows, [*(row.line for row in uses), *orders], results.partial)
+    others = [*(row.line for row in uses), *orders, *between_models.established, *transfers.established]
+    lines = main_findings(rows, [*others, *transfers.others], results.partial)
     write_text(folder / FINDINGS_FILE, "".join(f"{line}\n" for line in lines))
     write_text(folder / "report.html", page)
 

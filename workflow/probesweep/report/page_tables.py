@@ -16,9 +16,6 @@ CELL_PADDING = 12
 def comparison_tables(words: Wording) -> list[TextTable]:
     """Labels go on last, because two models or tasks may share one."""
     results = words.results
-    times = {}
-    for point in results.scores.drop_duplicates(["model", "checkpoint"]).to_dict("records"):
-        times[point["model"], point["checkpoint"]] = words.time(point["checkpoint"], point["step"], point["tokens"])
     comparison = comparison_table(results.scores, results.folds)
     tables = []
     for table in comparison_texts(comparison, METRICS[words.options.metric], results.partial):
@@ -28,7 +25,8 @@ def comparison_tables(words: Wording) -> list[TextTable]:
         header = [*table.header[: table.text_columns], *map(words.label, table.header[table.text_columns :])]
         rows = []
         for model, checkpoint, layer, probe, *scores in table.rows:
-            rows.append([words.label(model), times[model, checkpoint], layer, words.label(probe), *scores])
+            when = words.time(checkpoint, *results.checkpoint_times[model, checkpoint])
+            rows.append([words.label(model), when, layer, words.label(probe), *scores])
         tables.append(replace(table, caption=caption, header=header, rows=rows))
     return tables
 

@@ -10,6 +10,7 @@ from probesweep.report import use_sentences
 from probesweep.report.wording import (
     Wording,
     by_when,
+    counted,
     later_decline,
     layer_list,
     p_value_text,
@@ -17,17 +18,25 @@ from probesweep.report.wording import (
     with_interval,
 )
 from probesweep.results.findings.finding import Finding
-from probesweep.results.metrics import METRICS
+from probesweep.results.metrics import METRICS, PEARSON
 from probesweep.results.replicates import FEWEST_REPLICATES
 
 NEEDS_SEEDS = f"because the scores have no interval; a run with {FEWEST_REPLICATES} seeds gives one"
-AT_FINAL_CHECKPOINT = ("final", "control", "pair_final", "behaviour_final", "use_final", "readable_and_used")
+AT_FINAL_CHECKPOINT = (
+    "final",
+    "control",
+    "pair_final",
+    "behaviour_final",
+    "use_final",
+    "readable_and_used",
+    "transfer",
+)
 
 
 def sentence(finding: Finding, words: Wording) -> str:
     model = words.model(*finding.subject)
     # Quoted alone, a claim about the final checkpoint would seem to be about the whole run.
-    if finding.kind in AT_FINAL_CHECKPOINT and finding.checkpoint != "main":
+    if finding.kind in AT_FINAL_CHECKPOINT and finding.checkpoint != "main" and words.time_of(finding) != finding.model:
         model += f" at {words.time_of(finding)}"
     text = SENTENCES[finding.kind](finding, words, model, words.label(finding.task))
     return f"{text} (probe: {words.label(finding.probe)})." if finding.probe else f"{text}."
@@ -46,6 +55,8 @@ def ruled_out(finding: Finding, words: Wording) -> str:
 
 def _final(finding: Finding, words: Wording, model: str, task: str) -> str:
     layer, score = f"layer {finding.layer}", words.score(finding)
+    if finding.other == PEARSON.name and finding.other_value is not None:
+        score += f", and {words.metric(finding.other)} {finding.other_value:z.2f}"
     if finding.verdict == "not_transferred":
         return (
             f"In {model}, a probe for {task} reaches a {words.metric(finding.other)} of {finding.other_value:.2f}, but "
@@ -185,6 +196,22 @@ def _model_order(finding: Finding, words: Wording, model: str, task: str) -> str
     return f"Of two models, {_order(finding, words, f'{task} in {model}', f'{task} in {other}')}"
 
 
+def _transfer(finding: Finding, words: Wording, model: str, task: str) -> str:
+    target = words.label(finding.other)
+    outcome = {
+        "found": f"a probe that is fitted on {task} transfers to {target}",
+        "not_found": f"a probe that is fitted on {task} is not shown to transfer to {target}",
+        "source_not_learnt": f"a probe that is fitted on {task} beats chance on {target}, but not on {task} itself",
+    }
+    left_out = (
+        f" It leaves out {counted(finding.count, 'row')} with a label that {task} lacks." if finding.count else ""
+    )
+    return (
+        f"In {model}, {outcome[finding.verdict]}: its best is at layer {finding.layer}, with {words.score(finding)}."
+        f"{left_out} On held-out rows of {task}, it has {finding.other_value:z.2f} at that layer"
+    )
+
+
 # By kind, in the order in which the report gives them. Each takes the labels of the model and the task.
 SENTENCES: dict[str, Callable[[Finding, Wording, str, str], str]] = {
     "onset": _onset,
@@ -197,6 +224,7 @@ SENTENCES: dict[str, Callable[[Finding, Wording, str, str], str]] = {
     "comes_first": _comes_first,
     "task_order": _task_order,
     "model_order": _model_order,
+    "transfer": _transfer,
     "readable_then_used": use_sentences.readable_then_used,
     "behaviour_onset": _accuracy_course,
     "use_onset": use_sentences.use_onset,

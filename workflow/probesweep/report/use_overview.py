@@ -1,7 +1,7 @@
 """The report's answer to "does the model use it?": a row for each model and task that has an intervention."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from probesweep.report.overview import OverviewRow, with_cautions
 from probesweep.report.sentences import SENTENCES, sentence
@@ -18,6 +18,8 @@ class UseRow:
     sentences: list[str]
     cautions: list[str]
     lead: Finding
+    is_used: bool  # at the final checkpoint
+    other_sentences: list[str] = field(default_factory=list)
 
     @property
     def line(self) -> str:
@@ -49,6 +51,7 @@ def use_rows(findings: list[Finding], probe_rows: list[OverviewRow], words: Word
             sentences=[sentence(by_kind[kind], words) for kind in SENTENCES if kind in by_kind],
             cautions=cautions,
             lead=lead,
+            is_used=bool(final and final.verdict == "used"),
         )
         rows.append(row)
     models = list(dict.fromkeys(row.model for row in rows))

@@ -30,6 +30,12 @@ class Wording:
     def model(self, name: str | None, runs: int | None = 1) -> str:
         return self.label(name) if runs == 1 else f"{self.label(name)} ({runs} runs)"
 
+    def model_at(self, name: str, runs: int, checkpoint: str) -> str:
+        """'pythia-70m at 300B tokens', or the name alone for a main branch or a folder that holds one model."""
+        run = name if runs == 1 else self.results.families[name][0]
+        when = self.time(checkpoint, *self.results.checkpoint_times[run, checkpoint])
+        return self.model(name, runs) + ("" if checkpoint == "main" or when == name else f" at {when}")
+
     def metric(self, name: str | None) -> str:
         return self.options.labels.get(str(name), METRICS[str(name)].label)
 

@@ -14,10 +14,12 @@ from probesweep.models.checkpoint import Checkpoint
 from probesweep.probes.setting import ProbeSetting
 from probesweep.products.builtin_task import BuiltinTaskRows
 from probesweep.products.downloads import CheckpointDownload
+from probesweep.products.predictions import Predictions
 from probesweep.products.probe_scores import BagOfWordsScores, ProbeScores
 from probesweep.products.product import Product
 from probesweep.products.registry import ANALYSES, product_versions
 from probesweep.products.trained_model import TrainedModel
+from probesweep.products.transfer import Transfer
 from probesweep.products.user_analyses import UserFunction
 from probesweep.products.vectors import Vectors
 from probesweep.resolve.run_history import HistoryUpdate
@@ -39,6 +41,7 @@ class ResolvedStudy(BaseModel):
     tasks: list[Task]
     checkpoints: list[Checkpoint]
     settings: list[ProbeSetting]
+    transfers: list[tuple[str, str]] = []  # the names of each source task and target task
     user_functions: list[UserFunction]
     trainings: dict[str, TrainingRun]  # by model
     versions: dict[str, int | str]  # of each kind of result and of probe
@@ -65,6 +68,7 @@ class ResolvedStudy(BaseModel):
                         requested.append(ProbeScores(task_vectors, setting))
             if untrained:
                 continue
+            requested += self._predictions_and_transfers(vectors)
             weights = self.weights(checkpoint)
             for analysis in analyses:
                 requested += analysis.for_checkpoint(checkpoint, weights, vectors)
@@ -73,7 +77,27 @@ class ResolvedStudy(BaseModel):
         if "bag_of_words" in self.study.controls:
             # Controls are not combined, and a probe with `given` needs a model's layer 0.
             plain = [setting for setting in self.settings if setting.control == "none" and not setting.probe.given]
-            requested += [BagOfWordsScores(task, setting) for task in self.tasks for setting in plain]
+            for task in self.tasks:
+                requested += [BagOfWordsScores(task, setting) for setting in plain if _applies(setting, task)]
+        return requested
+
+    def _predictions_and_transfers(self, vectors: list[Vectors]) -> list[Product]:
+        """Of one checkpoint. These are made without controls, and transfers only with the first seed."""
+        plain = [setting for setting in self.settings if setting.control == "none"]
+        requested: list[Product] = []
+        for task_vectors in vectors if self.study.keep_predictions else ():
+            requested += [
+                Predictions(task_vectors, setting) for setting in plain if _applies(setting, task_vectors.task)
+            ]
+        by_task = {task_vectors.task.name: task_vectors for task_vectors in vectors}
+        for source, target in self.transfers:
+            for setting in plain:
+                if (
+                    _applies(setting, by_task[source].task)
+                    and setting.seed == self.study.seeds[0]
+                    and not setting.probe.given
+                ):
+                    requested.append(Transfer(by_task[source], by_task[target], setting))
         return requested
 
     @cached_property
@@ -156,8 +180,10 @@ class ResolvedStudy(BaseModel):
         return resolved
 
 
-def _applies(setting: ProbeSetting, task: Task, untrained: bool) -> bool:
+def _applies(setting: ProbeSetting, task: Task, untrained: bool = False) -> bool:
     """Controls are not combined, and a control task needs words to give labels to."""
+    if setting.probe.name not in task.probes:
+        return False
     if untrained:
         return setting.control == "none"
     return setting.control != "control_task" or task.has_spans

@@ -11,6 +11,8 @@ from probesweep.probes.kinds import ProbeSpec
 from probesweep.products.registry import ANALYSES
 from probesweep.study.base import describe_error, refuse_repeats
 from probesweep.study.study import StudyFile, UserAnalysisSpec
+from probesweep.study.task_specs import CatalogueTask, TaskSpec
+from probesweep.tasks.catalogue import SUITES, suite_tasks
 
 ERRORS_SHOWN = 5
 
@@ -30,6 +32,20 @@ def _parse_analysis(entry: Any) -> Any:
 AnalysisEntry = Annotated[str | UserAnalysisSpec, BeforeValidator(_parse_analysis)]
 
 
+def _tasks_of(entry: TaskSpec) -> list[TaskSpec]:
+    """A built-in suite stands for all its tasks, each with the entry's keys."""
+    if not isinstance(entry, CatalogueTask) or (entry.task or entry.name) not in SUITES:
+        return [entry]
+    suite = entry.task or entry.name
+    # A suite under another name passes that name on, so that one study can hold it twice.
+    prefix = "" if entry.name == suite else f"{entry.name}_"
+    tasks: list[TaskSpec] = []
+    for task in suite_tasks(suite):
+        name = prefix + task.removeprefix(f"{suite}_") if prefix else task
+        tasks.append(entry.model_copy(update={"name": name, "task": task, "suite": entry.suite or entry.name}))
+    return tasks
+
+
 class Study(StudyFile):
     """A study whose probes and analyses are checked too, against the lists of their kinds."""
 
@@ -41,6 +57,16 @@ class Study(StudyFile):
     def _distinct_analyses(cls, entries: list[AnalysisEntry]) -> list[AnalysisEntry]:
         refuse_repeats((entry if isinstance(entry, str) else entry.name for entry in entries), "name")
         return entries
+
+    @field_validator("tasks")
+    @classmethod
+    def _expand_suites(cls, entries: list[TaskSpec]) -> list[TaskSpec]:
+        tasks = [task for entry in entries for task in _tasks_of(entry)]
+        refuse_repeats((task.name for task in tasks), "task")
+        for task in tasks:
+            if any(other.suite == task.name for other in tasks):
+                raise ValueError(f"'{task.name}' is the name of both a task and a suite. Rename one.")
+        return tasks
 
     @model_validator(mode="after")
     def _has_something_to_measure(self) -> Self:

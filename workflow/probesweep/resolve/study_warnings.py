@@ -7,6 +7,7 @@ from pathlib import Path
 from probesweep.errors import ProbesweepError
 from probesweep.models.checkpoint import Checkpoint
 from probesweep.models.files import local_hashes, weights_sha256
+from probesweep.probes.probe import Probe
 from probesweep.resolve.checkpoint_lists import local_folder, unused_exclusions
 from probesweep.resolve.pins import Pins
 from probesweep.resolve.study_file import Study
@@ -16,11 +17,12 @@ from probesweep.study.model_specs import ModelSpec
 from probesweep.tasks.task import Task
 
 
-def task_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
+def task_warnings(probes: list[Probe], tasks: list[Task]) -> Iterator[str]:
     for task in tasks:
         warnings = list(task.warnings)
-        for probe in study.probes:
-            warnings += probe.check(task)
+        for probe in probes:
+            if probe.name in task.probes:
+                warnings += probe.check(task)
         for warning in warnings:
             yield f"task '{task.name}': {warning}"
 
@@ -33,6 +35,24 @@ def unused_option_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
     for option, chosen in (("control_task", study.controls), ("erasure", study.analyses)):
         if option in chosen and not any(task.has_spans for task in tasks):
             yield f"{option} needs a task on words or spans, and the study has none."
+    for task in tasks:
+        if "erasure" in study.analyses and task.has_spans and task.target == "numbers":
+            yield f"erasure removes classes, so it leaves out the regression '{task.name}'."
+    for probe in study.probes:
+        if tasks and not any(probe.name in task.probes for task in tasks):
+            yield f"the probe '{probe.name}' runs on no task. Check their `probes`, and what it can predict."
+
+
+def projection_warnings(probes: list[Probe], tasks: list[Task], checkpoints: list[Checkpoint]) -> Iterator[str]:
+    widths = {checkpoint.model: checkpoint.encoder.shape.width for checkpoint in checkpoints}
+    for probe in probes:
+        vectors_per_row = [task.vectors_per_row for task in tasks if probe.name in task.probes]
+        for model, width in widths.items():
+            if probe.project and vectors_per_row and width * min(vectors_per_row) < probe.project:
+                yield (
+                    f"the probe '{probe.name}' has `project: {probe.project}`, but model '{model}' is only {width} "
+                    "wide, and keeps that width. To match the widths, lower `project`."
+                )
 
 
 def model_warnings(study: Study, checkpoints: list[Checkpoint], store: Store, study_folder: Path) -> Iterator[str]:

@@ -17,15 +17,20 @@ from probesweep.tasks.downloads import find_asap, find_causalgym
 from probesweep.tasks.files import read_task_file
 from probesweep.tasks.grammar import SWAP_TASK, gender_swaps, minimal_pairs
 from probesweep.tasks.rows import TaskRows, from_pairs, from_swaps
+from probesweep.tasks.sampling import sampled
 from probesweep.tasks.task import Task
 
 BYTES_PER_TOKEN = 4
+SHORTFALL_NOTED = 0.05  # a sample may be this much smaller than `rows` without a warning
 
 
-def _from_catalogue(name: str, entry: CatalogueEntry) -> Task:
+def _from_catalogue(spec: TaskSpec, whole: CatalogueEntry) -> Task:
+    pairs = whole.kind in ("blimp", "zorro")
+    _check_sample_per_class(spec, has_pairs=pairs, has_classes=bool(whole.classes))
+    entry = whole.with_sample(spec.rows, spec.rows_per_class)
     examples = entry.fingerprint(BuiltinTaskRows.version, with_labels=False)
     return Task(
-        name=name,
+        name=spec.name,
         fingerprint=entry.fingerprint(BuiltinTaskRows.version),
         examples=examples,
         unpooled_examples=examples,
@@ -36,16 +41,26 @@ def _from_catalogue(name: str, entry: CatalogueEntry) -> Task:
         sources={file.path: file.sha256 for file in entry.files},
         vectors_per_row=2 if entry.keys.get("label") == "deprel" else 1,
         has_spans=entry.vectors is not None,
-        minimal_pairs=entry.kind in ("blimp", "zorro"),
+        minimal_pairs=pairs,
+        label_names=entry.labels,
         catalogue_entry=entry,
         warnings=entry.warnings,
     )
 
 
-def _from_rows(name: str, rows: TaskRows, sources: dict[str, Path], pairs: bool = False) -> Task:
+def _check_sample_per_class(spec: TaskSpec, has_pairs: bool, has_classes: bool) -> None:
+    if spec.rows_per_class and has_pairs:
+        raise ProbesweepError("`rows_per_class` would break up its pairs. Use `rows`.")
+    if spec.rows_per_class and not has_classes:
+        raise ProbesweepError("it is a regression, and has no classes for `rows_per_class`. Use `rows`.")
+
+
+def _from_rows(spec: TaskSpec, whole: TaskRows, sources: dict[str, Path], pairs: bool = False) -> Task:
+    _check_sample_per_class(spec, has_pairs=pairs or bool(whole.swaps), has_classes=bool(whole.classes))
+    rows = sampled(whole, spec.rows, spec.rows_per_class)
     examples = fingerprint("examples", rows.examples.digest())
     return Task(
-        name=name,
+        name=spec.name,
         fingerprint=fingerprint("rows", BuiltinTaskRows.version, rows.digest()),
         examples=examples,
         unpooled_examples=examples,
@@ -58,6 +73,7 @@ def _from_rows(name: str, rows: TaskRows, sources: dict[str, Path], pairs: bool 
         has_spans=rows.spans is not None,
         minimal_pairs=pairs,
         regions=len(rows.swaps[0].base) if rows.swaps else 0,
+        label_names=rows.classes,
         label_counts=rows.label_counts(),
         test_counts=rows.test_counts(),
         warnings=rows.warnings,
@@ -80,35 +96,35 @@ def _find_files(
     return paths, by_address
 
 
-def _read_causalgym(name: str, task: str, store: Store, study_folder: Path, pinned: Sequence[str]) -> Task:
+def _read_causalgym(spec: TaskSpec, task: str, store: Store, study_folder: Path, pinned: Sequence[str]) -> Task:
     paths: dict[str | None, Path]
     if local := find_causalgym():
         paths = dict(local.items())
         sources = {f"causalgym/{path.name}": path for path in paths.values()}
     else:
         paths, sources = _find_files(causalgym.hub_spec(), store, study_folder, pinned)
-    return _from_rows(name, causalgym.read_task(task, paths), sources)
+    return _from_rows(spec, causalgym.read_task(task, paths), sources)
 
 
 def _read_task(spec: TaskSpec, store: Store, study_folder: Path, pinned: Sequence[str]) -> Task:
     match spec:
         case FileTask():
             paths, sources = _find_files(spec, store, study_folder, pinned)
-            return _from_rows(spec.name, read_task_file(spec, paths), sources, pairs=spec.good is not None)
+            return _from_rows(spec, read_task_file(spec, paths), sources, pairs=spec.good is not None)
         case GrammarTask() if spec.grammar == SWAP_TASK:
-            return _from_rows(spec.name, from_swaps(*gender_swaps(spec.pairs)), {})
+            return _from_rows(spec, from_swaps(*gender_swaps(spec.pairs)), {})
         case GrammarTask():
-            return _from_rows(spec.name, from_pairs(minimal_pairs(spec.grammar, spec.pairs)), {}, pairs=True)
+            return _from_rows(spec, from_pairs(minimal_pairs(spec.grammar, spec.pairs)), {}, pairs=True)
         case BlimpTask():
-            return _from_catalogue(spec.name, blimp_entry(spec.blimp))
+            return _from_catalogue(spec, blimp_entry(spec.blimp))
         case CatalogueTask():
             name = spec.task or spec.name
             if name in causalgym_names() and not spec.part:
-                return _read_causalgym(spec.name, causalgym_names()[name], store, study_folder, pinned)
+                return _read_causalgym(spec, causalgym_names()[name], store, study_folder, pinned)
             if name not in ASAP_SETS or spec.part:
-                return _from_catalogue(spec.name, catalogue_entry(name, spec.part))
+                return _from_catalogue(spec, catalogue_entry(name, spec.part))
             path = find_asap(store.data)
-            return _from_rows(spec.name, read_asap(path, ASAP_SETS[name]), {f"asap/{path.name}": path})
+            return _from_rows(spec, read_asap(path, ASAP_SETS[name]), {f"asap/{path.name}": path})
 
 
 def resolve_task(spec: TaskSpec, store: Store, study_folder: Path, pinned: Sequence[str] = ()) -> Task:
@@ -117,6 +133,10 @@ def resolve_task(spec: TaskSpec, store: Store, study_folder: Path, pinned: Seque
         task = _read_task(spec, store, study_folder, pinned)
     except ProbesweepError as error:
         raise ProbesweepError(f"task '{spec.name}': {error}") from error
+    task = task.model_copy(update={"suite": spec.suite})
+    if spec.rows and spec.rows - task.n_rows > SHORTFALL_NOTED * spec.rows:
+        shortfall = f"`rows` is {spec.rows:,}, but its whole groups give only {task.n_rows:,}."
+        task = task.model_copy(update={"warnings": [*task.warnings, shortfall]})
     # An interchange task is about the next word, which the model predicts at the last token.
     pooling = spec.pooling or ("last" if task.regions else None)
     if pooling is None:

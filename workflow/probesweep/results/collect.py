@@ -18,7 +18,7 @@ from probesweep.resolve.lost_weights import needs_lost_weights, skipped_work_war
 from probesweep.resolve.resolved import ResolvedStudy
 from probesweep.results.checkpoint_records import CheckpointRecords, find_doubts
 from probesweep.results.replicates import with_intervals_across_seeds
-from probesweep.results.study_tables import label_table, model_table, training_loss_table
+from probesweep.results.study_tables import label_table, model_table, task_row_table, training_loss_table
 from probesweep.store.layout import StoreListing
 
 Files = Mapping[str, Sequence[Path]]  # of each stored result, by its key
@@ -26,7 +26,7 @@ Files = Mapping[str, Sequence[Path]]  # of each stored result, by its key
 
 @dataclass(frozen=True)
 class Collected:
-    tables: dict[str, pa.Table]
+    tables: dict[str, pa.Table | pa.RecordBatchReader]
     records: dict[Checkpoint, CheckpointRecords]
     bag_of_words_records: CheckpointRecords
     missing: list[str]
@@ -62,6 +62,7 @@ def collect(resolved: ResolvedStudy, files: Files | None = None, partial: bool =
         raise ProbesweepError("No cell of this study has finished yet.")
     tables["scores"] = with_intervals_across_seeds(tables["scores"], tables["deviations"])
     tables["labels"] = label_table(resolved)
+    tables["task_rows"] = task_row_table(resolved)
     tables["models"] = model_table(resolved, records)
     tables["training_loss"] = training_loss_table(resolved)
     warnings = [*resolved.warnings, *skipped_work_warnings(skipped)]

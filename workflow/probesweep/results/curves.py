@@ -1,14 +1,14 @@
 """Scores arranged over training: the order of each model's checkpoints, and each probe's curves."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import pandas as pd
 
 from probesweep.layers import LAYER_GROUPS
-from probesweep.probes.kinds import probe_class
-from probesweep.results.metrics import Metric, beats_chance, held_out_metric
+from probesweep.results.metrics import COMPRESSION, METRICS, Metric, beats_chance, tested_metrics
 
 GROUP_KEYS = ["model", "task", "control", "layer_group", "checkpoint"]
 Unit = Literal["tokens", "step", "position"]
@@ -43,16 +43,17 @@ def _timeline(checkpoints: pd.DataFrame) -> Timeline:
 
 
 class ProbeCurves:
-    """One probe's scores on one metric, by model, task and control."""
+    """One probe's scores on one metric, by model, task and control. Its tasks all have one kind of target."""
 
     def __init__(
-        self, scores: pd.DataFrame, wanted_metric: Metric, labels: pd.DataFrame, timelines: dict[str, Timeline]
+        self, scores: pd.DataFrame, metric: Metric, labels: pd.DataFrame, timelines: dict[str, Timeline]
     ) -> None:
         self.study = str(scores["study"].iloc[0])
         self.probe = str(scores["probe"].iloc[0])
         self.kind = str(scores["probe_kind"].iloc[0])
-        self.makes_code = probe_class(self.kind).makes_code
-        self.metric = wanted_metric if self.makes_code else held_out_metric(wanted_metric)
+        self.metric = metric
+        self.tested_metric = METRICS[tested_metrics(scores).iloc[0]]
+        self.makes_code = self.tested_metric is COMPRESSION
         self.labels = labels
         self.timelines = timelines
         low, high = self.metric.interval(scores)
@@ -106,14 +107,26 @@ class ProbeCurves:
         return layers
 
 
+def scores_by_metric(scores: pd.DataFrame, wanted: Metric) -> Iterator[tuple[pd.DataFrame, Metric]]:
+    """Each probe's scores, divided by the metric in which they can be shown.
+
+    That is `wanted` for the tasks that have it, which come first. Any other task is shown in its tested metric.
+    """
+    for _, rows in scores.groupby("probe", sort=False):
+        real = rows[rows["control"] == "none"]
+        has_wanted = real[wanted.name].notna().groupby(real["task"], sort=False).any()
+        tested = tested_metrics(real).groupby(real["task"], sort=False).first()
+        tasks_of: dict[tuple[bool, str], list[object]] = {}
+        for task in has_wanted.index:
+            tasks_of.setdefault((not has_wanted[task], tested[task]), []).append(task)
+        for (lacks_wanted, tested_name), tasks in sorted(tasks_of.items()):
+            yield rows[rows["task"].isin(tasks)], METRICS[tested_name] if lacks_wanted else wanted
+
+
 def probe_curves(scores: pd.DataFrame, metric: Metric, labels: pd.DataFrame) -> list[ProbeCurves]:
-    """The curves of each probe that has a score other than a control's."""
+    """The curves of each probe that has a score other than a control's. One probe may have several."""
     by_model = timelines(scores)
-    return [
-        ProbeCurves(rows, metric, labels, by_model)
-        for _, rows in scores.groupby("probe", sort=False)
-        if (rows["control"] == "none").any()
-    ]
+    return [ProbeCurves(rows, shown, labels, by_model) for rows, shown in scores_by_metric(scores, metric)]
 
 
 def quartiles_over_layers(layers: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:

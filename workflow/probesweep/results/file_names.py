@@ -10,13 +10,15 @@ from probesweep.resolve.resolved import ResolvedStudy
 # The tables that every study has: those that products fill, and those that describe or summarise the study.
 TABLES = (
     *TABLE_COLUMNS,
-    *("labels", "models", "training_loss"),
-    *("layer_groups", "summary", "onsets", "family_onsets", "findings"),
+    *("labels", "task_rows", "models", "training_loss"),
+    *("layer_groups", "summary", "onsets", "family_onsets", "findings", "contrasts", "pair_contrasts"),
 )
+SUMMARY_FILES = ("summary_table.csv", "summary_table.md", "summary_table.tex")
 COMPARISON_FILES = ("comparison.parquet", "comparison.md", "comparison.tex", "models.md")
 FINDINGS_FILE = "findings.txt"
 _FIXED_NAMES = (
     *(f"{name}.parquet" for name in TABLES),
+    *SUMMARY_FILES,
     *COMPARISON_FILES,
     "provenance.json",
     "figures",
@@ -45,6 +47,7 @@ def table_files(resolved: ResolvedStudy) -> list[str]:
     """What the rule `tables` writes for this study."""
     names = [*TABLES, *(function.table for function in resolved.user_functions)]
     files = [f"{name}.parquet" for name in names]
-    if not all(probe.makes_code for probe in resolved.study.probes):
+    used = {name for task in resolved.tasks for name in task.probes}
+    if not all(probe.makes_code for probe in resolved.study.probes if probe.name in used):
         files += COMPARISON_FILES
-    return [*files, "provenance.json"]
+    return [*files, *SUMMARY_FILES, "provenance.json"]

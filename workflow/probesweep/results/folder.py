@@ -95,6 +95,20 @@ class ResultsFolder:
         """What provenance.json records of a task."""
         return next((record for record in self.provenance["tasks"] if record["name"] == task), {})
 
+    @cached_property
+    def checkpoint_times(self) -> dict[tuple[str, str], tuple[Any, Any]]:
+        """The step and the tokens, by model and checkpoint."""
+        points = self.points.drop_duplicates(["model", "checkpoint"]).to_dict("records")
+        return {(point["model"], point["checkpoint"]): (point["step"], point["tokens"]) for point in points}
+
+    def suite_of(self, task: str | None) -> str | None:
+        return self.task_details(str(task)).get("suite")
+
+    @cached_property
+    def task_sizes(self) -> dict[str, int]:
+        """Each task's number of rows."""
+        return {str(task): int(rows) for task, rows in self.labels.groupby("task")["rows"].sum().items()}
+
     def cached_table(self, name: str) -> pd.DataFrame:
         """As `optional_table`, for one that many figures read. Callers must not change it."""
         if name not in self._tables:

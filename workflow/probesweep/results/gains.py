@@ -26,7 +26,7 @@ class Gains:
     estimate: Estimate  # layers x checkpoints
     replicates: Floats  # the gain of each seed or run: layers x checkpoints x replicates
     chance_bits: float | None = None  # per label; None if the gains are differences, as in accuracy or F1
-    rows: float = math.inf  # the number of coded labels
+    rows: float = math.inf  # the number of labels, if the gains hardly vary near chance, as bits and R² do
     method: Method = "paired"
     smallest: float = SMALLEST_ABSOLUTE_CHANGE  # the smallest clear gain, unless the gains are in bits
 
@@ -39,9 +39,9 @@ class Gains:
         return cls(mean_estimate(saved, deviations, compression), saved, float(np.nanmean(chance_bits)), rows)
 
     @classmethod
-    def in_score(cls, scores: Replicates, chance: float) -> "Gains":
-        gains = scores.values - chance
-        return cls(mean_estimate(gains, scores.deviations * scores.values[..., None], scores), gains)
+    def in_score(cls, scores: Replicates, chance: float, rows: float = math.inf) -> "Gains":
+        estimate = scores.estimate()
+        return cls(replace(estimate, value=estimate.value - chance), scores.values - chance, rows=rows)
 
     @classmethod
     def from_intervals(

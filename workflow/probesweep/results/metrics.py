@@ -25,10 +25,14 @@ class Metric:
     # A measure of the online code changes by ratios. Any other metric is at most 1, and changes by differences.
     from_code: bool = False
     higher_is_better: bool = True
+    can_be_negative: bool = False
 
     def interval(self, scores: pd.DataFrame) -> tuple["pd.Series[float]", "pd.Series[float]"]:
         """The ends of each cell's 95% interval, which are NaN if the metric has none."""
         if self.from_code:
+            if not self.higher_is_better:
+                uniform_bits = scores[self.name] * scores["compression"]
+                return uniform_bits / scores["mean_high"], uniform_bits / scores["mean_low"]
             # The paper's scale is nearly a multiple of compression, so that interval can be rescaled.
             scale = scores[self.name] / scores["compression"]
             return scores["mean_low"] * scale, scores["mean_high"] * scale
@@ -43,14 +47,22 @@ class Metric:
         return gain > self.smallest_change(level)
 
     def lowest_axis_top(self, chance: float) -> float:
-        """How far an axis must reach above chance, so that it does not magnify noise."""
-        return chance + 3 * self.smallest_change(chance)
+        """How far an axis must reach beyond chance, so that it does not magnify noise."""
+        return chance + (3 if self.higher_is_better else -3) * self.smallest_change(chance)
+
+    def best_first(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows in the order of their `value`."""
+        return rows.sort_values("value", ascending=not self.higher_is_better, kind="stable")
 
 
-def makes_code(scores: pd.DataFrame) -> "pd.Series[bool]":
-    """Whether each cell's probe has an online code. Cross-validated probes have none."""
+def tested_metrics(scores: pd.DataFrame) -> "pd.Series[str]":
+    """For each cell, the name of the metric that its deviations belong to, and that every claim is tested on.
+
+    It does not depend on what the figures show, so that a plotting option cannot change a claim.
+    """
     kinds = scores["probe_kind"]
-    return kinds.isin([kind for kind in kinds.unique() if probe_class(kind).makes_code])
+    by_kind = {kind: COMPRESSION if probe_class(kind).makes_code else F1_WEIGHTED for kind in kinds.unique()}
+    return kinds.map({kind: metric.name for kind, metric in by_kind.items()}).mask(scores["r2"].notna(), R2.name)
 
 
 def chance_codelength(scores: pd.DataFrame) -> "pd.Series[float]":
@@ -59,9 +71,10 @@ def chance_codelength(scores: pd.DataFrame) -> "pd.Series[float]":
 
 
 def beats_chance(scores: pd.DataFrame) -> "pd.Series[bool]":
-    """Whether each cell's score is above chance by more than rounding. Without a code, accuracy decides."""
+    """Whether each cell's score is above chance by more than rounding. Without a code, the held-out rows decide."""
     by_code = scores["compression"] > scores["compression_chance"] * (1 + 1e-9)
-    return by_code.where(scores["compression"].notna(), scores["accuracy"] > scores["accuracy_prior"]).astype(bool)
+    on_held_out_rows = (scores["accuracy"] > scores["accuracy_prior"]) | (scores["r2"] > 0)
+    return by_code.where(scores["compression"].notna(), on_held_out_rows).astype(bool)
 
 
 def blind_macro_f1(label_counts: ArrayLike) -> float:
@@ -92,7 +105,11 @@ def _f1_chance(
 
     # Cross-validation ignores a task's own split, and tests on all rows.
     test_rows = labels["test_rows"].fillna(labels["rows"])
-    return from_counts(test_rows).where(makes_code(scores), from_counts(labels["rows"]))
+    return from_counts(test_rows).where(tested_metrics(scores) == COMPRESSION.name, from_counts(labels["rows"]))
+
+
+def _zero(scores: pd.DataFrame, labels: pd.DataFrame) -> "pd.Series[float]":
+    return pd.Series(0.0, scores.index)
 
 
 CODELENGTH = Metric(
@@ -108,18 +125,20 @@ COMPRESSION_NATS = Metric(
 ACCURACY = Metric("accuracy", "accuracy", lambda scores, _: scores["accuracy_prior"])
 F1_MACRO = Metric("f1_macro", "macro F1", partial(_f1_chance, blind_macro_f1))
 F1_WEIGHTED = Metric("f1_weighted", "weighted F1", partial(_f1_chance, blind_weighted_f1))
-KAPPA = Metric("qwk", "quadratic weighted kappa", lambda scores, _: pd.Series(0.0, scores.index))
+KAPPA = Metric("qwk", "quadratic weighted kappa", _zero, can_be_negative=True)
 PAIR_ACCURACY = Metric("pair_accuracy", "pair accuracy", lambda scores, _: pd.Series(PAIR_CHANCE, scores.index))
+BITS_SAVED = Metric("bits_saved", "bits saved over layer 0", _zero, can_be_negative=True)
+TEST_BITS_SAVED = Metric("test_bits_saved", "bits saved on the test rows", _zero, can_be_negative=True)
+R2 = Metric("r2", "R\N{SUPERSCRIPT TWO}", _zero, can_be_negative=True)
+PEARSON = Metric("pearson", "Pearson's r", _zero, can_be_negative=True)
+SPEARMAN = Metric("spearman", "Spearman's rho", _zero, can_be_negative=True)
 
 HELD_OUT_METRICS = (ACCURACY, F1_MACRO, F1_WEIGHTED, KAPPA)
-SCORE_METRICS = (CODELENGTH, COMPRESSION, COMPRESSION_NATS, *HELD_OUT_METRICS)
-# Peaks, onsets and best layers are maxima, so only a metric in which higher is better can be plotted.
-PLOTTED_METRICS = tuple(metric for metric in SCORE_METRICS if metric.higher_is_better)
-METRICS = {metric.name: metric for metric in (*SCORE_METRICS, PAIR_ACCURACY)}
-# Onsets and conclusions use this whatever the figures show, so that a plotting option cannot change a claim.
-TESTED_METRIC = COMPRESSION
+REGRESSION_METRICS = (R2, PEARSON, SPEARMAN)
+SCORE_METRICS = (CODELENGTH, COMPRESSION, COMPRESSION_NATS, *HELD_OUT_METRICS, *REGRESSION_METRICS)
+METRICS = {metric.name: metric for metric in (*SCORE_METRICS, PAIR_ACCURACY, BITS_SAVED, TEST_BITS_SAVED)}
 
 
-def held_out_metric(wanted: Metric) -> Metric:
-    """The metric that stands in for `wanted` where there is no online code."""
-    return F1_WEIGHTED if wanted.from_code else wanted
+def rising(metric: Metric) -> Metric:
+    """The metric in which to describe a curve's peak and rise. For the codelength, that is compression."""
+    return metric if metric.higher_is_better else COMPRESSION

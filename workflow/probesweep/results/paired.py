@@ -1,6 +1,7 @@
 """`compare_cells`: the paired test of two cells of one task."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from probesweep.errors import ProbesweepError, suggestion
 from probesweep.probes.variance import BUCKETS
 from probesweep.results.folder import ResultsFolder
+from probesweep.results.metrics import COMPRESSION, R2
 from probesweep.results.replicates import (
     CELL,
     FEWEST_REPLICATES,
@@ -30,20 +32,24 @@ IGNORED_KEYS = {
 def compare_stored(folder: Path, first: Any, second: Any, shared: dict[str, Any]) -> dict[str, Any]:
     """Compare two cells of a results folder, each chosen by its own keys and the `shared` ones."""
     results = ResultsFolder(folder)
-    first_rows = _select(results.scores, first, shared)
+    first_rows = select_cell(results.scores, first, shared)
+    metric = R2 if first_rows["r2"].notna().any() else COMPRESSION
     if second == "chance":
         rows = row_indices(first_rows, seed=None)
+        if metric is R2:
+            return _difference(results.arrays.take(rows, R2), None)
         return _comparison(results.arrays.take(rows), results.arrays.chance(rows))
-    second_rows = _select(results.scores, second, shared)
+    second_rows = select_cell(results.scores, second, shared)
     tasks = sorted({*first_rows["task"], *second_rows["task"]})
     if len(tasks) > 1:
         raise ProbesweepError(
             f"Cells are paired on the rows of one task, but these belong to {' and '.join(tasks)}. Choose one task."
         )
-    return _comparison(*results.arrays.paired_by_seed(first_rows, second_rows))
+    compare = _difference if metric is R2 else _comparison
+    return compare(*results.arrays.paired_by_seed(first_rows, second_rows, metric))
 
 
-def _select(scores: pd.DataFrame, own: Any, shared: dict[str, Any]) -> pd.DataFrame:
+def select_cell(scores: pd.DataFrame, own: Any, shared: dict[str, Any]) -> pd.DataFrame:
     """The rows of one cell: one for each seed."""
     if not isinstance(own, Mapping):
         raise ProbesweepError(f"Choose a cell by its keys, as in {{'layer': 3}}, and not by {own!r}.")
@@ -73,6 +79,9 @@ def _values(column: "pd.Series[Any]") -> str:
 def compare_scored(first: Any, second: Any, shared: dict[str, Any]) -> dict[str, Any]:
     """Compare two results of `score`, or two lists of them over seeds."""
     ones = _score_list(first, shared)
+    is_regression = ones[0].get("r2") is not None
+    if second == "chance" and is_regression:
+        return _difference(_replicates(ones, "r2"), None)
     if second == "chance":
         return _comparison(_replicates(ones), _replicates(ones, "compression_chance", "prior_deviations"))
     others = _score_list(second, shared)
@@ -80,6 +89,8 @@ def compare_scored(first: Any, second: Any, shared: dict[str, Any]) -> dict[str,
         raise ProbesweepError("The two lists differ in length. Give both sides the same seeds, in the same order.")
     if len({score["n_classes"] for score in [*ones, *others]}) > 1:
         raise ProbesweepError("Cells are paired on the rows of one task, but these differ in their number of classes.")
+    if is_regression:
+        return _difference(_replicates(ones, "r2"), _replicates(others, "r2"))
     return _comparison(_replicates(ones), _replicates(others))
 
 
@@ -96,12 +107,14 @@ def _replicates(
 ) -> Replicates:
     if len({score["n_classes"] for score in scores}) > 1:
         raise ProbesweepError("The scores in a list must be of one task, but these differ in their number of classes.")
-    if len(scores) > 1 and len({score["compression"] for score in scores}) == 1:
+    if len(scores) > 1 and len({(score["compression"], score.get("r2")) for score in scores}) == 1:
         raise ProbesweepError("The scores in a list must come from different seeds, but these are all the same.")
     # A result that was kept from an earlier release has no `compression_chance`.
     values = np.array([score.get(value_key, score["compression_prior"]) for score in scores], float)
     deviations = deviation_matrix(score[deviations_key] for score in scores).astype(float)
-    return Replicates(values, deviations, effective_groups=scores[0].get("effective_groups", BUCKETS))
+    return Replicates(
+        values, deviations, effective_groups=scores[0].get("effective_groups", BUCKETS), relative=value_key != "r2"
+    )
 
 
 def _comparison(first: Replicates, second: Replicates) -> dict[str, Any]:
@@ -124,5 +137,24 @@ def _comparison(first: Replicates, second: Replicates) -> dict[str, Any]:
         "ratio_low": ratio.low,
         "ratio_high": ratio.high,
         "p_value": ratio.p_value,
+        "seeds": len(first.values),
+    }
+
+
+def _difference(first: Replicates, second: Replicates | None) -> dict[str, Any]:
+    """Of two values of R², or of one and chance."""
+    second = second or replace(first, values=0 * first.values, deviations=0 * first.deviations)
+    if not len(first.values):
+        raise ProbesweepError("These cells have no seed in common.")
+    paired = replace(first, values=first.values - second.values, deviations=first.deviations - second.deviations)
+    estimate = replace(paired, independent=first.independent or second.independent).estimate()
+    variance = estimate.variance()
+    return {
+        "first": float(first.mean),
+        "second": float(second.mean),
+        "difference": float(estimate.value),
+        "difference_low": float(estimate.value - variance.margin()),
+        "difference_high": float(estimate.value + variance.margin()),
+        "p_value": float(variance.p_value(estimate.value)),
         "seeds": len(first.values),
     }

@@ -12,7 +12,9 @@ from probesweep.models.checkpoint import Checkpoint
 from probesweep.resolve.resolved import ResolvedStudy
 from probesweep.results.checkpoint_records import CheckpointRecords
 from probesweep.results.collect import Collected
+from probesweep.store.layout import Store
 from probesweep.store.task_rows import find_rows
+from probesweep.tasks.task import Task
 
 
 def _checkpoint(checkpoint: Checkpoint, records: CheckpointRecords) -> dict[str, Any]:
@@ -40,6 +42,20 @@ def _checkpoint(checkpoint: Checkpoint, records: CheckpointRecords) -> dict[str,
         "dtype": encoder.dtype,
         "tf32": any(extraction["tf32"] for extraction in extractions),
         "batch_tokens": sorted({extraction["batch_tokens"] for extraction in records.extractions.values()}),
+    }
+
+
+def _task(task: Task, store: Store) -> dict[str, Any]:
+    rows = find_rows(store.task(task.fingerprint))
+    return {
+        "name": task.name,
+        "suite": task.suite,
+        "fingerprint": task.fingerprint,
+        "digest": rows.digest() if rows else None,
+        "rows": len(rows.labels) if rows else task.n_rows,
+        "has_spans": task.has_spans,
+        "minimal_pairs": task.minimal_pairs,
+        "sources": task.sources,
     }
 
 
@@ -74,18 +90,6 @@ def write_provenance(path: Path, resolved: ResolvedStudy, collected: Collected) 
     versions = defaultdict(set)
     for name, version in packages:
         versions[name].add(version)
-    tasks = [
-        {
-            "name": task.name,
-            "fingerprint": task.fingerprint,
-            "digest": rows.digest() if (rows := find_rows(resolved.store.task(task.fingerprint))) else None,
-            "rows": task.n_rows,
-            "has_spans": task.has_spans,
-            "minimal_pairs": task.minimal_pairs,
-            "sources": task.sources,
-        }
-        for task in resolved.tasks
-    ]
     content = {
         "name": resolved.study.name,
         "digest": resolved.digest,
@@ -97,7 +101,7 @@ def write_provenance(path: Path, resolved: ResolvedStudy, collected: Collected) 
         "packages": {name: ", ".join(sorted(versions[name])) for name in sorted(versions)},
         "stage_versions": resolved.versions,
         "probe_processors": sorted(processors),
-        "tasks": tasks,
+        "tasks": [_task(task, resolved.store) for task in resolved.tasks],
         "checkpoints": [_checkpoint(c, own) for c, own in collected.records.items() if own.all_extractions],
     }
     write_record(path, content, indent=1)

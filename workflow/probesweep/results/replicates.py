@@ -33,6 +33,7 @@ class Replicates:
     deviations: Floats  # relative to the values, with one more axis; see probes/variance.py
     independent: bool = False  # whether replicates differ mainly by their random weights, and not by the row order
     effective_groups: float = BUCKETS
+    relative: bool = True  # False if the values can be negative. The deviations then have the values' own unit.
 
     def __getitem__(self, index: Any) -> "Replicates":
         return replace(self, values=self.values[index], deviations=self.deviations[index])
@@ -41,15 +42,25 @@ class Replicates:
     def mean(self) -> Floats:
         return nan_mean(self.values)
 
+    def _deviation_unit(self, values: Floats) -> Floats | float:
+        return values[..., None] if self.relative else 1
+
+    def estimate(self) -> Estimate:
+        """The mean."""
+        return mean_estimate(self.values, self.deviations * self._deviation_unit(self.values), self)
+
     def as_runs(self) -> "Replicates":
         """Average over seeds and make the runs the replicates: from runs x ... x seeds to ... x runs."""
         values = nan_mean(self.values)
-        # Deviations are relative, so each is weighted by its score.
-        deviations = nan_mean(self.deviations * self.values[..., None], axis=-2) / values[..., None]
+        # Relative deviations are each weighted by their score.
+        deviations = nan_mean(self.deviations * self._deviation_unit(self.values), axis=-2)
+        deviations /= self._deviation_unit(values)
         # Runs share their seeds, so the variance from the row order is common to them, like the sampling variance.
         deviations[..., :REPEATS] += np.nan_to_num(deviations[..., BUCKETS:])
         deviations[..., BUCKETS:] = np.nan
-        return Replicates(np.moveaxis(values, 0, -1), np.moveaxis(deviations, 0, -2), True, self.effective_groups)
+        return replace(
+            self, values=np.moveaxis(values, 0, -1), deviations=np.moveaxis(deviations, 0, -2), independent=True
+        )
 
     def log_estimate(self) -> Estimate:
         """The log of the mean."""
@@ -148,7 +159,9 @@ class ScoreArrays:
         self._deviations = deviation_matrix(matched["deviations"])
         self._prior_deviations = deviation_matrix(matched["prior_deviations"])
         kinds = scores["probe_kind"]
-        self._independent = kinds.isin([kind for kind in kinds.unique() if probe_class(kind).random_weights]).to_numpy()
+        has_random_weights = kinds.isin([kind for kind in kinds.unique() if probe_class(kind).random_weights])
+        # Each seed has its own projection, as it has its own initial weights.
+        self._independent = (has_random_weights | scores["project"].notna()).to_numpy()
         self._columns: dict[str, Floats] = {}
 
     def column(self, name: str) -> Floats:
@@ -158,26 +171,28 @@ class ScoreArrays:
 
     def take(self, rows: Indices, metric: Metric = COMPRESSION) -> Replicates:
         """The deviations are those of the probe's tested metric, so `metric` must be that one."""
-        return self._take(rows, metric.name, self._deviations)
+        return self._take(rows, metric.name, self._deviations, relative=not metric.can_be_negative)
 
     def chance(self, rows: Indices) -> Replicates:
         """The compression of the chance code."""
         return self._take(rows, "compression_chance", self._prior_deviations)
 
-    def paired_by_seed(self, first: pd.DataFrame, second: pd.DataFrame) -> tuple[Replicates, Replicates]:
+    def paired_by_seed(
+        self, first: pd.DataFrame, second: pd.DataFrame, metric: Metric = COMPRESSION
+    ) -> tuple[Replicates, Replicates]:
         """Two cells' scores at the seeds that both have. Two single rows are paired whatever their seeds."""
         if len(first) == len(second) == 1:
             second = second.assign(seed=first["seed"].iloc[0])
         seeds = sorted(set(first["seed"]) & set(second["seed"]))
-        return self.take(row_indices(first, seed=seeds)), self.take(row_indices(second, seed=seeds))
+        return self.take(row_indices(first, seed=seeds), metric), self.take(row_indices(second, seed=seeds), metric)
 
-    def _take(self, rows: Indices, column: str, deviations: Floats) -> Replicates:
-        values = np.where(rows < 0, np.nan, self.column(column)[rows].clip(min=SMALLEST_SCORE))
+    def _take(self, rows: Indices, column: str, deviations: Floats, relative: bool = True) -> Replicates:
+        values = np.where(rows < 0, np.nan, self.column(column)[rows].clip(min=SMALLEST_SCORE if relative else -np.inf))
         taken = np.where(np.isnan(values)[..., None], np.nan, deviations[rows].astype(float))
         present = rows[rows >= 0]
         # Earlier releases did not store the effective number of groups.
         groups = np.nan_to_num(self.column("effective_groups")[present], nan=BUCKETS).min(initial=np.inf)
-        return Replicates(values, taken, bool(self._independent[present].all()), float(groups))
+        return Replicates(values, taken, bool(self._independent[present].all()), float(groups), relative)
 
     def seed_mean_intervals(self) -> dict[str, Floats]:
         """For each row of the scores, the interval of its cell's mean compression over seeds."""

@@ -11,14 +11,16 @@ from scipy import stats
 
 from probesweep.errors import ProbesweepError
 from probesweep.probes.kinds import probe_class
-from probesweep.results.metrics import HELD_OUT_METRICS, SCORE_METRICS
+from probesweep.results.metrics import HELD_OUT_METRICS, METRICS, SCORE_METRICS
 from probesweep.results.replicates import CELL
 from probesweep.results.schema import COLLECTED_COLUMNS, read_table
 
 CODE_COLUMNS = [metric.name for metric in SCORE_METRICS if metric.from_code]
 HELD_OUT_COLUMNS = [metric.name for metric in HELD_OUT_METRICS]
-# These are computed from the codelengths, so across hardware they need no tolerance of their own.
-DERIVED_COLUMNS = ["beat_prior", "compression_low", "compression_high", "bits_saved"]
+# Every metric but those of the code. The tables of earlier releases lack some.
+OTHER_METRICS = [name for name, metric in METRICS.items() if not metric.from_code]
+# These and the ends of intervals follow the scores, so across hardware they need no tolerance of their own.
+DERIVED_COLUMNS = ["beat_prior", "bits_saved", "test_bits_saved", "long_vectors"]
 # The probability of mistaking noise for a systematic shift, over all the groups of cells that are tested.
 FALSE_ALARM_RATE = 1e-3
 NEAR_CHANCE = 1.25  # times compression_prior, in either run
@@ -79,7 +81,8 @@ def differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     if "compression_given" in first and "compression_given" in second:
         code.append("compression_given")
     ratios = pd.DataFrame(np.log(second[code].astype(float) / first[code].astype(float)))
-    return ratios.join(second[HELD_OUT_COLUMNS].astype(float) - first[HELD_OUT_COLUMNS].astype(float))
+    others = [name for name in OTHER_METRICS if name in first and name in second and name not in DERIVED_COLUMNS]
+    return ratios.join(second[others].astype(float) - first[others].astype(float))
 
 
 def _tolerances(scores: pd.DataFrame) -> pd.DataFrame:
@@ -116,7 +119,7 @@ def _shared_shifts(first: pd.DataFrame, changes: pd.DataFrame) -> Iterator[str]:
         groups += [(names, cells) for names, cells in first.groupby(keys) if len(cells) >= 3]
     reported = set()
     for names, cells in groups:
-        for column in ("compression", "accuracy"):
+        for column in changes.columns.intersection(["compression", "accuracy", "r2"]):
             change = changes.loc[cells.index, column].dropna()
             if len(change) < 3 or (names[0], column) in reported:
                 continue
@@ -137,10 +140,10 @@ def compare_scores(a: Path, b: Path, cross_hardware: bool = False) -> Reproducti
     for column in COLLECTED_COLUMNS["scores"]:
         if column == "study" or column not in first or column not in second:
             continue
-        if cross_hardware and column in DERIVED_COLUMNS:
+        if cross_hardware and (column in DERIVED_COLUMNS or column.endswith(("_low", "_high"))):
             continue
         if cross_hardware and column in changes:
-            tolerance = _tolerances(first)["metric" if column in HELD_OUT_COLUMNS else "code"]
+            tolerance = _tolerances(first)["metric" if column in OTHER_METRICS else "code"]
             same = changes[column].abs() <= tolerance.mask(unstable, math.inf)
         elif cross_hardware and column.endswith("_prior"):
             same = (first[column] - second[column]).abs() <= 1e-9

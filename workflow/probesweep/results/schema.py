@@ -36,9 +36,22 @@ TRAINING_LOSS_COLUMNS = {
     "loss": float,
     "eval_loss": float,
 }
+TASK_ROW_COLUMNS = {
+    "study": str,
+    "task": str,
+    "row": int,
+    "text": str,
+    "text_pair": str,
+    "span": str,
+    "span_start": int,
+    "span_end": int,
+    "group": int,
+    "split": str,
+}
 # By table.
 COLLECTED_COLUMNS = TABLE_COLUMNS | {
     "labels": LABEL_COLUMNS,
+    "task_rows": TASK_ROW_COLUMNS,
     "models": MODEL_COLUMNS,
     "training_loss": TRAINING_LOSS_COLUMNS,
 }
@@ -55,7 +68,10 @@ def table_from_rows(rows: list[dict[str, Any]], columns: Columns) -> pa.Table:
 
 
 def write_table(
-    path: Path, table: pa.Table | pd.DataFrame, columns: Columns | None = None, partial: bool = False
+    path: Path,
+    table: pa.Table | pa.RecordBatchReader | pd.DataFrame,
+    columns: Columns | None = None,
+    partial: bool = False,
 ) -> None:
     """`columns` chooses a data frame's columns, their order and their types."""
     if isinstance(table, pd.DataFrame):
@@ -63,9 +79,10 @@ def write_table(
     write_parquet(path, table, {PARTIAL_KEY: str(partial).lower()})
 
 
-def read_arrow_table(path: Path) -> pa.Table:
+def read_arrow_table(path: Path, filters: Any = None) -> pa.Table:
+    """`filters` choose rows, in the form that pyarrow takes."""
     try:
-        table = pq.ParquetFile(path).read()
+        table = pq.read_table(path, filters=filters, partitioning=None) if filters else pq.ParquetFile(path).read()
     except (OSError, pa.ArrowException) as error:
         raise ProbesweepError(f"Cannot read {path} as Parquet: {error}") from error
     # pandas drops the version when a user filters a table and saves it; the columns still hold.
@@ -73,8 +90,8 @@ def read_arrow_table(path: Path) -> pa.Table:
     return table
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path, filters: Any = None) -> pd.DataFrame:
     """Read a result table. Whole-number columns stay whole, as pandas' nullable Int64."""
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    frame: pd.DataFrame = read_arrow_table(path).to_pandas(types_mapper=nullable.get)
+    frame: pd.DataFrame = read_arrow_table(path, filters).to_pandas(types_mapper=nullable.get)
     return frame

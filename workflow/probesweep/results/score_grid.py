@@ -1,7 +1,7 @@
 """One probe's scores on one task, for a model or a family of runs, as a grid of layers and checkpoints."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from probesweep.results.curves import ProbeCurves
 from probesweep.results.estimates import highest
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.gains import Gains
-from probesweep.results.metrics import ACCURACY, PAIR_CHANCE, TESTED_METRIC
+from probesweep.results.metrics import ACCURACY, COMPRESSION, PAIR_CHANCE, R2, Metric
 from probesweep.results.replicates import Replicates, nan_mean, row_indices
 
 TIME_COLUMNS = {"checkpoint": str, "step": int, "tokens": int}
@@ -121,8 +121,30 @@ class ScoreGrid:
     def chance(self) -> float:
         return self.curves.chance[self.task]
 
+    @property
+    def is_regression(self) -> bool:
+        return self.curves.tested_metric is R2
+
+    @property
+    def subject(self) -> tuple[str, int]:
+        """The name of the model or family, and its number of runs."""
+        return self.runs[0] if len(self.runs) == 1 else self.any_cell["family"], len(self.runs)
+
+    @cached_property
+    def final_points(self) -> list[tuple[str, str]]:
+        """Each run, with its own name for the grid's last checkpoint."""
+        cells = self.results.scores.iloc[self.rows[:, :, -1].max(axis=(1, 2))]
+        return list(zip(cells["model"], cells["checkpoint"], strict=True))
+
+    @property
+    def width(self) -> int | None:
+        """That of the vectors as the probe saw them. Results of earlier releases do not say."""
+        return None if pd.isna(self.any_cell["width"]) else int(self.any_cell["width"])
+
     @cached_property
     def gains(self) -> Gains:
+        if self.is_regression:
+            return Gains.in_score(self.scores, self.chance, self.any_cell["n"])
         if not self.curves.makes_code:
             return Gains.in_score(self.scores, self.chance)
         chance = self._over_runs_or_seeds(self.results.arrays.chance(self.rows))
@@ -136,12 +158,19 @@ class ScoreGrid:
     def accuracy_gains(self) -> Gains:
         return self._gains_from_intervals(ACCURACY.name, self.column("accuracy_prior"))
 
+    def held_out_gains(self) -> tuple[Metric, Gains]:
+        """How well the probe predicts rows that it was not trained on."""
+        return (R2, self._gains_from_intervals(R2.name, 0)) if self.is_regression else (ACCURACY, self.accuracy_gains)
+
     @cached_property
     def pair_gains(self) -> Gains:
         """From the probe's own accuracy on minimal pairs."""
         return self._gains_from_intervals("pair_accuracy", PAIR_CHANCE)
 
     def best_score(self) -> BestScore:
+        if not self.scores.relative:
+            best = highest(self.scores.estimate())
+            return BestScore(self.layers[best.index[0]], best.index[1], best.value, best.low, min(best.high, 1))
         logs = self.scores.log_estimate()
         best = highest(logs)
         high = math.exp(best.high)
@@ -164,12 +193,27 @@ def time_columns(times: pd.DataFrame, index: int, pattern: str = "{}") -> dict[s
 
 
 def model_grids(results: ResultsFolder) -> Iterator[ScoreGrid]:
-    for curves in results.curves(TESTED_METRIC):
+    """A task without a compression gets its own tested metric."""
+    for curves in results.curves(COMPRESSION):
         for model in curves.models:
             yield from filter(None, (ScoreGrid.of_model(results, curves, model, task) for task in curves.tasks))
 
 
 def family_grids(results: ResultsFolder) -> Iterator[ScoreGrid]:
-    for curves in results.curves(TESTED_METRIC):
+    for curves in results.curves(COMPRESSION):
         for runs in results.families.values():
             yield from filter(None, (ScoreGrid.of_family(results, curves, runs, task) for task in curves.tasks))
+
+
+def final_grids(grids: Iterable[ScoreGrid]) -> list[ScoreGrid]:
+    """The last checkpoint of each model, in the order of the study. A family stands for its runs."""
+    grids = list(grids)
+    of_families = {
+        (run, grid.task, grid.curves.probe): grid for grid in grids if len(grid.runs) > 1 for run in grid.runs
+    }
+    finals = []
+    for grid in (grid for grid in grids if len(grid.runs) == 1):
+        chosen = of_families.get((grid.runs[0], grid.task, grid.curves.probe), grid)
+        if chosen.runs[0] == grid.runs[0]:
+            finals.append(chosen.without_gaps().final)
+    return finals

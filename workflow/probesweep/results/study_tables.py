@@ -1,4 +1,4 @@
-"""The tables that describe what a study used: its tasks' labels, its models, and the losses of their training."""
+"""The tables that describe what a study used: its tasks' labels and rows, its models, and their training losses."""
 
 from collections.abc import Mapping
 from statistics import mean
@@ -10,24 +10,48 @@ from probesweep.models.checkpoint import Checkpoint
 from probesweep.products.table_keys import table_of
 from probesweep.resolve.resolved import ResolvedStudy
 from probesweep.results.checkpoint_records import CheckpointRecords
-from probesweep.results.schema import LABEL_COLUMNS, MODEL_COLUMNS, TRAINING_LOSS_COLUMNS
+from probesweep.results.schema import LABEL_COLUMNS, MODEL_COLUMNS, TASK_ROW_COLUMNS, TRAINING_LOSS_COLUMNS
 from probesweep.store.task_rows import find_rows
 
 
 def label_table(resolved: ResolvedStudy) -> pa.Table:
-    table = []
+    """A regression has one row, without a label."""
+    table: list[dict[str, Any]] = []
     for task in resolved.tasks:
-        label_counts = task.label_counts or {}
-        test_counts = task.test_counts
         # Planning does not read a built-in task's rows.
-        rows = None if label_counts else find_rows(resolved.store.task(task.fingerprint))
-        if rows:
-            label_counts = rows.label_counts()
-            test_counts = rows.test_counts()
+        rows = None if task.label_counts else find_rows(resolved.store.task(task.fingerprint))
+        keys = {"study": resolved.study.name, "task": task.name}
+        if rows and rows.target == "numbers":
+            table.append(keys | {"rows": len(rows.labels), "test_rows": rows.splits and rows.splits.count("test")})
+        label_counts = rows.label_counts() if rows else task.label_counts or {}
+        test_counts = rows.test_counts() if rows else task.test_counts
         for index, (label, count) in enumerate(label_counts.items()):
-            counts = {"rows": count, "test_rows": test_counts[index] if test_counts else None}
-            table.append({"study": resolved.study.name, "task": task.name, "label": label, **counts})
+            table.append(
+                keys | {"label": label, "rows": count, "test_rows": test_counts[index] if test_counts else None}
+            )
     return table_of(table, LABEL_COLUMNS)
+
+
+def task_row_table(resolved: ResolvedStudy) -> pa.Table:
+    """The text of each row of predictions.parquet."""
+    table = []
+    for task in resolved.tasks if resolved.study.keep_predictions else ():
+        rows = find_rows(resolved.store.task(task.fingerprint))
+        if rows is None:
+            continue  # only in partial results
+        for row in range(len(rows.labels)):
+            text, text_pair = rows.context_of(row)
+            _, start, end = rows.spans[rows.example_of(row)] if rows.spans else (None, None, None)
+            keys = {"study": resolved.study.name, "task": task.name, "row": row}
+            place = {
+                "text": text,
+                "text_pair": text_pair,
+                "span": rows.span_of(row),
+                "span_start": start,
+                "span_end": end,
+            }
+            table.append(keys | place | {"group": rows.groups[row], "split": rows.splits and rows.splits[row]})
+    return table_of(table, TASK_ROW_COLUMNS)
 
 
 def training_loss_table(resolved: ResolvedStudy) -> pa.Table:

@@ -14,7 +14,7 @@ from probesweep.products.probe_scores import CELL_COLUMNS
 from probesweep.results.course import p_value_of_rise
 from probesweep.results.curves import ProbeCurves, quartiles_over_layers, timelines
 from probesweep.results.gains import scatter
-from probesweep.results.metrics import HELD_OUT_METRICS, SCORE_METRICS, Metric, makes_code
+from probesweep.results.metrics import F1_WEIGHTED, HELD_OUT_METRICS, SCORE_METRICS, Metric, tested_metrics
 from probesweep.results.schema import table_from_rows
 from probesweep.results.score_grid import TIME_COLUMNS, ScoreGrid
 
@@ -121,8 +121,7 @@ def _trend(values: Floats, metric: Metric, chance: float, tested: ScoreGrid) -> 
 
 def _noise(values: Floats, metric: Metric, tested: ScoreGrid) -> float:
     """The standard deviation of a point; for a compression, that of its logarithm."""
-    logs = tested.scores.log_estimate()
-    if metric.from_code and logs.tested:
+    if metric.from_code and (logs := tested.scores.log_estimate()).tested:
         layers = len(tested.layers)
         variance = (np.nanmean(logs.deviations, axis=0) ** 2).sum(axis=-1) + np.nanmean(logs.noise.value) / layers
         return math.sqrt(variance.mean())
@@ -179,7 +178,8 @@ def comparison_table(scores: pd.DataFrame, folds: pd.DataFrame) -> pd.DataFrame:
     # The checkpoint is chosen per model, so that an unfinished cell leaves a gap and not an earlier score.
     final = real["model"].map({model: line.final for model, line in timelines(scores).items()})
     deepest = real.groupby("model")["layer"].transform("max")
-    cells = real[~makes_code(real) & (real["checkpoint"] == final) & (real["layer"] == deepest)]
+    is_cross_validated = tested_metrics(real) == F1_WEIGHTED.name
+    cells = real[is_cross_validated & (real["checkpoint"] == final) & (real["layer"] == deepest)]
     if cells.empty:
         return pd.DataFrame(columns=list(COMPARISON_COLUMNS))
 

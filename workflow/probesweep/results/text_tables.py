@@ -1,4 +1,4 @@
-"""Tables for people to read, as Markdown or LaTeX: the cross-validated comparison, and the models."""
+"""Tables for people to read, as Markdown or LaTeX, and two of them: the cross-validated comparison and the models."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from probesweep.results.metrics import HELD_OUT_METRICS, Metric, held_out_metric
+from probesweep.results.metrics import F1_WEIGHTED, HELD_OUT_METRICS, Metric
 
 PARTIAL = "PARTIAL RESULTS. "
 MISSING = "n/a"
@@ -38,7 +38,7 @@ def to_markdown(table: TextTable) -> str:
 
 
 def to_latex(table: TextTable) -> str:
-    """The table needs no LaTeX package. The caption holds no user's text, and is not escaped."""
+    """The table needs no LaTeX package."""
 
     def grouped(escaped: object) -> str:
         # Without braces, a row that starts with [ or * would be an argument of the line break before it.
@@ -48,16 +48,18 @@ def to_latex(table: TextTable) -> str:
     style.format(grouped, escape="latex").format_index(grouped, escape="latex", axis="columns")
     style.set_table_styles([{"selector": f"{rule}rule", "props": ":hline;"} for rule in ("top", "mid", "bottom")])
     columns = "".join(side[0] for side in table.alignment)
-    return style.to_latex(column_format=columns, caption=table.caption, position_float="centering")
+    caption = pd.DataFrame([table.caption]).style.format(escape="latex").hide(axis="index").hide(axis="columns")
+    latex = style.to_latex(column_format=columns, caption=caption.to_string().strip(), position_float="centering")
+    return latex.replace("\N{SUPERSCRIPT TWO}", r"\textsuperscript{2}")
 
 
-def _formatted(value: Any, pattern: str) -> str:
+def formatted(value: Any, pattern: str) -> str:
     return MISSING if pd.isna(value) else format(value, pattern)
 
 
 def comparison_texts(comparison: pd.DataFrame, wanted_metric: Metric, partial: bool) -> list[TextTable]:
     """One table for each metric of comparison.parquet, with the figures' metric first."""
-    metrics = dict.fromkeys([held_out_metric(wanted_metric), *HELD_OUT_METRICS])
+    metrics = dict.fromkeys([wanted_metric if wanted_metric in HELD_OUT_METRICS else F1_WEIGHTED, *HELD_OUT_METRICS])
     return [_comparison_text(comparison, metric, partial) for metric in metrics if comparison[metric.name].count()]
 
 
@@ -78,7 +80,7 @@ def _comparison_text(comparison: pd.DataFrame, metric: Metric, partial: bool) ->
 
 
 def _mean_and_deviation(cell: dict[Any, Any], metric: str) -> str:
-    mean = _formatted(cell[metric], ".3f")
+    mean = formatted(cell[metric], ".3f")
     deviation = cell[f"{metric}_fold_sd"]
     return mean if pd.isna(deviation) else f"{mean} ± {deviation:.3f}"
 
@@ -96,7 +98,7 @@ def models_text(models: pd.DataFrame, partial: bool) -> TextTable:
     }
     rows = []
     for model in models.to_dict("records"):
-        rows.append([_formatted(model[column], pattern) for column, (_, pattern) in columns.items()])
+        rows.append([formatted(model[column], pattern) for column, (_, pattern) in columns.items()])
     caption = (
         f"{PARTIAL if partial else ''}The models. Extraction covers all tasks at one checkpoint, "
         "and relative time is against the slowest model."

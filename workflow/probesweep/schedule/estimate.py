@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from probesweep.export.dashboards import missing_package_warnings
+from probesweep.products.predictions import Predictions
 from probesweep.products.product import CPU_FLOPS, Cost
 from probesweep.products.vectors import Vectors
 from probesweep.resolve.lost_weights import skipped_work_warnings
@@ -88,6 +89,17 @@ def describe_briefly(plan: Plan) -> str:
     return "\n".join([*_heading(plan), *_warnings(plan)])
 
 
+def _prediction_lines(plan: Plan) -> list[str]:
+    if not plan.resolved.study.keep_predictions:
+        return []
+    stored = table = 0
+    for product in plan.missing.products:
+        stored += product.cost(plan.store).kept_bytes if isinstance(product, Predictions) else 0
+    for product in plan.resolved.requested:
+        table += product.table_bytes() if isinstance(product, Predictions) else 0
+    return [f"  predictions about {size_in_words(stored)} more in the store, and a table of {size_in_words(table)}"]
+
+
 def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
     study = plan.resolved.study
     packing = plan.packing
@@ -130,6 +142,7 @@ def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
     lines += [
         f"  downloads   about {size_in_words(download_bytes)}, {fate(study.keep_weights)}",
         f"  embeddings  {size_in_words(vector_bytes)}, {fate(study.keep_embeddings)}",
+        *_prediction_lines(plan),
         f"  disk        {size_in_words(peak_bytes)} more at the peak; "
         f"{size_in_words(packing.free_bytes)} free in {plan.store.root}",
         f"  files       about {files:,} more",

@@ -81,13 +81,17 @@ def has_footer(path: Path) -> bool:
         return False
 
 
-def write_parquet(path: Path, table: "pa.Table", metadata: Mapping[str, str] | None = None, **options: Any) -> None:
+def write_parquet(
+    path: Path, table: "pa.Table | pa.RecordBatchReader", metadata: Mapping[str, str] | None = None, **options: Any
+) -> None:
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    table = table.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION), **(metadata or {})})
+    schema = table.schema.with_metadata({FORMAT_KEY: str(FORMAT_VERSION), **(metadata or {})})
     buffer = io.BytesIO()
-    with pq.ParquetWriter(buffer, table.schema, compression="zstd", **options) as writer:
-        writer.write_table(table)
+    with pq.ParquetWriter(buffer, schema, compression="zstd", **options) as writer:
+        for part in [table] if isinstance(table, pa.Table) else table:
+            writer.write(part)
         writer.add_key_value_metadata({"probesweep_seal": (CHECKSUM_MARK + BLANK_CHECKSUM).decode()})
     content = buffer.getvalue()
     start = content.rfind(CHECKSUM_MARK) + len(CHECKSUM_MARK)

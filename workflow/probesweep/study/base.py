@@ -14,18 +14,23 @@ from probesweep.errors import suggestion
 class Section(BaseModel):
     """A mapping in the study file. An unknown key is an error that suggests the nearest known one."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in value:
-            if key not in cls.model_fields:
-                advice = suggestion(str(key), cls.model_fields)
-                raise PydanticCustomError("unknown_key", "unknown key. {advice}", {"key": key, "advice": advice})
+            if key not in known:
+                problem = cls.describe_unknown_key(str(key), known)
+                raise PydanticCustomError("unknown_key", "{problem}", {"key": key, "problem": problem})
         return value
+
+    @classmethod
+    def describe_unknown_key(cls, key: str, known: list[str]) -> str:
+        return f"unknown key. {suggestion(key, known)}"
 
 
 def describe_error(error: ErrorDetails) -> tuple[list[int | str], str]:
@@ -71,4 +76,5 @@ def _refuse_booleans(value: Any) -> Any:
 
 Name = Annotated[str, AfterValidator(_check_name)]
 Natural = Annotated[int, BeforeValidator(_refuse_booleans), Field(ge=0, lt=2**63)]
+Names = Annotated[list[Name], BeforeValidator(as_list), Field(min_length=1)]
 Positive = Annotated[int, BeforeValidator(_refuse_booleans), Field(ge=1, lt=2**63)]

@@ -10,6 +10,22 @@ from probesweep.study.base import Name, Natural, Section
 PAPER_INCHES = {"column": 3.03, "page": 6.3}
 SCREEN_DPI = 120
 PRINT_DPI = 300
+# The metrics of scores.parquet. results/metrics.py describes each.
+MetricName = Literal[
+    "compression",
+    "compression_nats",
+    "codelength",
+    "bits_saved",
+    "test_bits_saved",
+    "accuracy",
+    "f1_macro",
+    "f1_weighted",
+    "qwk",
+    "pair_accuracy",
+    "r2",
+    "pearson",
+    "spearman",
+]
 
 
 def _check_width(width: object) -> object:
@@ -19,7 +35,7 @@ def _check_width(width: object) -> object:
 
 
 class FigureOptions(Section):
-    metric: Literal["compression", "compression_nats", "accuracy", "f1_macro", "f1_weighted"] = "compression"
+    metric: MetricName = "compression"
     formats: list[Literal["png", "pdf", "svg"]] = Field(default=["png", "pdf"], min_length=1)
     dpi: int | None = Field(default=None, ge=30, le=600)
     width: Annotated[Literal["auto", "column", "page"] | float, BeforeValidator(_check_width)] = "auto"

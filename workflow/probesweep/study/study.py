@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ByteSize, Field, ValidationInfo, field_validator, model_validator
 
-from probesweep.study.base import Name, Natural, Positive, Section, refuse_repeats
+from probesweep.study.base import Name, Names, Natural, Positive, Section, refuse_repeats
 from probesweep.study.figure_options import FigureOptions
 from probesweep.study.model_specs import Layers, ModelSpec, Pooling
 from probesweep.study.task_specs import TaskSpec
@@ -46,6 +46,13 @@ class UserAnalysisSpec(Section):
         return self
 
 
+class TransferSpec(Section):
+    """An entry of `transfer`: probes are fitted on each task of `from`, and tested on each task of `to`."""
+
+    sources: Names = Field(alias="from")
+    to: Names
+
+
 class ExportOptions(Section):
     """The `export` key: the dashboards that get the study's curves."""
 
@@ -77,6 +84,8 @@ class StudyFile(Section):
     seeds: list[Natural] = Field(default=[0], min_length=1)
     controls: list[Literal["shuffled_labels", "bag_of_words", "untrained", "control_task"]] = []
     analyses: list[Any] = []
+    transfer: list[TransferSpec] = []
+    keep_predictions: bool = False
     checkpoints_per_job: Literal["auto"] | int = "auto"
     layers_per_job: Literal["all"] | int = "all"
     keep_weights: bool = False

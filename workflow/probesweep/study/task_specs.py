@@ -4,14 +4,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
-from probesweep.study.base import Name, Positive, Section, as_list, refuse_repeats
+from probesweep.study.base import Name, Names, Positive, Section, as_list, refuse_repeats
 from probesweep.study.model_specs import Pooling
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 # A file task may set at most one key of each tuple.
 _EXCLUSIVE_KEYS = (("good", "text_pair", "span", "target"), ("good", "bins"), ("good", "unlabelled"))
+_KEYS_OF_OTHER_KINDS = ("file", "blimp", "grammar")  # an entry without any of these is a built-in task
 SWAP_KEYS = ("base", "source", "base_next", "source_next")
+_NOT_WITH_VALUE = ("label", "good", "base", "ordered", "bins", "rows_per_class")
 _NOT_WITH_SWAPS = ("text", "text_pair", "span", "target", "good", "ordered", "bins", "unlabelled", "rows_per_class")
 
 
@@ -27,13 +29,30 @@ Column = Annotated[str, BeforeValidator(_column_name)]
 class _TaskSection(Section):
     name: Name
     pooling: Pooling | None = None
+    rows: Positive | None = None  # the size of a fixed sample of whole groups
+    rows_per_class: Positive | None = None
+    probes: Names | None = None  # those of the study's probes that run on it
+    suite: Name | None = None  # the report sums up the tasks of a suite in one row
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_sample(self) -> Self:
+        if self.rows and self.rows_per_class:
+            raise ValueError("`rows` and `rows_per_class` do not go together. Remove one.")
+        return self
 
 
 class CatalogueTask(_TaskSection):
-    """A built-in task, or a BLiMP paradigm or phenomenon, by name."""
+    """A built-in task or suite, or a BLiMP paradigm or phenomenon, by name."""
 
     task: str | None = None  # its name in the catalogue, if that differs from `name`
     part: Split | None = None
+
+    @classmethod
+    def describe_unknown_key(cls, key: str, known: list[str]) -> str:
+        if key in FileTask.model_fields:
+            return "this key is only for a task with `file`. Add `file`, or for a built-in task remove the key."
+        # The key may be a misspelling of one that would make this another kind of task.
+        return super().describe_unknown_key(key, [*known, *_KEYS_OF_OTHER_KINDS])
 
 
 class BlimpTask(_TaskSection):
@@ -55,6 +74,7 @@ class FileTask(_TaskSection):
     file: str | dict[str, str]
     text: Column | None = None
     label: Column | None = None
+    value: Column | None = None
     text_pair: Column | None = None
     span: Annotated[list[Column], BeforeValidator(as_list), Field(min_length=1, max_length=2)] | None = None
     span_unit: Literal["characters", "words"] | None = None
@@ -70,7 +90,6 @@ class FileTask(_TaskSection):
     ordered: bool | list[str | bool | int | float] = False
     bins: Positive | None = Field(default=None, ge=2)
     unlabelled: Annotated[list[str | int], BeforeValidator(as_list)] | None = None
-    rows_per_class: Positive | None = None
     format: Literal["table", "tokens", "conllu"] | None = None
     header: bool | None = None
     sheet: Column | None = None
@@ -127,6 +146,9 @@ class FileTask(_TaskSection):
 
     @model_validator(mode="after")
     def _check_key_combinations(self) -> Self:
+        for key in _NOT_WITH_VALUE if self.value is not None else ():
+            if getattr(self, key):
+                raise ValueError(f"a task with `value` is a regression, which has no `{key}`. Remove one of them.")
         if (self.good is None) != (self.bad is None):
             raise ValueError("`good` and `bad` go together: name both columns.")
         if self.good is not None and (self.text or self.label):
@@ -134,7 +156,7 @@ class FileTask(_TaskSection):
         if self.good is not None and self.ordered:
             raise ValueError("minimal pairs have no ordered labels. Remove `ordered`.")
         if self.rows_per_class and (self.good is not None or self.group is not None):
-            raise ValueError("`rows_per_class` would break up groups and pairs. Remove it, or shorten the file.")
+            raise ValueError("`rows_per_class` would break up groups and pairs. Use `rows`.")
         for keys in _EXCLUSIVE_KEYS:
             given = [key for key in keys if getattr(self, key) is not None]
             if len(given) > 1:
@@ -155,11 +177,10 @@ class FileTask(_TaskSection):
 def _task_kind(value: Any) -> str:
     """Which class an entry has. The angle brackets let error messages tell these tags from the study's keys."""
     keys = set(value if isinstance(value, dict) else getattr(type(value), "model_fields", ()))
-    for key in ("file", "blimp", "grammar"):
+    for key in _KEYS_OF_OTHER_KINDS:
         if key in keys:
             return f"<{key}>"
-    # A misspelt `file` must be reported as such, and not as an unknown built-in task.
-    return "<catalogue>" if keys & {"task", "part"} or keys <= {"name", "pooling"} else "<file>"
+    return "<catalogue>"
 
 
 TaskSpec = Annotated[

@@ -16,8 +16,11 @@ from probesweep.errors import ProbesweepError, suggestion
 from probesweep.fingerprint import fingerprint
 from probesweep.study.task_specs import FileTask
 from probesweep.tasks.rows import TaskRows, from_pairs, sample, sample_per_class
+from probesweep.tasks.sampling import sampled
 
 ASAP_SETS = {f"asap_{number}": number for number in range(1, 11)}
+HUMOR_LABELS = ["not funny", "funny"]
+SUITES = ("blimp", "causalgym", "zorro")
 
 
 class PinnedFile(BaseModel, frozen=True):
@@ -35,9 +38,13 @@ class CatalogueEntry(BaseModel, frozen=True):
     keys: dict[str, Any] = {}  # for the kind "file": the study keys with which its files are read
     rows: int
     classes: int = 2
+    labels: list[str] = ["bad", "good"]  # the names of the whole task's classes
     vectors: int | None = None  # set for tasks on words, where it can differ from `rows`
     tokens: int = 0  # an estimate
     warnings: list[str] = []
+    # The study's keys `rows` and `rows_per_class`.
+    sample_rows: int | None = None
+    sample_per_class: int | None = None
 
     @property
     def files(self) -> list[PinnedFile]:
@@ -45,11 +52,28 @@ class CatalogueEntry(BaseModel, frozen=True):
 
     def fingerprint(self, version: int, with_labels: bool = True) -> str:
         checksums = [[file.sha256 for file in pool] for pool in self.pools]
-        keys = {key: value for key, value in self.keys.items() if with_labels or key != "label"}
-        return fingerprint(self.kind, version, checksums, keys or self.sample)
+        samples = [self.sample_rows, self.sample_per_class]
+        # Which examples a sample holds depends on the labels.
+        with_labels = with_labels or any(samples)
+        keys = {key: value for key, value in self.keys.items() if with_labels or key not in ("label", "value")}
+        return fingerprint(self.kind, version, checksums, keys or self.sample, *(samples if any(samples) else ()))
+
+    def with_sample(self, rows: int | None, per_class: int | None) -> "CatalogueEntry":
+        """The entry of a sample, with its estimated sizes."""
+        size = rows or (per_class or 0) * self.classes
+        if not size or (rows and rows >= self.rows):
+            return self
+        share = min(size / self.rows, 1)
+        # A sample by class takes single words from many sentences.
+        tokens = self.tokens if per_class and self.vectors else round(share * self.tokens)
+        sizes = {"rows": size, "vectors": self.vectors and round(share * self.vectors), "tokens": tokens}
+        return self.model_copy(update=sizes | {"sample_rows": rows, "sample_per_class": per_class})
 
     def build(self, paths: Mapping[str, Path]) -> TaskRows:
         """`paths` maps each `PinnedFile.path` to a local copy."""
+        return sampled(self._read(paths), self.sample_rows, self.sample_per_class)
+
+    def _read(self, paths: Mapping[str, Path]) -> TaskRows:
         if self.kind == "file":
             from probesweep.tasks.files import read_task_file
 
@@ -85,7 +109,7 @@ def _read_humor(path: Path, rows_per_class: int) -> TaskRows:
     return TaskRows(
         texts=[records[index]["text"] for index in chosen],
         labels=[labels[index] for index in chosen],
-        classes=["not funny", "funny"],
+        classes=HUMOR_LABELS,
         groups=list(range(len(chosen))),
     )
 
@@ -102,8 +126,10 @@ def catalogue_entry(name: str, part: str | None = None) -> CatalogueEntry:
     file_tasks = catalogue()["file_tasks"]
     zorro_files = _zorro_files()
     known = {*blimp_tasks, *file_tasks, "humor", *ASAP_SETS, *_blimp_names(), *zorro_files, *causalgym_names()}
+    if name in SUITES:
+        raise ProbesweepError(f"'{name}' is a suite. Name one of its tasks, such as {suite_tasks(name)[0]}.")
     if name not in known:
-        advice = suggestion(name, known)
+        advice = suggestion(name, [*known, *SUITES])
         raise ProbesweepError(f"There is no built-in task '{name}'. {advice} Your own task needs a `file`.")
     if part and part not in file_tasks.get(name, {}):
         raise ProbesweepError(f"'{name}' has no parts. Remove `part`.")
@@ -116,6 +142,16 @@ def catalogue_entry(name: str, part: str | None = None) -> CatalogueEntry:
     if name in zorro_files:
         return _zorro_entry(zorro_files[name])
     return blimp_entry([name])
+
+
+def suite_tasks(suite: str) -> list[str]:
+    """The names of the built-in tasks in one of `SUITES`."""
+    sources = catalogue()["sources"]
+    if suite == "zorro":
+        return [f"zorro_{file.removesuffix('.txt')}" for file in sources["zorro"]["sha256"]]
+    if suite == "causalgym":
+        return [f"causalgym_{task}" for task in sources["causalgym"]["tasks"]]
+    return list(_blimp_paradigms())
 
 
 def causalgym_names() -> dict[str, str]:
@@ -161,7 +197,9 @@ def _pooled_blimp_entry(pools: Sequence[Sequence[str]], pairs_per_pool: int | No
 def _pinned_file(source_name: str, file_name: str) -> PinnedFile:
     source = catalogue()["sources"][source_name]
     url = source["url"] + file_name
-    return PinnedFile(path=f"{source_name}/{file_name}", url=url, sha256=source["sha256"][file_name])
+    return PinnedFile(
+        path=f"{source.get('folder', source_name)}/{file_name}", url=url, sha256=source["sha256"][file_name]
+    )
 
 
 def _zorro_files() -> dict[str, str]:
@@ -192,7 +230,8 @@ def _humor_entry() -> CatalogueEntry:
     per_class = source["rows_per_class"]
     rows = 2 * per_class
     tokens = rows * source["tokens_per_row"]
-    return CatalogueEntry(kind="humor", pools=[[PinnedFile(**source)]], sample=per_class, rows=rows, tokens=tokens)
+    pools = [[PinnedFile(**source)]]
+    return CatalogueEntry(kind="humor", pools=pools, sample=per_class, rows=rows, labels=HUMOR_LABELS, tokens=tokens)
 
 
 def _file_entry(task: dict[str, Any], part: str | None) -> CatalogueEntry:
@@ -204,5 +243,5 @@ def _file_entry(task: dict[str, Any], part: str | None) -> CatalogueEntry:
         files = [_pinned_file(task["source"], name) for name in names.values()]
         paths = {split: file.path for split, file in zip(names, files, strict=True)}
     keys = {"file": paths, **task["keys"]}
-    sizes = task[part or "whole"]
-    return CatalogueEntry(kind="file", pools=[files], keys=keys, warnings=task.get("warnings", []), **sizes)
+    facts = {"labels": task["labels"], "warnings": task.get("warnings", []), **task[part or "whole"]}
+    return CatalogueEntry(kind="file", pools=[files], keys=keys, **facts)

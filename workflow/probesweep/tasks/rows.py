@@ -6,12 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import astuple, dataclass, field
 from operator import itemgetter
+from typing import Any, Literal
 
 from probesweep.fingerprint import fingerprint
 
 MIN_ROWS = 50
 MIN_GROUPS = 10
 
+Target = Literal["classes", "numbers"]  # what a probe predicts
 CharacterRange = tuple[int, int]  # start and end
 Span = tuple[int, int, int]  # the index of a text, and a start and an end in its characters
 
@@ -71,8 +73,8 @@ class TaskRows:
     """What a probe is trained and tested on. Each row has a label, a group, and the vectors of one or two examples."""
 
     texts: list[str]  # one for each row, unless there are spans
-    labels: list[int]  # indices into `classes`
-    classes: list[str]  # lowest grade first when `ordered`
+    labels: list[Any]  # indices into `classes`, or the numbers of a regression
+    classes: list[str]  # lowest grade first when `ordered`; empty for a regression
     groups: list[int]  # a group is never divided between training and testing; numbered from 0 by first appearance
     splits: list[str] | None = None  # train, dev or test
     ordered: bool = False
@@ -85,6 +87,10 @@ class TaskRows:
     start_token: bool = False
 
     @property
+    def target(self) -> Target:
+        return "classes" if self.classes else "numbers"
+
+    @property
     def examples(self) -> Examples:
         return Examples(self.texts, self.text_pairs, self.spans, self.gaps, self.start_token)
 
@@ -94,6 +100,14 @@ class TaskRows:
 
     def text_of(self, row: int) -> int:
         return self.spans[self.example_of(row)][0] if self.spans else row
+
+    def context_of(self, row: int) -> tuple[str, str | None]:
+        """What the model reads for a row: its sentence, and the second one of a pair."""
+        index = self.text_of(row)
+        return self.texts[index], self.text_pairs[index] if self.text_pairs else None
+
+    def span_of(self, row: int) -> str | None:
+        return self.examples.span_text(self.example_of(row)) if self.spans else None
 
     def digest(self) -> str:
         """A fingerprint of all that a score depends on, which leaves out the names of the classes."""

@@ -15,7 +15,7 @@ from probesweep.results.curves import ProbeCurves, Timeline
 from probesweep.results.findings.finding import Finding
 from probesweep.results.metrics import PAIR_ACCURACY, PAIR_CHANCE
 
-BEST_LAYER = "Each model is shown at the layer with the highest final score on the task. The CSV file names that layer."
+BEST_LAYER = "Each model is shown at the layer with the best final score on the task. The CSV file names that layer."
 ONE_CHECKPOINT = "A model with one checkpoint is a horizontal line."
 # A masked model is scored in this way too, beside plain pseudo-log-likelihood.
 WORD_SCORING = "pll_word_l2r"
@@ -48,6 +48,7 @@ class DotSeries:
 def best_layers(data: PlotData, curves: ProbeCurves) -> Chart:
     chart = Chart(data, "Models over training", f"A panel per task. {BEST_LAYER}", curves.probe)
     if len(curves.models) > 1 and data.with_several_checkpoints(curves.models):
+        chart.caution_of_widths(curves.cells)
         timelines, styles = _timelines_and_styles(chart, curves)
         for task in curves.tasks:
             panel = chart.add_scores_panel(curves, [data.label(task)], task=task)
@@ -167,14 +168,14 @@ def _by_scoring(pairs: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
     return {(str(model), str(scoring)): rows for (model, scoring), rows in grouped}
 
 
-def _best_layer(data: PlotData, curves: ProbeCurves, model: str, task: str) -> pd.DataFrame:
-    """The rows of the layer with the highest final score. If the user chose layers, it is the best of those."""
+def best_layer(data: PlotData, curves: ProbeCurves, model: str, task: str) -> pd.DataFrame:
+    """The rows of the layer with the best final score. If the user chose layers, it is the best of those."""
     rows = curves.layers(model, task)
     final = curves.final_layers(model, task)
     chosen = final["layer"].isin(data.options.layers)
     if chosen.any():
         final = final[chosen]
-    return rows[rows["layer"].isin(final.nlargest(1, "value")["layer"])]
+    return rows[rows["layer"].isin(curves.metric.best_first(final)["layer"].head(1))]
 
 
 def _draw_best_layers(
@@ -182,7 +183,7 @@ def _draw_best_layers(
 ) -> None:
     set_time_axis(panel, timelines.values())
     for model, style in styles.items():
-        rows = _best_layer(panel.data, curves, model, task)
+        rows = best_layer(panel.data, curves, model, task)
         if len(rows):
             error = best_error_range(panel.data, model, rows)
             _draw_model(panel, model, rows, timelines, style, error, layer=rows["layer"].iloc[0])
@@ -222,7 +223,7 @@ def _draw_pairs_as_dots(
     _draw_dots(left, tasks, series, dict.fromkeys(tasks, PAIR_CHANCE))
     series = []
     for model, style in styles.items():
-        rows = pd.concat([_best_layer(data, curves, model, task) for task in tasks])
+        rows = pd.concat([best_layer(data, curves, model, task) for task in tasks])
         series.append(DotSeries(rows, style, best_error_range(data, model, rows), {"model": model}))
     right = chart.add_panel([], curves.metric.name, "")
     right.x_label = data.metric_label(curves.metric)

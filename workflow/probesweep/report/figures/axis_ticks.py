@@ -70,3 +70,11 @@ def set_layer_axis(panel: Panel, layers: Iterable[int]) -> None:
     panel.axes.set_xlim(min(probed) - margin, max(probed) + margin)
     panel.axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 4, 5, 10], min_n_ticks=1))
     panel.x_label = panel.x_column = "layer"
+
+
+def set_depth_axis(panel: Panel) -> None:
+    """For models of different depths: 0 is the embedding layer, and 1 is the last."""
+    panel.axes.set_xlim(-0.05, 1.05)
+    panel.axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "0.25", "0.5", "0.75", "1"])
+    panel.x_label = "relative depth"
+    panel.x_column = "relative_depth"

@@ -12,6 +12,7 @@ from probesweep.report.figures.panel import ErrorRange, Panel, best_error_range
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.style import BLUE, INK, Style, series_style
 from probesweep.results.curves import ProbeCurves
+from probesweep.results.metrics import F1_WEIGHTED
 from probesweep.results.summary import comparison_table
 
 CLUSTER_WIDTH = 0.8
@@ -30,7 +31,7 @@ def comparison_bars(data: PlotData) -> Chart:
     models = list(table["model"].unique())
     tasks = list(table["task"].unique())
     for curves in data.probes:
-        rows = table[table["probe"] == curves.probe]
+        rows = table[(table["probe"] == curves.probe) & table["task"].isin(curves.tasks)]
         if len(rows):
             mean = rows[curves.metric.name]
             deviation = rows[f"{curves.metric.name}_fold_sd"]
@@ -44,7 +45,9 @@ def single_layer_bars(data: PlotData, curves: ProbeCurves) -> Chart:
     """This figure replaces the layer profile when each model has one probed layer."""
     caption = "A bar per model, for its one probed layer at its final checkpoint, as the mean over seeds."
     chart = Chart(data, "Final scores", caption, curves.probe)
-    if curves.makes_code and not has_several_layers(curves):
+    # Cross-validated probes have the figure above.
+    if curves.tested_metric is not F1_WEIGHTED and not has_several_layers(curves):
+        chart.caution_of_widths(curves.cells)
         rows = pd.concat([curves.final_layers(model, task) for model in curves.models for task in curves.tasks])
         errors = {model: best_error_range(data, model, rows) for model in curves.models}
         _draw_bars(chart, chart.add_scores_panel(curves, []), curves, rows, curves.models, curves.tasks, errors)
@@ -96,9 +99,10 @@ def _draw_bars(
 def label_distribution(data: PlotData) -> Chart:
     caption = "The number of rows with each label. The more imbalanced the labels are, the higher the chance level is."
     chart = Chart(data, "Labels of each task", caption, section="Tasks")
-    tasks = {str(task): rows for task, rows in data.chosen(data.results.labels).groupby("task", sort=False)}
+    labels = data.chosen(data.results.labels).dropna(subset="label")
+    tasks = {str(task): rows for task, rows in labels.groupby("task", sort=False)}
     balanced = all(rows["rows"].nunique() == 1 for rows in tasks.values())
-    if balanced and all(curves.makes_code for curves in data.probes):
+    if balanced and all(curves.tested_metric is not F1_WEIGHTED for curves in data.probes):
         return chart
     for task, rows in tasks.items():
         panel = chart.add_panel([data.label(task)], "rows", "rows", task=task)
@@ -108,11 +112,11 @@ def label_distribution(data: PlotData) -> Chart:
             panel.axes.bar_label(bars, [f"{count:,}" for count in counts], size=7)
         panel.axes.margins(y=0.15)
         panel.record(pd.DataFrame({"value": counts}), label=rows["label"].to_numpy())
-        _name_bars(panel, "label", [_shortened(data.label(label)) for label in rows["label"]])
+        _name_bars(panel, "label", [shortened(data.label(label)) for label in rows["label"]])
     return chart
 
 
-def _shortened(label: str) -> str:
+def shortened(label: str) -> str:
     """A class can be a whole sentence. Its middle is left out, since similar names usually differ at an end."""
     half = LONGEST_LABEL // 2
     return label if len(label) <= LONGEST_LABEL else f"{label[:half]}\N{HORIZONTAL ELLIPSIS}{label[-half:]}"

@@ -14,10 +14,11 @@ from probesweep.report.figures.panel import LegendEntries, Panel
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.style import Style, ThemedFigure, series_style
 from probesweep.results.curves import ProbeCurves
+from probesweep.results.matching import caution_sentences
 
 # The saved data starts with those of these columns that it has.
 FIRST_COLUMNS = (
-    *("model", "task", "probe", "scoring", "control", "layer_group", "layer", "label"),
+    *("model", "task", "target_task", "probe", "scoring", "control", "layer_group", "layer", "label"),
     *("checkpoint", "position", "step", "tokens", "train_rows", "measure", "value"),
 )
 Stack = list[Panel]  # panels one above the other, under one title
@@ -74,6 +75,12 @@ class Chart:
 
     def add_scores_panel(self, curves: ProbeCurves, title: Sequence[str], **arguments: Any) -> Panel:
         return self.add_panel(title, curves.metric.name, self.data.metric_label(curves.metric), **arguments)
+
+    def caution_of_widths(self, rows: pd.DataFrame) -> None:
+        """For a chart whose panels each set several models side by side on one task."""
+        by_task = [list(widths.dropna().unique()) for _, widths in rows.groupby("task")["width"]]
+        most_varied = max(by_task, key=len, default=[])
+        self.caption_sentences += caution_sentences(widths=most_varied)
 
     def model_styles(self, models: Sequence[str]) -> dict[str, Style]:
         """Give each model the style that it has in every figure, and an entry in the legend."""

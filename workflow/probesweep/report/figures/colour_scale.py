@@ -26,7 +26,7 @@ def colour_scale(values: Floats, chance: float, metric: Metric) -> ColourScale:
     # A least range, so that noise around chance does not look like structure.
     values = np.append(values, [chance, metric.lowest_axis_top(chance)])
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    if not metric.from_code:
+    if not (metric.from_code and metric.higher_is_better):
         return ColourScale(low, high, by_bits=False, ticks=[])
     # One overconfident probe can waste more bits than any probe can save, and would take up most of the scale.
     low = max(low, chance - metric.smallest_change(chance))

@@ -18,7 +18,9 @@ from probesweep.report.figures import (
     final_checkpoint,
     geometry_and_drift,
     over_training,
+    predictions,
     training_loss,
+    transfer,
     use_curves,
     use_maps,
 )
@@ -31,7 +33,7 @@ from probesweep.report.wording import METHOD_NAMES, REPEATED_TOKENS
 from probesweep.results.curves import ProbeCurves
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.interventions import ERASURE, INTERCHANGE, INTERVENTIONS
-from probesweep.results.metrics import PAIR_ACCURACY, PLOTTED_METRICS
+from probesweep.results.metrics import METRICS
 from probesweep.study.figure_options import FigureOptions
 
 # In the order of the report. Each function returns a chart without panels if the study has no data for it.
@@ -53,6 +55,12 @@ FOR_EACH_PROBE: dict[str, Callable[[PlotData, ProbeCurves], Chart]] = {
     "group_bands_log": partial(over_training.group_bands, log=True),
     "heat_map": heat_map,
     "layer_profile": final_checkpoint.layer_profile,
+    "layer_profile_by_model": final_checkpoint.layer_profile_by_model,
+    "transfer_matrix": transfer.transfer_matrix,
+    "transfer_layers": transfer.transfer_by_layer,
+    "transfer_curves": transfer.transfer_over_training,
+    "confusion": predictions.confusion,
+    "predicted_values": predictions.predicted_values,
     "final_scores": bars.single_layer_bars,
     "loss_by_size": final_checkpoint.loss_by_training_size,
 }
@@ -62,7 +70,7 @@ FOR_EACH_MODEL = {"geometry": geometry_and_drift.geometry, "drift": geometry_and
 BUILT_IN_NAMES = {
     *LAYER_GROUPS,
     *REFERENCE_STYLES,
-    *(metric.name for metric in (*PLOTTED_METRICS, PAIR_ACCURACY)),
+    *METRICS,
     *geometry_and_drift.GEOMETRY,
     *geometry_and_drift.DRIFT,
     *across_models.PREDICTED,
@@ -87,9 +95,13 @@ def safe_file_name(name: str) -> str:
 def _drawing_functions(data: PlotData) -> dict[str, Callable[[], Chart]]:
     """By figure name, in the order of the report."""
     functions: dict[str, Callable[[], Chart]] = {"comparison": partial(bars.comparison_bars, data)}
+    drawn_probes = set()
     for curves in data.probes:
+        # A probe's tasks may need several metrics. The figures of all but the first have their metric in their name.
+        suffix = f"_{curves.metric.name}" if curves.probe in drawn_probes else ""
+        drawn_probes.add(curves.probe)
         for kind, draw_probe in FOR_EACH_PROBE.items():
-            functions[f"{kind}-{safe_file_name(curves.probe)}"] = partial(draw_probe, data, curves)
+            functions[f"{kind}{suffix}-{safe_file_name(curves.probe)}"] = partial(draw_probe, data, curves)
     for model in data.timelines:
         functions[f"interchange_map-{safe_file_name(model)}"] = partial(use_maps.interchange_map, data, model)
     functions["induction"] = partial(use_curves.induction_over_training, data)
@@ -130,7 +142,8 @@ def draw_chart(data: PlotData, name: str) -> Chart:
 
 def unknown_labels(data: PlotData) -> list[str]:
     """A warning for each key of `figures.labels` that matches nothing, as a misspelt name would."""
-    known = {*BUILT_IN_NAMES, *data.results.labels["label"], *data.timelines}
+    known = {*BUILT_IN_NAMES, *data.results.labels["label"].dropna(), *data.timelines}
+    known.update(filter(None, map(data.results.suite_of, data.results.task_sizes)))
     for column in ("model", "family", "task", "probe"):
         known.update(data.results.scores[column].dropna().unique())
     return [

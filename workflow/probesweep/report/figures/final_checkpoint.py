@@ -5,16 +5,17 @@ import math
 import pandas as pd
 from matplotlib.lines import Line2D
 
-from probesweep.report.figures.axis_ticks import set_layer_axis, set_log_ticks
+from probesweep.report.figures.axis_ticks import set_depth_axis, set_layer_axis, set_log_ticks
 from probesweep.report.figures.chart import Chart
-from probesweep.report.figures.panel import INTERVAL, Panel, floats, range_over_runs, range_over_seeds
+from probesweep.report.figures.panel import INTERVAL, Panel, best_error_range, floats, range_over_runs, range_over_seeds
 from probesweep.report.figures.plot_data import PlotData
 from probesweep.report.figures.style import BLUE, GROUP_STYLES, RED, REFERENCE_STYLES, Style
 from probesweep.results.curves import ProbeCurves
-from probesweep.results.metrics import ACCURACY, COMPRESSION
+from probesweep.results.metrics import ACCURACY, COMPRESSION, F1_WEIGHTED
 
 TRAINED: Style = {"color": BLUE, "marker": "o"}
 FAILED: Style = {"color": RED, "marker": "x", "markersize": 5.5, "linestyle": "none", "zorder": 4}
+MODEL_CONTROLS = ("control_task", "shuffled_labels", "untrained")
 HIGHEST_LOSS_SHOWN = 1.5  # times the uniform code
 
 
@@ -32,12 +33,52 @@ def _name_final_checkpoints(chart: Chart, curves: ProbeCurves) -> None:
 
 
 def layer_profile(data: PlotData, curves: ProbeCurves) -> Chart:
-    measure = data.metric_label(COMPRESSION if curves.makes_code else ACCURACY)
+    """With several models, they share a panel for each task."""
+    if len(curves.models) == 1:
+        return _profile_of_each_model(data, curves, "Profile over layers")
+    caption = (
+        "Each layer at the model's final checkpoint, as the mean over seeds. Relative depth is the layer's number over "
+        "the model's number of layers, so 0 is the embedding layer. Controls have their model's colour."
+    )
+    chart = Chart(data, "Profile over layers", caption, curves.probe)
+    if not has_several_layers(curves):
+        return chart
+    _name_final_checkpoints(chart, curves)
+    chart.caution_of_widths(curves.cells)
+    styles = chart.model_styles(curves.models)
+    depths = curves.cells.groupby("model")["n_layers"].first()
+    for task in curves.tasks:
+        panel = chart.add_scores_panel(curves, [data.label(task)], task=task)
+        set_depth_axis(panel)
+        for model, style in styles.items():
+            layers = curves.final_layers(model, task)
+            band = best_error_range(data, model, layers)
+            panel.line(
+                layers["layer"] / depths[model], layers, style, band, model=model, layer=layers["layer"].to_numpy()
+            )
+            for control in MODEL_CONTROLS:
+                rows = curves.final_layers(model, task, control)
+                keys = {"model": model, "layer": rows["layer"].to_numpy()}
+                panel.reference_curve(control, rows["layer"] / depths[model], rows, style["color"], **keys)
+        panel.task_baselines(curves, task)
+    return chart
+
+
+def layer_profile_by_model(data: PlotData, curves: ProbeCurves) -> Chart:
+    """With a single model, `layer_profile` is this figure."""
+    title = "Profile over layers, a model at a time"
+    chart = _profile_of_each_model(data, curves, title) if len(curves.models) > 1 else Chart(data, title, "")
+    chart.secondary = True
+    return chart
+
+
+def _profile_of_each_model(data: PlotData, curves: ProbeCurves, title: str) -> Chart:
+    measure = data.metric_label(ACCURACY if curves.tested_metric is F1_WEIGHTED else curves.tested_metric)
     caption = (
         "Each layer at the model's final checkpoint, as the mean over seeds. Layer 0 is the embedding layer. "
         f"A cross marks a layer whose {measure} is no better than chance, for at least one seed or run."
     )
-    chart = Chart(data, "Profile over layers", caption, curves.probe)
+    chart = Chart(data, title, caption, curves.probe)
     _name_final_checkpoints(chart, curves)
     if (curves.cells["control"] == "control_task").any():
         chart.caption_sentences.append(
@@ -65,7 +106,7 @@ def _draw_profile(panel: Panel, curves: ProbeCurves, model: str, task: str) -> N
     if len(failed):
         panel.axes.plot(floats(failed["layer"]), floats(failed["value"]), **FAILED)
         panel.legend.notes.setdefault("no better than chance", Line2D([], [], **FAILED))
-    for control in ("control_task", "shuffled_labels", "untrained"):
+    for control in MODEL_CONTROLS:
         other = curves.final_layers(model, task, control)
         panel.reference_curve(control, other["layer"], other)
     if curves.metric == COMPRESSION:
@@ -90,7 +131,7 @@ def loss_by_training_size(data: PlotData, curves: ProbeCurves) -> Chart:
     # The first block is coded uniformly, before any probe is trained.
     blocks = blocks[blocks["train_rows"] > 0]
     blocks = data.pooled(blocks.assign(value=blocks["bits"] / blocks["rows"]).astype({"train_rows": float}))
-    if blocks.empty:
+    if blocks.empty or not curves.makes_code:
         return chart
     for model in curves.models:
         chart.new_row()

@@ -1,6 +1,7 @@
 """A results folder prepared for plotting: the chosen models and tasks, with families pooled and the user's labels."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict
 from functools import cached_property
 
 import pandas as pd
@@ -12,6 +13,7 @@ from probesweep.results.findings.finding import Finding
 from probesweep.results.findings.findings_table import read_findings
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.metrics import METRICS, Metric
+from probesweep.results.predictions import has_predictions, read_cells, tested_rows
 from probesweep.study.figure_options import FigureOptions
 
 MOST_LAYERS = 5
@@ -23,6 +25,7 @@ KEYS = (
     "checkpoint",
     "layer",
     "task",
+    "target_task",
     "probe",
     "control",
     "scoring",
@@ -131,6 +134,23 @@ class PlotData:
     @cached_property
     def findings(self) -> list[Finding]:
         return read_findings(self.results)
+
+    @cached_property
+    def best_layer_predictions(self) -> dict[tuple[object, ...], pd.DataFrame]:
+        """By model, task and probe: the tested rows of the final layer that the findings name, with the first seed."""
+        if not has_predictions(self.results):
+            return {}
+        seed = self.results.provenance["study"]["seeds"][0]
+        finals = [asdict(finding) | {"seed": seed} for finding in self.findings if finding.kind == "final"]
+        cells = self.chosen(pd.DataFrame(finals)).to_dict("records")
+        if not cells:
+            return {}
+        predictions = tested_rows(read_cells(self.results, cells))
+        return dict(iter(predictions.groupby(["model", "task", "probe"], sort=False)))
+
+    def labels_of(self, task: str) -> list[str]:
+        labels = self.results.labels
+        return list(labels.loc[labels["task"] == task, "label"])
 
     def label(self, name: str, default: str | None = None) -> str:
         return self.options.labels.get(name, default or name)

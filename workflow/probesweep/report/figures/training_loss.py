@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from probesweep.report.figures.across_models import best_layer
 from probesweep.report.figures.axis_ticks import set_time_axis
 from probesweep.report.figures.chart import Chart
 from probesweep.report.figures.panel import Panel, best_error_range
@@ -15,7 +16,7 @@ STYLES: dict[str, Style] = {
     "eval_loss": {"color": INK, "linewidth": 1, "marker": "."},
 }
 CAPTION = (
-    "Above, each task at the layer with the highest final score; the CSV file names that layer. Below, the losses "
+    "Above, each task at the layer with the best final score; the CSV file names that layer. Below, the losses "
     "that the run logged in trainer_state.json, with a line for each run of a family."
 )
 
@@ -40,12 +41,10 @@ def _draw_scores(panel: Panel, curves: ProbeCurves, model: str, timeline: Timeli
     set_time_axis(panel, [timeline])
     colours = {}
     for index, task in enumerate(curves.tasks):
-        final = curves.final_layers(model, task)
-        if final.empty:
+        rows = along_timeline(best_layer(panel.data, curves, model, task), timeline)
+        if rows.empty:
             continue
-        layer = final["layer"].iloc[int(final["value"].argmax())]
-        rows = curves.layers(model, task)
-        rows = along_timeline(rows[rows["layer"] == layer], timeline)
+        layer = rows["layer"].iloc[0]
         style = series_style(index)
         panel.legend.add_series(task, style)
         panel.line(rows["time"], rows, style, best_error_range(panel.data, model, rows), task=task, layer=layer)

@@ -64,7 +64,7 @@ def three_curves(data: PlotData, curves: ProbeCurves, intervention: Intervention
                 continue
             keys = {"model": model, "task": task}
             panel = chart.add_scores_panel(curves, chart.title_of(model, task), y_group=task, **keys)
-            probed = _highest(curves.layers(model, task), ["checkpoint"])
+            probed = curves.metric.best_first(curves.layers(model, task)).drop_duplicates("checkpoint")
             _draw_curve(panel, probed, timeline, "readable", READABLE, "onset")
             panel.chance(curves.metric, {task: curves.chance[task]})
 

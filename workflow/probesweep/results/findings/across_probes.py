@@ -30,7 +30,7 @@ def _is_linear(grid: ScoreGrid) -> bool:
 
 def _is_uncentred(grid: ScoreGrid) -> bool:
     options = grid.probe_options
-    return options.get("center") is False and not options["standardize"]
+    return options.get("center") is False and not options["standardize"] and not options.get("project")
 
 
 def _offsets(final: ScoreGrid) -> "pd.Series[float]":

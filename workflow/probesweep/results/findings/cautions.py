@@ -15,6 +15,7 @@ from probesweep.results.score_grid import ScoreGrid
 LEAK_BITS = 20
 LEAK_RATIO = 1.02
 LEAK_STANDARD_ERRORS = 4
+LEAK_R2 = 0.02
 OVERCONFIDENT_RATIO = 0.9  # of the compression with shuffled labels to chance
 
 
@@ -30,6 +31,10 @@ def _shuffled_labels(grid: ScoreGrid) -> Iterator[Finding]:
     ratio = cells["value"] / cells["chance"]
     if grid.curves.makes_code:
         leaks = cells[(ratio > LEAK_RATIO) & (cells["codelength"] * (ratio - 1) > LEAK_BITS)]
+    elif grid.is_regression:
+        # The interval reaches about two standard errors down.
+        standard_error = (cells["value"] - cells["low"]) / 2
+        leaks = cells[(cells["value"] > LEAK_R2) & (cells["value"] > LEAK_STANDARD_ERRORS * standard_error)]
     else:
         chance = cells["accuracy_prior"]
         standard_error = (chance * (1 - chance) / cells["n"].astype(float)) ** 0.5

@@ -9,10 +9,10 @@ from probesweep.probes.variance import LEVEL
 from probesweep.results.estimates import Estimate, highest
 from probesweep.results.findings.decodability import SOLVING_SHARE
 from probesweep.results.findings.finding import Finding, finding
-from probesweep.results.metrics import ACCURACY
 from probesweep.results.score_grid import ScoreGrid
 
 MATCHING_SHARE = 0.9  # of the best layer's gain
+MOSTLY_SHARE = 2 / 3
 SOLVING_COMPRESSION = 1.5  # times chance
 
 
@@ -37,6 +37,8 @@ def control_findings(final: ScoreGrid) -> Iterator[Finding]:
         yield from _against_layer_0(final, control_task)
     if control_task:
         yield _selectivity(final, control_task)
+    if final.is_regression:
+        yield from _mostly_in_layer_0(final)
 
 
 def _comparison(final: ScoreGrid, control: str, leads: Estimate, **columns: Any) -> Finding:
@@ -100,16 +102,28 @@ def _against_layer_0(final: ScoreGrid, control_task: ScoreGrid | None) -> Iterat
 
 
 def _selectivity(final: ScoreGrid, control_task: ScoreGrid) -> Finding:
-    """Accuracy minus that on the control task, as in Hewitt and Liang (2019)."""
-    accuracy, on_control = (grid.column("accuracy").ravel() for grid in (final, control_task))
-    noise = final.accuracy_gains.estimate[:, 0].noise + control_task.accuracy_gains.estimate[:, 0].noise
-    index = int(np.nanargmax(accuracy - on_control))
+    """Accuracy minus that on the control task, as in Hewitt and Liang (2019). A regression has R² in its place."""
+    (metric, gains), (_, control_gains) = final.held_out_gains(), control_task.held_out_gains()
+    score, on_control = (grid.column(metric.name).ravel() for grid in (final, control_task))
+    noise = gains.estimate[:, 0].noise + control_gains.estimate[:, 0].noise
+    index = int(np.nanargmax(score - on_control))
     return _comparison(
         final,
         "control_task",
-        Estimate.unpaired(accuracy - on_control, noise),
-        metric=ACCURACY.name,
-        value=accuracy[index],
+        Estimate.unpaired(score - on_control, noise),
+        metric=metric.name,
+        value=score[index],
         other_value=on_control[index],
-        chance=float(np.nanmean(final.column("accuracy_prior"))),
+        chance=float(np.nanmean(score - gains.estimate.value.ravel())),
     )
+
+
+def _mostly_in_layer_0(final: ScoreGrid) -> Iterator[Finding]:
+    """For a regression, which has no codelength for `given` to test against layer 0."""
+    if final.layers[0] != 0 or len(final.layers) == 1:
+        return
+    gains = final.gains.estimate.value[:, 0]
+    if gains[0] >= MOSTLY_SHARE * gains.max():
+        best = final.best_score()
+        columns = {"value": best.value, "layer": best.layer, "other_value": float(final.scores.mean[0, 0])}
+        yield finding(final, "caution", "mostly_in_layer_0", other="layer_0", **columns)

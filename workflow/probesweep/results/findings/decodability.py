@@ -9,7 +9,7 @@ from probesweep.results.course import p_value_above_chance
 from probesweep.results.estimates import highest, tied_with_highest
 from probesweep.results.findings.finding import Finding, finding
 from probesweep.results.gains import Gains
-from probesweep.results.metrics import ACCURACY
+from probesweep.results.metrics import ACCURACY, PEARSON
 from probesweep.results.score_grid import ScoreGrid
 
 SOLVING_SHARE = 0.5  # of the way from chance to a perfect held-out score
@@ -18,8 +18,13 @@ SOLVING_SHARE = 0.5  # of the way from chance to a perfect held-out score
 def decodability(final: ScoreGrid) -> Finding:
     """The probe's own metric decides. Held-out accuracy stands in where that has no test, or misses a clear success."""
     best = final.best_score()
-    score = {"layer": best.layer, "value": best.value, "value_low": best.low, "value_high": best.high}
+    score: dict[str, Any] = {"layer": best.layer, "value": best.value, "value_low": best.low, "value_high": best.high}
     score |= final.time_columns(0)
+    if final.is_regression:
+        score |= {
+            "other": PEARSON.name,
+            "other_value": final.column(PEARSON.name)[final.layers.index(best.layer)].mean(),
+        }
     is_tested = final.gains.estimate.tested
     verdict = _verdict(final.gains) if is_tested else "untested"
     has_signal = verdict in ("found", "weak") if is_tested else bool(layers_above_chance(final))

@@ -49,6 +49,8 @@ class Finding:
     other_step: int | None = None
     other_tokens: int | None = None
     count: int | None = None
+    size: int | None = None  # in an order of tasks their rows, and in one of models their widths
+    other_size: int | None = None
 
     @property
     def subject(self) -> tuple[str, int]:

@@ -14,6 +14,7 @@ from probesweep.results.findings.finding import Finding
 from probesweep.results.findings.learning import learning_findings
 from probesweep.results.findings.orders import order_findings
 from probesweep.results.findings.pair_preference import pair_findings
+from probesweep.results.findings.transfer import transfer_findings
 from probesweep.results.findings.use import beside_probe, use_findings
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.interventions import effect_grids
@@ -49,6 +50,7 @@ def findings_table(results: ResultsFolder, grids: list[ScoreGrid]) -> pa.Table:
         findings += pair_findings(of_probes)
     findings += [*runs_that_never_learn(findings), *order_findings(onsets)]
 
+    findings += transfer_findings(results)
     findings += list(_from_interventions(results, by_subject_and_task, findings))
     return table_from_rows([asdict(finding) for finding in findings], columns_of(Finding))
 

@@ -80,7 +80,8 @@ def order_findings(onsets: list[Onset]) -> Iterator[Finding]:
     by_model = defaultdict(list)
     by_task = defaultdict(list)
     for onset in onsets:
-        by_model[onset.grid.curves.probe, tuple(onset.grid.runs)].append(onset)
+        # Gains in bits and in R² cannot be set against each other.
+        by_model[onset.grid.curves.probe, onset.grid.curves.metric.name, tuple(onset.grid.runs)].append(onset)
         by_task[onset.grid.curves.probe, onset.grid.task].append(onset)
     for of_model in by_model.values():
         yield from _orders("task_order", of_model)
@@ -92,8 +93,11 @@ def _orders(kind: str, onsets: list[Onset]) -> Iterator[Finding]:
     orders = [order for one, other in combinations(onsets, 2) if (order := order_of(one, other))]
     for order in orders:
         columns = onset_columns(order.earlier, order.later) | {"p_value": min(order.p_value * len(orders), 1)}
+        grids = order.earlier.grid, order.later.grid
         if kind == "task_order":
             columns["other"] = order.later.grid.task
+            columns["size"], columns["other_size"] = (grid.results.task_sizes.get(grid.task) for grid in grids)
         else:
-            columns["other"], columns["other_runs"] = finding(order.later.grid, kind, "").subject
+            columns["other"], columns["other_runs"] = order.later.grid.subject
+            columns["size"], columns["other_size"] = (grid.width for grid in grids)
         yield finding(order.earlier.grid, kind, order.verdict(len(orders)), **columns)

@@ -28,7 +28,7 @@ _MISSING_VALUE = re.compile(r"na|n/a|nan|null|none|<na>|\\n|[?.\u2013—-]+|#n/?
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _SMALL_CLASS = 5  # rows
 _MANY_GRADES = 10
-_BINS_ADVICE = "For measurements, set `bins`."
+_BINS_ADVICE = "For measurements, set `bins`, or name the column with `value`."
 
 
 def normalize_label(label: str) -> str:
@@ -86,7 +86,7 @@ def read_labels(table: TaskTable) -> tuple[list[int], list[str]]:
         first_rows.setdefault(label, index)
     value_of = _label_values(first_rows)
     _check_missing_values(table, labels, value_of)
-    _check_thousands_separators(table, labels, first_rows)
+    check_thousands_separators(table, labels)
     if file.spec.bins:
         return _bin_labels(table, [value_of[label] for label in labels], file.spec.bins)
     if len(value_of) > len(table) / 2:
@@ -135,15 +135,15 @@ def _check_missing_values(table: TaskTable, labels: list[str], value_of: dict[st
             table.file.warn(message, table.locations[row])
 
 
-def _check_thousands_separators(table: TaskTable, labels: list[str], first_rows: dict[str, int]) -> None:
+def check_thousands_separators(table: TaskTable, labels: list[str]) -> None:
     """1,000 is either one or a thousand. That matters only beside labels such as 500 or 1."""
-    numbers = [label for label in first_rows if as_number(label) is not None]
+    numbers = [label for label in set(labels) if as_number(label) is not None]
     ambiguous = {label for label in numbers if _MAYBE_THOUSANDS.fullmatch(label)}
     others = [label for label in numbers if label not in ambiguous]
     if not ambiguous or not others:
         return
     label = next(label for label in reversed(labels) if label in ambiguous)
-    row = first_rows[label]
+    row = labels.index(label)
     separator = label[-4]
     is_decimal_mark = isinstance(table.cells["label"][row], TypedValue) or any(separator in other for other in others)
     if not is_decimal_mark:
@@ -171,6 +171,13 @@ def _check_small_classes(table: TaskTable, classes: list[int], names: list[str])
     table.file.warn(f"fewer than {_SMALL_CLASS} rows have each of the labels {small_names}.", location)
 
 
+def warn_of_totals(table: TaskTable, numbers: list[float]) -> None:
+    *others, last = numbers or [0]
+    if others and any(math.isclose(last, total, rel_tol=1e-6) for total in (sum(others), sum(others) / len(others))):
+        message = "this label is the sum or mean of all the others. If this is a row of totals, delete it."
+        table.file.warn(message, table.locations[-1])
+
+
 def _bin_labels(table: TaskTable, values: list[LabelValue], n_bins: int) -> tuple[list[int], list[str]]:
     """Quantile bins. Equal numbers all go into the bin that holds their middle rank."""
     numbers = []
@@ -179,10 +186,7 @@ def _bin_labels(table: TaskTable, values: list[LabelValue], n_bins: int) -> tupl
             message = f"`bins` needs numbers, and {quoted(value)} is not one. Correct it, or list it in `unlabelled`."
             raise table.file.error(message, location)
         numbers.append(value)
-    *others, last = numbers
-    if any(math.isclose(last, total, rel_tol=1e-6) for total in (sum(others), sum(others) / len(others))):
-        message = "this label is the sum or mean of all the others. If this is a row of totals, delete it."
-        table.file.warn(message, table.locations[-1])
+    warn_of_totals(table, list(map(float, numbers)))
 
     bins: dict[int, list[Decimal]] = {}
     n_lower = 0

@@ -79,6 +79,8 @@ def header_score(spec: FileTask, cells: Iterable[object]) -> int:
 def _named_columns(spec: FileTask) -> dict[str, str]:
     """For each role, the column name or number that the study gives."""
     names = {role: getattr(spec, role) for role in _ROLES if getattr(spec, role) is not None}
+    if spec.value is not None:
+        names["label"] = spec.value
     return names | dict(zip(("span", "span_end"), spec.span or (), strict=False))
 
 
@@ -86,7 +88,12 @@ def _unnamed_roles(spec: FileTask) -> list[str]:
     if spec.good is not None:
         return []
     roles = _RANKED_NAMES if spec.base is None else ["label"]
-    return [role for role in roles if getattr(spec, role) is None]
+    return [role for role in roles if role not in _named_columns(spec)]
+
+
+def _key_of(spec: FileTask, role: str) -> str:
+    """The study key that names a role's column. The numbers of a regression are read in the role of labels."""
+    return "value" if role == "label" and spec.value is not None else role
 
 
 def _most_common(values: Iterable[int]) -> int:
@@ -194,7 +201,8 @@ def _choose_columns(file: InputFile, names: list[str], defaults: dict[str, int])
     def choose(role: str, candidates: list[int]) -> None:
         if len(candidates) > 1:
             options = quoted_list([names[column] for column in candidates])
-            raise file.error(f"the {role} could be in any of {options}. Set `{role}` to its name or number.")
+            key = _key_of(spec, role)
+            raise file.error(f"the {key} could be in any of {options}. Set `{key}` to its name or number.")
         chosen[role] = candidates[0]
 
     def unused() -> list[int]:
@@ -208,11 +216,13 @@ def _choose_columns(file: InputFile, names: list[str], defaults: dict[str, int])
     for role, name in _named_columns(spec).items():
         candidates = _columns_named(name, names)
         if not candidates:
-            raise file.error(f"there is no column {quoted(name)}. {listing} Set `{role}` to one of them.")
+            key = _key_of(spec, role)
+            raise file.error(f"there is no column {quoted(name)}. {listing} Set `{key}` to one of them.")
         choose(role, candidates)
     for one, other in _DISTINCT_ROLES:
         if one in chosen and chosen[one] == chosen.get(other):
-            raise file.error(f"`{one}` and `{other}` both name the column {quoted(names[chosen[one]])}. Change one.")
+            column_name = quoted(names[chosen[one]])
+            raise file.error(f"`{_key_of(spec, one)}` and `{other}` both name the column {column_name}. Change one.")
 
     guessed_roles = [role for role in _unnamed_roles(spec) if role not in chosen]
     for role in guessed_roles:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 from probesweep.tasks.files.class_labels import drop_unlabelled, read_labels
 from probesweep.tasks.files.columns import column_key
@@ -11,6 +12,7 @@ from probesweep.tasks.files.swaps import swap_rows
 from probesweep.tasks.files.table import InputFile, TaskTable, counted, quoted, quoted_list
 from probesweep.tasks.files.tagged import is_tagged, join_into_sentences, tagged_rows
 from probesweep.tasks.files.text_checks import check_texts
+from probesweep.tasks.files.values import read_values
 from probesweep.tasks.rows import MIN_GROUPS, MIN_ROWS, TaskRows, from_pairs, number_by_appearance, sample_per_class
 
 _SPLIT_NAMES = {
@@ -36,7 +38,8 @@ def task_rows(table: TaskTable) -> TaskRows:
     else:
         table, rows = _labelled_rows(table)
     _require_enough_rows(table)
-    if len(rows.classes) < 2:
+    _require_varying_values(file, rows, "row", rows.labels)
+    if len(rows.classes) == 1:
         raise file.error(f"every row has the label {quoted(rows.classes[0])}, and a task needs at least two classes.")
     if "group" in table.cells:
         rows = replace(rows, groups=_read_groups(table))
@@ -60,6 +63,11 @@ def _require_enough_rows(table: TaskTable) -> None:
         raise table.file.error(f"it gives {found}, and a task needs at least {MIN_ROWS} rows. Add more.")
 
 
+def _require_varying_values(file: InputFile, rows: TaskRows, which: str, values: list[float]) -> None:
+    if rows.target == "numbers" and len(set(values)) == 1:
+        raise file.error(f"every {which} has the value {values[0]:g}, and a regression needs values that differ.")
+
+
 def _minimal_pair_rows(table: TaskTable) -> tuple[TaskTable, TaskRows]:
     rows = from_pairs(list(zip(table.values("good"), table.values("bad"), strict=True)))
     return table.take(rows.groups), rows
@@ -73,7 +81,8 @@ def _labelled_rows(table: TaskTable) -> tuple[TaskTable, TaskRows]:
         table = find_span_edges(table)
     _require_enough_rows(table)
     _warn_if_texts_are_tokens(table)
-    labels, classes = read_labels(table)
+    read: tuple[list[Any], list[str]] = read_labels(table) if spec.value is None else (read_values(table), [])
+    labels, classes = read
     if spec.rows_per_class:
         rarest, n_rows = Counter(labels).most_common()[-1]
         if n_rows < spec.rows_per_class:
@@ -143,6 +152,8 @@ def _check_splits(file: InputFile, rows: TaskRows, splits: list[str]) -> None:
     for split in ("train", "test"):
         if split not in splits:
             raise file.error(f"the task has no {split} rows with a label. Add some, or do without splits.")
+        labels = [label for label, own in zip(rows.labels, splits, strict=True) if own == split]
+        _require_varying_values(file, rows, f"{split} row", labels)
     present = set(zip(splits, rows.labels, strict=True))
     for split in ("train", "test"):
         absent = [name for label, name in enumerate(rows.classes) if (split, label) not in present]

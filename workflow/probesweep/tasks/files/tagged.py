@@ -7,10 +7,11 @@ each line, and an empty line after each sentence.
 import re
 from dataclasses import replace
 from itertools import accumulate, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from probesweep.tasks.files.columns import table_from_grid
 from probesweep.tasks.files.table import Grid, GridRow, InputFile, TaskTable, clean, counted, quoted_list
+from probesweep.tasks.files.values import read_values
 from probesweep.tasks.rows import MIN_GROUPS, CharacterRange, Span, TaskRows, number_by_appearance
 
 _CONLL_NAME = re.compile(r"\.(conll\w*|bio|iob2?)(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
@@ -23,7 +24,7 @@ _DETECTION_SAMPLE = 100_000  # characters
 # BIO, and its variants that also mark an entity's last word (E, L) and an entity of one word (S, U).
 _ENTITY_TAG = re.compile(r"[BIESLU][-_].+", re.IGNORECASE)
 _NO_TAG = ("", "_", "-100")
-_INAPPLICABLE_KEYS = ("text_pair", "span", "target", "good", "ordered", "bins", "rows_per_class")
+_INAPPLICABLE_KEYS = ("text_pair", "span", "target", "good", "ordered", "bins")
 
 
 class TaggedSentence(NamedTuple):
@@ -108,19 +109,30 @@ def tagged_rows(table: TaskTable) -> tuple[TaskTable, TaskRows]:
         message = f"left out {counted(len(empty_tokens), 'empty token')}, of which the first is in this sentence."
         file.warn(message, empty_tokens[0])
 
-    class_of = {tag: index for index, tag in enumerate(sorted(set(tags)))}
-    file.check_limits(rows=len(tags), classes=len(class_of))
-    if lowercase := [tag for tag in class_of if tag != tag.upper() and tag.upper() in class_of]:
-        file.warn(f"the tags {quoted_list(lowercase, 10)} also occur in capitals, as other classes. Check their case.")
+    table = table.take(origins)
+    labels, classes = _read_tags(table, tags)
     rows = TaskRows(
         texts=texts,
-        labels=[class_of[tag] for tag in tags],
-        classes=list(class_of),
+        labels=labels,
+        classes=classes,
         groups=number_by_appearance(origins),
         spans=spans,
         picks=None if picks == [[example] for example in range(len(spans))] else picks,
     )
-    return table.take(origins), rows
+    return table, rows
+
+
+def _read_tags(table: TaskTable, tags: list[str]) -> tuple[list[Any], list[str]]:
+    """The labels and classes of `TaskRows`. `table` has a row for each tag."""
+    file = table.file
+    file.check_limits(rows=len(tags))
+    if file.spec.value is not None:
+        return read_values(replace(table, cells={"label": tags})), []
+    class_of = {tag: index for index, tag in enumerate(sorted(set(tags)))}
+    file.check_limits(classes=len(class_of))
+    if lowercase := [tag for tag in class_of if tag != tag.upper() and tag.upper() in class_of]:
+        file.warn(f"the tags {quoted_list(lowercase, 10)} also occur in capitals, as other classes. Check their case.")
+    return [class_of[tag] for tag in tags], list(class_of)
 
 
 def _sentences_from_lists(table: TaskTable) -> list[TaggedSentence]:

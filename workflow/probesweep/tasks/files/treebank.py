@@ -37,6 +37,8 @@ def is_treebank(file: InputFile, text: str) -> bool:
 
 
 def read_treebank(file: InputFile, text: str) -> TaskTable:
+    if file.spec.value is not None:
+        raise file.error("a treebank has no column of numbers for `value`. Use `label`.")
     trees = _parse_trees(file.path, text)
     tag_names = {}
     for tree in trees:
