@@ -20,4 +20,9 @@ transfer:
 keep_predictions: true
 figures:
   width: page
-  labels: {mbert: Multilingual BERT, bert: English BERT, english: English, spanish: Spanish, sick_relatedness: SICK relatedness}
+  labels:
+    mbert: Multilingual BERT
+    bert: English BERT
+    english: English POS
+    spanish: Spanish POS
+    sick_relatedness: SICK relatedness

@@ -10,8 +10,8 @@ from probesweep.resolve.task_entries import resolve_task
 from probesweep.store.layout import Store
 from probesweep.tasks.catalogue import catalogue, catalogue_entry
 from probesweep.tasks.downloads import obtain
-from probesweep.tasks.rows import TaskRows, from_pairs, from_swaps
 from probesweep.tasks.grammar import gender_swaps
+from probesweep.tasks.rows import TaskRows, from_pairs, from_swaps
 from probesweep.tasks.sampling import sampled
 
 pytestmark = pytest.mark.filterwarnings("ignore:Task")
