@@ -16,6 +16,7 @@ dependencies:
   - pyarrow=25.0.0
   - pydantic=2.14.1
   - pyyaml=6.0.3
+  - regex
   - ruamel.yaml=0.19.1
   - safetensors=0.8.0
   - scikit-learn=1.9.1

@@ -63,7 +63,7 @@ class TokenizedCorpus(StandaloneProduct):
         origin = corpus.tokenizer
         if origin is None:
             log.info(f"Training a tokenizer of up to {corpus.vocabulary:,} tokens")
-            return train_tokenizer(corpus.text.training(), corpus.vocabulary)
+            return train_tokenizer(corpus.text.training(), corpus.vocabulary, corpus.text.has_joiners)
         tokenizer, warnings = load_tokenizer(origin.folder, origin.source, corpus.remote_code)
         for warning in warnings:
             log.warning("%s: %s", origin.source, warning)

@@ -87,9 +87,8 @@ class _RecipeResolver:
         text = resolve_text(recipe, self.store, self.study_folder)
         remote_code = spec.trust_remote_code
         tokenizer = self._given_tokenizer(spec.tokenizer, recipe, remote_code) if spec.tokenizer else None
-        key = fingerprint(
-            "corpus", TokenizedCorpus.version, text.identity, tokenizer.key if tokenizer else recipe.vocabulary
-        )
+        vocabulary = [recipe.vocabulary, "joiners"] if text.has_joiners else recipe.vocabulary
+        key = fingerprint("corpus", TokenizedCorpus.version, text.identity, tokenizer.key if tokenizer else vocabulary)
         size = _tokenizer_properties(tokenizer, self.store, remote_code)["size"] if tokenizer else recipe.vocabulary
         return Corpus(key=key, text=text, tokenizer=tokenizer, vocabulary=size, remote_code=remote_code)
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,16 @@ from probesweep.products.tokenized_corpus import TokenizedCorpus
 from probesweep.resolve.paths import locate
 from probesweep.store.layout import Store
 from probesweep.study.model_specs import SENTENCE_PAIR_OBJECTIVES, TrainingRecipe
-from probesweep.training.text import MIN_HELD_OUT, TextFile, TrainingText, paragraph_hash, sentence_starts
+from probesweep.training.text import (
+    MIN_HELD_OUT,
+    TextFile,
+    TrainingText,
+    has_joiners,
+    is_json_object,
+    paragraph_hash,
+    sentence_starts,
+    was_split_otherwise,
+)
 
 MIN_PARAGRAPHS = 10
 MIN_HELD_OUT_WITH_PAIRS = 2
@@ -67,6 +77,26 @@ def _count(text: TrainingText) -> dict[str, int]:
     }
 
 
+def _survey(file: TextFile) -> dict[str, Any]:
+    """What planning must know of how a file is written."""
+    first = list(islice(file.paragraphs(), MIN_PARAGRAPHS))
+    survey = {"json": bool(first) and all(map(is_json_object, first)), "joiners": False, "other_stops": False}
+    for paragraph in () if survey["json"] else file.paragraphs():
+        survey["joiners"] = survey["joiners"] or has_joiners(paragraph)
+        survey["other_stops"] = survey["other_stops"] or was_split_otherwise(paragraph)
+    return survey
+
+
+def _surveyed(file: TextFile, store: Store) -> TextFile:
+    survey = cached_in_store(store, ["survey", file.sha256], lambda: _survey(file))
+    if survey["json"]:
+        raise ProbesweepError(
+            f"{file.path} is in JSON Lines, so the model would be trained on its keys and escapes. Give plain text "
+            "with a paragraph on each line, as `jq -r .text` writes it."
+        )
+    return file.model_copy(update={"has_joiners": survey["joiners"], "has_other_stops": survey["other_stops"]})
+
+
 def _check(text: TrainingText, recipe: TrainingRecipe, store: Store) -> None:
     count = cached_in_store(store, text.identity, lambda: _count(text))
     if count["paragraphs"] < MIN_PARAGRAPHS:
@@ -111,7 +141,7 @@ def resolve_text(recipe: TrainingRecipe, store: Store, study_folder: Path) -> Tr
     files = []
     for path, sha256 in zip(paths, hashes, strict=True):
         gives_held_out = not held_out_from or path.resolve() in held_out_from
-        files.append(TextFile(path=path, sha256=sha256, gives_held_out=gives_held_out))
+        files.append(_surveyed(TextFile(path=path, sha256=sha256, gives_held_out=gives_held_out), store))
     # Sorted by content, so that their order in the study changes nothing.
     text = TrainingText(files=sorted(files, key=lambda file: file.sha256), held_out_share=recipe.held_out)
     _check(text, recipe, store)

@@ -22,7 +22,7 @@ from probesweep.results.summary import (
     summary_table,
 )
 from probesweep.results.summary_table import best_layer_table, summary_texts
-from probesweep.results.text_tables import comparison_texts, models_text, to_latex, to_markdown
+from probesweep.results.text_tables import comparison_texts, models_text, to_csv, to_latex, to_markdown
 from probesweep.store.parquet import columns_of
 from probesweep.study.figure_options import FigureOptions
 
@@ -57,7 +57,7 @@ def _write_summary_table(results: ResultsFolder, finals: list[ScoreGrid], option
     table = best_layer_table(results, finals)
     texts = list(summary_texts(table, options, results.partial))
     as_csv, as_markdown, as_latex = (results.path / name for name in SUMMARY_FILES)
-    write_text(as_csv, table.to_csv(index=False))
+    write_text(as_csv, to_csv(table))
     write_text(as_markdown, "\n".join(map(to_markdown, texts)))
     write_text(as_latex, "\n".join(map(to_latex, texts)))
 

@@ -10,6 +10,7 @@ from probesweep.results.metrics import F1_WEIGHTED, HELD_OUT_METRICS, Metric
 
 PARTIAL = "PARTIAL RESULTS. "
 MISSING = "n/a"
+FORMULA = re.compile(r"\s*(?![-+]?\d+(\.\d*)?$)[=+\-@]")  # a plain number is none
 # pandas escapes no Markdown. An underscore between two letters or digits is not emphasis, and reads better as it is.
 MARKDOWN_SPECIAL = re.compile(r"[\\`*{}\[\]<>|$&~#!=@:^]|(?<![^\W_])_|_(?![^\W_])")
 # Characters that pandas does not escape, and that LaTeX's default text font would draw as other symbols.
@@ -26,6 +27,16 @@ class TextTable:
     @property
     def alignment(self) -> list[str]:
         return ["left" if column < self.text_columns else "right" for column in range(len(self.header))]
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """A spreadsheet would run a name such as `=1+1` as a formula. An apostrophe before it makes it text."""
+
+    def as_text(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+
+    names = {name: column.map(as_text) for name, column in table.items() if not pd.api.types.is_numeric_dtype(column)}
+    return table.assign(**{str(name): column for name, column in names.items()}).to_csv(index=False)
 
 
 def to_markdown(table: TextTable) -> str:

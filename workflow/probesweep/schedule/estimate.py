@@ -11,6 +11,7 @@ from probesweep.resolve.lost_weights import skipped_work_warnings
 from probesweep.schedule.changes import changes
 from probesweep.schedule.packing import are_local
 from probesweep.schedule.plan import START_SECONDS, Plan
+from probesweep.schedule.task_preview import preview_lines
 from probesweep.store.layout import size_in_words
 
 QUEUE_WAIT_MINUTES = 10
@@ -155,4 +156,4 @@ def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
     if plan.cores and are_local(plan.cores):
         here = _duration(expected_seconds(plan, on_cluster=False))
         lines.append(f"              or {here} on {plan.cores} core(s) of this machine")
-    return "\n".join([*lines, *_warnings(plan)])
+    return "\n".join([*lines, *preview_lines(plan.resolved), *_warnings(plan)])

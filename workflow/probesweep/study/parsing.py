@@ -19,10 +19,15 @@ TEXT_KEYS = frozenset(
     {"name", "family", "source", "revision", "tokenizer", "teacher", "store", "pin", "file", "sheet"}
     | {"text", "text_pair", "target", "label", "value", "good", "bad", "group", "split", "suite"}
 )
+MOST_VALUES = 1_000_000
 YAML_TAG = "tag:yaml.org,2002:"
 
 
 class _StudyConstructor(SafeConstructor):
+    def construct_document(self, node: Any) -> Any:
+        _count_values(node, {})
+        return super().construct_document(node)
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         """Refuse repeated keys, and read the values of TEXT_KEYS as text."""
         entries = node.value if isinstance(node, MappingNode) else []
@@ -41,6 +46,21 @@ class _StudyConstructor(SafeConstructor):
         if isinstance(node, SequenceNode):
             _refuse_thousands_separators(node.value)
         return super().construct_sequence(node, deep)
+
+
+def _count_values(node: Any, counted: dict[int, int | None]) -> int:
+    """With each alias expanded. A few lines of nested aliases can stand for billions of values."""
+    if id(node) not in counted:
+        counted[id(node)] = None
+        children = [] if isinstance(node, ScalarNode) else node.value
+        children = [value for _, value in children] if isinstance(node, MappingNode) else children
+        counted[id(node)] = 1 + sum(_count_values(child, counted) for child in children)
+    count = counted[id(node)]
+    if count is None or count > MOST_VALUES:
+        raise _error_at(
+            node, f"with its aliases expanded, this has more than {MOST_VALUES:,} values, which is the limit"
+        )
+    return count
 
 
 def _refuse_thousands_separators(items: list[Any]) -> None:

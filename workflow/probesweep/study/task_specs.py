@@ -92,6 +92,7 @@ class FileTask(_TaskSection):
     unlabelled: Annotated[list[str | int], BeforeValidator(as_list)] | None = None
     format: Literal["table", "tokens", "conllu"] | None = None
     header: bool | None = None
+    comments: bool | None = None  # whether lines that start with # are comments
     sheet: Column | None = None
     encoding: str | None = None
     delimiter: str | None = None

@@ -12,6 +12,7 @@ from probesweep.fingerprint import fingerprint
 
 MIN_ROWS = 50
 MIN_GROUPS = 10
+LONGEST_TEXT = 5_000_000  # characters; a tokenizer needs over a hundred bytes for each
 
 Target = Literal["classes", "numbers"]  # what a probe predicts
 CharacterRange = tuple[int, int]  # start and end

@@ -6,16 +6,16 @@ tokens) and `paragraphs` (int64 offsets into the sentences). The offsets start a
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from probesweep.batching import in_batches
 from probesweep.training.text import TrainingText, sentence_starts
 
-PARAGRAPHS_AT_ONCE = 1000
 # A longer paragraph is stored as several, so that a book on one line cannot fill many steps in a row.
 MAX_SENTENCES = 100
 
@@ -24,8 +24,7 @@ Paragraph = list[TokenIds]  # its sentences
 
 
 def _tokenize(paragraphs: Iterable[str], tokenizer: Any) -> Iterator[Paragraph]:
-    stream = iter(paragraphs)
-    while texts := list(islice(stream, PARAGRAPHS_AT_ONCE)):
+    for texts in in_batches(paragraphs, len):
         encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
         for text, encoding in zip(texts, encoded.encodings, strict=True):
             ids = encoding.ids

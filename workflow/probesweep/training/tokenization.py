@@ -12,10 +12,16 @@ from probesweep.fingerprint import fingerprint
 SPECIAL_TOKENS = {"pad_token": "[PAD]", "cls_token": "[CLS]", "sep_token": "[SEP]", "mask_token": "[MASK]"}
 
 
-def train_tokenizer(paragraphs: Iterable[str], size: int) -> Any:
+def train_tokenizer(paragraphs: Iterable[str], size: int, keep_joiners: bool = False) -> Any:
     """Uncased, with BERT's pre-tokenizer and special tokens. It uses BPE, since WordPiece is not deterministic."""
     backend = tokenizers.Tokenizer(tokenizers.models.BPE())
-    backend.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False)])
+    steps = [normalizers.NFC(), normalizers.BertNormalizer(clean_text=not keep_joiners, strip_accents=False)]
+    if keep_joiners:
+        # BERT's own cleaning deletes every control and format character, and so would delete these two as well.
+        steps.insert(
+            1, normalizers.Replace(tokenizers.Regex(r"[\p{Cc}\p{Cf}\p{Co}\x{fffd}&&[^\t\n\r\x{200c}\x{200d}]]"), "")
+        )
+    backend.normalizer = normalizers.Sequence(steps)
     byte_level = pre_tokenizers.ByteLevel(add_prefix_space=True, use_regex=False)
     backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.BertPreTokenizer(), byte_level])
     backend.decoder = decoders.ByteLevel()

@@ -34,6 +34,7 @@ from probesweep.results.curves import ProbeCurves
 from probesweep.results.folder import ResultsFolder
 from probesweep.results.interventions import ERASURE, INTERCHANGE, INTERVENTIONS
 from probesweep.results.metrics import METRICS
+from probesweep.results.text_tables import to_csv
 from probesweep.study.figure_options import FigureOptions
 
 # In the order of the report. Each function returns a chart without panels if the study has no data for it.
@@ -171,7 +172,7 @@ def write_figure(folder: Path, options: FigureOptions, path: Path) -> None:
 
 def _save(chart: Chart, path: Path) -> None:
     if path.suffix == ".csv":
-        chart.table().to_csv(path, index=False)
+        path.write_text(to_csv(chart.table()), encoding="utf-8")
     else:
         chart.figure.savefig(path, metadata=METADATA[path.suffix])
 

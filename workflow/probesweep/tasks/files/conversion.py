@@ -21,6 +21,7 @@ _SPLIT_NAMES = {
     "test": ("test", "testing", "tst", "te", "heldout", "holdout"),
 }
 _SPLIT_OF = {name: split for split, names in _SPLIT_NAMES.items() for name in names}
+_PRINTED_LIST = re.compile(r"""\[\s*(['"].*['"],?\s*)?\]""", re.DOTALL)
 _INTEGER_AS_FLOAT = re.compile(r"^(-?\d+)[.,]0$")
 
 
@@ -80,6 +81,7 @@ def _labelled_rows(table: TaskTable) -> tuple[TaskTable, TaskRows]:
     if has_spans:
         table = find_span_edges(table)
     _require_enough_rows(table)
+    _refuse_lists_as_text(table)
     _warn_if_texts_are_tokens(table)
     read: tuple[list[Any], list[str]] = read_labels(table) if spec.value is None else (read_values(table), [])
     labels, classes = read
@@ -102,6 +104,16 @@ def _labelled_rows(table: TaskTable) -> tuple[TaskTable, TaskRows]:
         text_pairs=table.values("text_pair") if "text_pair" in table.cells else None,
     )
     return table, add_spans(table, rows) if has_spans else rows
+
+
+def _refuse_lists_as_text(table: TaskTable) -> None:
+    """pandas writes a list into a cell of a CSV file as Python prints it."""
+    texts = table.values("text")
+    if table.file.spec.format != "table" and all(_PRINTED_LIST.fullmatch(text) for text in texts):
+        raise table.file.error(
+            f"every text looks like a printed list, such as {quoted(texts[0])}. Save lists of tokens as JSON Lines or "
+            "Parquet. To give the model these texts as they are, set `format: table`."
+        )
 
 
 def _warn_if_texts_are_tokens(table: TaskTable) -> None:

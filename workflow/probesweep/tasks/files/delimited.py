@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from probesweep.tasks.files.table import LIMITS, Grid, GridRow, InputFile
+from probesweep.tasks.files.table import LIMITS, Grid, GridRow, InputFile, count_filled, unix_line_ends
 
-_EXCEL_SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*(?=\n)', re.IGNORECASE)
+_DETECTION_SAMPLE = 100_000  # characters; finding the delimiter takes seconds for a megabyte
+_EXCEL_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
 # Both are keyed by the values of `quotes`.
 _INSIDE_QUOTES = {"csv": '(?:[^"]++|"")*+', "backslash": r'(?:[^"\\]++|\\[\s\S])*+'}
 _READER_OPTIONS: dict[str, dict[str, Any]] = {
@@ -23,12 +24,16 @@ _SWALLOWED_ROWS = (
 )
 
 
-def read_delimited(file: InputFile, text: str) -> Grid:
+def read_delimited(file: InputFile, as_written: str) -> Grid:
+    """Line ends inside a cell stay as they are written, because a span's offsets count them."""
     delimiter = file.spec.delimiter
-    if sep_line := _EXCEL_SEP_LINE.match(text):
-        text = text[sep_line.end() :]
+    if sep_line := _EXCEL_SEP_LINE.match(as_written):
+        as_written = as_written[sep_line.end() :]
         delimiter = delimiter or sep_line[1]
-    delimiter = delimiter or _detect_delimiter(file, text)
+    delimiter = delimiter or _detect_delimiter(file, unix_line_ends(as_written[:_DETECTION_SAMPLE]))
+    if file.spec.comments:
+        as_written = _without_comments(as_written, delimiter, file.spec.quotes or "csv")
+    text = unix_line_ends(as_written)
     quotes = file.spec.quotes or _detect_quotes(file, text, delimiter)
     if quotes != "literal":
         unquoted = _remove_quoted_cells(text, delimiter, quotes)
@@ -38,19 +43,37 @@ def read_delimited(file: InputFile, text: str) -> Grid:
                 'those inside it ("""Hi,"" she said"), or set `quotes: literal` if the file never wraps cells.',
                 file.location_in(unquoted, unclosed.start()),
             )
-    grid = Grid(file, _parse_rows(text, delimiter, quotes), "line")
+    grid = Grid(file, _parse_rows(as_written, delimiter, quotes), "line")
+    if file.spec.comments is None:
+        _refuse_comments_among_rows(grid)
     n_lines = text.rstrip().count("\n") + 1
     if not file.spec.quotes and len(grid.rows) < n_lines:
         _check_for_swallowed_rows(grid, text.split("\n"), delimiter)
     return grid
 
 
+def _without_comments(text: str, delimiter: str, quotes: str) -> str:
+    """Comments become blank, so that line numbers stay the same. A line inside a quoted cell is never a comment."""
+    comment = r"(?<![^\r\n])#[^\r\n]*"
+    cell_or_comment = comment if quotes == "literal" else f"{_quoted_cell(delimiter, quotes).pattern}|{comment}"
+    return re.sub(cell_or_comment, lambda found: " " if found[0].startswith("#") else found[0], text)
+
+
+def _refuse_comments_among_rows(grid: Grid) -> None:
+    """Lines above the header are skipped whatever they hold."""
+    has_started = False
+    for row in grid.rows:
+        if has_started and len(row.cells) == 1 and row.cells[0].startswith("#"):
+            message = "this line has one cell, and starts with #. If such lines are comments, set `comments: true`."
+            raise grid.file.error(message, grid.location(row))
+        has_started = has_started or (count_filled(row.cells) > 1 and not row.cells[0].startswith("#"))
+
+
 def _detect_delimiter(file: InputFile, text: str) -> str:
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    # Detection takes seconds per megabyte, so it sees only the first lines.
-    lines = [line for line in text[:100_000].split("\n") if line.strip(',;|\t "')]
+    lines = [line for line in text.split("\n") if line.strip(',;|\t "') and not (file.spec.comments and line[0] == "#")]
     if not lines:
         return ","
     dialects = [SimpleDialect(delimiter, quote, "") for delimiter in ",;|\t" for quote in ('"', "")]
@@ -63,7 +86,9 @@ def _detect_delimiter(file: InputFile, text: str) -> str:
 
 def _parse_rows(text: str, delimiter: str, quotes: str) -> Iterator[GridRow]:
     csv.field_size_limit(max(csv.field_size_limit(), LIMITS["bytes"]))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, **_READER_OPTIONS[quotes])
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, **_READER_OPTIONS[quotes]
+    )
     line = 1
     for cells in reader:
         yield GridRow(line, cells)
@@ -72,12 +97,12 @@ def _parse_rows(text: str, delimiter: str, quotes: str) -> Iterator[GridRow]:
 
 def _opening_quote(delimiter: str) -> str:
     """A regular expression for a quote at the start of a cell."""
-    return f'(?<![^{re.escape(delimiter)}\n]) *+"'
+    return f'(?<![^{re.escape(delimiter)}\r\n]) *+"'
 
 
 def _quoted_cell(delimiter: str, quotes: str) -> re.Pattern[str]:
     """Matches a cell that is properly wrapped in quotes. Group 1 is its content."""
-    return re.compile(f'{_opening_quote(delimiter)}({_INSIDE_QUOTES[quotes]})" *+(?![^{re.escape(delimiter)}\n])')
+    return re.compile(f'{_opening_quote(delimiter)}({_INSIDE_QUOTES[quotes]})" *+(?![^{re.escape(delimiter)}\r\n])')
 
 
 def _remove_quoted_cells(text: str, delimiter: str, quotes: str) -> str:
@@ -130,7 +155,7 @@ def _check_for_swallowed_rows(grid: Grid, lines: list[str], delimiter: str) -> N
     """Two stray quotes can enclose whole rows and still be valid CSV. The enclosed lines start or end with labels."""
     edge_counts = {edge: Counter(row.cells[edge].strip() for row in grid.rows) for edge in (0, -1)}
     for row in grid.rows:
-        n_breaks = sum(cell.count("\n") for cell in row.cells)
+        n_breaks = sum(unix_line_ends(cell).count("\n") for cell in row.cells)
         if not n_breaks:
             continue
         split_lines = [line.split(delimiter) for line in lines[row.number - 1 : row.number + n_breaks]]

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from probesweep.tasks.files.columns import table_from_grid
 from probesweep.tasks.files.delimited import read_delimited
-from probesweep.tasks.files.structured import read_json, read_parquet, read_workbook
+from probesweep.tasks.files.structured import read_json, read_parquet
 from probesweep.tasks.files.table import LIMITS, InputFile, TaskTable, quoted, quoted_list, unix_line_ends
-from probesweep.tasks.files.tagged import has_token_lines, read_token_lines
+from probesweep.tasks.files.token_lines import has_token_lines, read_token_lines
 from probesweep.tasks.files.treebank import is_treebank, read_treebank
+from probesweep.tasks.files.workbooks import read_workbook
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _XLS_MAGIC = b"\xd0\xcf\x11\xe0"
@@ -29,14 +30,16 @@ def read_table(file: InputFile) -> TaskTable:
         return table_from_grid(read_parquet(file, data))
     if data.startswith((_ZIP_MAGIC, _XLS_MAGIC)):
         return table_from_grid(read_workbook(file, data))
-    text = _decode(file, data)
+    as_written = _decode(file, data)
+    del data
+    text = unix_line_ends(as_written)
     if _JSON_NAME.search(file.path) or _JSON_START.match(text):
         return table_from_grid(read_json(file, text))
     if is_treebank(file, text):
         return read_treebank(file, text)
     if has_token_lines(file, text):
         return read_token_lines(file, text)
-    return table_from_grid(read_delimited(file, text))
+    return table_from_grid(read_delimited(file, as_written))
 
 
 def _read_decompressed(file: InputFile) -> bytes:
@@ -76,7 +79,7 @@ def _decode(file: InputFile, data: bytes) -> str:
         raise file.error("this is neither text, a workbook nor Parquet. If it is text, set `encoding`.")
     try:
         # DOS programs end a file with \x1a.
-        text = unix_line_ends(data.decode(encoding)).lstrip("\ufeff").removesuffix("\x1a")
+        text = data.decode(encoding).lstrip("\ufeff").removesuffix("\x1a")
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         message = f"this is not valid {encoding}. Retype the line, or set the right `encoding`."
@@ -86,7 +89,7 @@ def _decode(file: InputFile, data: bytes) -> str:
         raise file.error("this is not text: it holds a zero byte. Check `encoding`.", location)
 
     is_uncertain = not encoding.lower().startswith("utf") and (not given or detected == "utf-8")
-    if is_uncertain and (non_ascii := re.search(r"\w*[^\0-\x7f].*", text)):
+    if is_uncertain and (non_ascii := re.search(r"\w*[^\0-\x7f][^\r\n]*", text)):
         if given:
             advice = "It looks like UTF-8: if so, remove `encoding`."
         else:

@@ -4,6 +4,9 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
+import regex
+
+from probesweep.scripts import is_inside_a_word
 from probesweep.tasks.files.table import TaskTable, clean, counted, quoted
 from probesweep.tasks.rows import TaskRows, number_by_appearance
 
@@ -12,9 +15,8 @@ Edges = tuple[int, ...]
 
 _LIST_OF_INTEGERS = re.compile(r"[\[(]?\s*(-?\d{1,18}(\.0+)?([\s,;]+|(?=[\])]|$)))*[\])]?")
 _INTEGER = re.compile(r"(?<![.\d])-?\d{1,18}")
-# Leaves out the scripts that are written without spaces, where a word may begin or end anywhere.
-_LETTER = r"[^\W\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7ff\uf900-\ufaff]"
 _ROWS_NAMED = 10
+MOST_CUT_SHARE = 0.05  # of the spans may cut a word without a warning, since a real data set has a few that do
 
 
 class _NoSpanError(Exception):
@@ -45,6 +47,8 @@ def find_span_edges(table: TaskTable) -> TaskTable:
         if not edges:
             raise table.file.error(f"{message} No row is left. Check `span` or `target`.", locations[0])
         table.file.warn(message, locations[0])
+    if table.file.spec.span_unit == "characters":
+        _check_offsets(table, texts, edges)
     if with_gaps := [row for row in edges if len(edges[row]) > 2]:
         table.file.warn(
             f"the words that `span` lists are not adjacent in {counted(len(with_gaps), 'row')}, of which this is the "
@@ -122,12 +126,31 @@ def _character_edges(raw_text: str, positions: list[int]) -> Edges:
 
 def _target_edges(text: str, target: str) -> Edges:
     """Where the target occurs as a whole word. Case is ignored only if there is no exact match."""
-    pattern = re.escape(target)
-    if re.match(_LETTER, target[0]):
-        pattern = f"(?<!{_LETTER}){pattern}"
-    if re.match(_LETTER, target[-1]):
-        pattern = f"{pattern}(?!{_LETTER})"
-    found = list(re.finditer(pattern, text)) or list(re.finditer(pattern, text, re.IGNORECASE))
-    if len(found) != 1:
-        raise _NoSpanError("target occurs more than once" if found else "target is not a word of the text")
-    return found[0].span()
+    for flags in (0, regex.IGNORECASE):
+        matches = regex.finditer(regex.escape(target), text, flags, overlapped=True)
+        found: list[Edges] = [match.span() for match in matches if not _cuts_a_word(text, *match.span())]
+        if found:
+            break
+    if not found:
+        raise _NoSpanError("target is not a word of the text")
+    # Occurrences that overlap count as one, as in "ha ha" within "ha ha ha".
+    if found[-1][0] >= found[0][1]:
+        raise _NoSpanError("target occurs more than once")
+    return found[0]
+
+
+def _cuts_a_word(text: str, start: int, end: int) -> bool:
+    return is_inside_a_word(text, start) or is_inside_a_word(text, end)
+
+
+def _check_offsets(table: TaskTable, texts: list[str], edges: dict[int, Edges]) -> None:
+    """Offsets that were counted in another way than the documented one cut most of their words."""
+    cutting = [row for row, (start, end) in edges.items() if _cuts_a_word(texts[row], start, end)]
+    if len(cutting) > MOST_CUT_SHARE * len(edges):
+        row = cutting[0]
+        table.file.warn(
+            f"{len(cutting):,} of the {len(edges):,} spans begin or end inside a word, such as "
+            f"{quoted(texts[row][slice(*edges[row])])}. Unless you mean parts of words, correct the offsets: they "
+            "count characters (not bytes, and two for a Windows line end) from 0, and the end is not included.",
+            table.locations[row],
+        )

@@ -1,4 +1,4 @@
-"""Readers of the formats whose cells have types: JSON, JSON Lines, Parquet and workbooks."""
+"""Readers of the formats whose cells have types: JSON, JSON Lines and Parquet."""
 
 import io
 import json
@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from probesweep.tasks.files.columns import column_key, header_score
-from probesweep.tasks.files.table import HEADER_SEARCH_ROWS, Grid, GridRow, InputFile, TypedValue, quoted, quoted_list
+from probesweep.tasks.files.table import LIMITS, Grid, GridRow, InputFile, TypedValue, quoted_list
 
 _JSON_VALUE_START = re.compile(r"[^\s\ufeff]")
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _JSON_ADVICE = 'Write one object per text, such as {"text": "...", "label": 1}.'
 
 
 def read_json(file: InputFile, text: str) -> Grid:
+    _check_size_before_parsing(file, text)
     values = list(_top_level_values(file, text))
     unit = "line"
     if len(values) == 1:
@@ -41,6 +43,12 @@ def read_json(file: InputFile, text: str) -> Grid:
             yield GridRow(number, [_json_cell(by_column.get(column)) for column in names])
 
     return Grid(file, rows(), unit, list(names.values()))
+
+
+def _check_size_before_parsing(file: InputFile, text: str) -> None:
+    """Parsed values take tens of times the room of their text, and a whole file can be a single one."""
+    if text.count(",") > LIMITS["cells"]:
+        file.check_limits(cells=_JSON_STRING.sub("", text).count(","))
 
 
 def _top_level_values(file: InputFile, text: str) -> Iterator[tuple[int, Any]]:
@@ -112,8 +120,7 @@ def read_parquet(file: InputFile, data: bytes) -> Grid:
         metadata = parquet.metadata
         size = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
         file.check_limits(rows=metadata.num_rows, cells=metadata.num_rows * metadata.num_columns, bytes=size)
-        table = parquet.read(use_threads=False)
-        file.check_limits(bytes=table.nbytes)
+        table = _read_within_limits(file, data, metadata)
         hub_metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
         features = hub_metadata.get("info", {}).get("features") or {}
         columns = [_parquet_cells(table.column(n), features.get(name)) for n, name in enumerate(table.column_names)]
@@ -121,6 +128,40 @@ def read_parquet(file: InputFile, data: bytes) -> Grid:
         raise file.error(f"this Parquet file cannot be read ({error}). Write or copy it again.") from None
     rows = (GridRow(number, list(row)) for number, row in enumerate(zip(*columns, strict=True), start=1))
     return Grid(file, rows, "row", table.column_names)
+
+
+def _read_within_limits(file: InputFile, data: bytes, metadata: Any) -> Any:
+    """A small file can stand for a huge table, since Parquet stores a repeated value, or a shared prefix, once."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    # Lists of floats are vectors, which are never converted to cells.
+    n_values = sum(chunk.num_values for chunk in chunks if chunk.physical_type not in ("FLOAT", "DOUBLE"))
+    file.check_limits(cells=n_values, bytes=4 * sum(chunk.num_values for chunk in chunks))
+    # Repeated texts are read as indices, and measured before they are expanded. No other text is longer than its
+    # chunk, which bounds the size of a batch.
+    texts = [chunk for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"]
+    indexed = {chunk.path_in_schema for chunk in texts if chunk.has_dictionary_page}
+    prefixed = [chunk.total_uncompressed_size for chunk in texts if "DELTA_BYTE_ARRAY" in chunk.encodings]
+    batch_size = min(max(LIMITS["bytes"] // max(prefixed, default=1), 1), 2**16)
+    size = 0
+    for batch in pq.ParquetFile(pa.BufferReader(data), read_dictionary=list(indexed)).iter_batches(batch_size):
+        size += sum(map(_expanded_bytes, batch.columns))
+        file.check_limits(bytes=size)
+    return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+
+
+def _expanded_bytes(array: Any) -> int:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if isinstance(array, pa.DictionaryArray) and ("string" in str(array.type) or "binary" in str(array.type)):
+        return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
+    if isinstance(array, pa.StructArray):
+        return sum(map(_expanded_bytes, array.flatten()))
+    return _expanded_bytes(array.values) if pa.types.is_nested(array.type) else int(array.nbytes)
 
 
 def _parquet_cells(column: Any, hub_feature: Any) -> list[Any]:
@@ -145,53 +186,3 @@ def _nested_parquet_cells(column: Any, hub_feature: Any) -> list[Any]:
     if not names:
         return cells
     return [[names.get(tag, tag) for tag in cell] for cell in cells]
-
-
-def read_workbook(file: InputFile, data: bytes) -> Grid:
-    """One sheet of an Excel or OpenDocument workbook: the one named in `sheet`, or the only one that fits."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        if file.spec.sheet is not None:
-            return _read_sheet(file, book, _find_sheet(file, book.sheet_names, file.spec.sheet))
-        sheets = {title: _read_sheet(file, book, title) for title in book.sheet_names}
-    except (CalamineError, OSError) as error:
-        raise file.error(f"this workbook cannot be read ({error}). Save it again, without a password.") from None
-    with_data = [title for title, grid in sheets.items() if grid.rows]
-    if not with_data:
-        return Grid(file, [], "row")
-    if len(with_data) == 1:
-        return sheets[with_data[0]]
-    with_columns = []
-    for title in with_data:
-        if any(header_score(file.spec, row.cells) for row in sheets[title].rows[:HEADER_SEARCH_ROWS]):
-            with_columns.append(title)
-    if len(with_columns) != 1:
-        raise file.error(f"several sheets hold data: {quoted_list(with_data)}. Set `sheet` to one of them.")
-    title = with_columns[0]
-    file.warn(f"only {quoted(title)} of {quoted_list(with_data)} has the task's columns. Set `sheet` to confirm it.")
-    return sheets[title]
-
-
-def _find_sheet(file: InputFile, titles: list[str], wanted: str) -> str:
-    if wanted in titles:
-        return wanted
-    similar = [title for title in titles if column_key(title) == column_key(wanted)]
-    if len(similar) != 1:
-        raise file.error(f"there is no sheet {quoted(wanted)}. Set `sheet` to one of {quoted_list(titles)}.")
-    return similar[0]
-
-
-def _read_sheet(file: InputFile, book: Any, title: str) -> Grid:
-    sheet = book.get_sheet_by_name(title)
-    file.check_limits(cells=sheet.height * sheet.width)
-    values = sheet.to_python(skip_empty_area=False)
-    rows = (GridRow(number, list(map(_sheet_cell, row))) for number, row in enumerate(values, start=1))
-    return Grid(file, rows, f"sheet {quoted(title)}, row")
-
-
-def _sheet_cell(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    return TypedValue(str(value).upper() if isinstance(value, bool) else str(value).removesuffix(".0"))

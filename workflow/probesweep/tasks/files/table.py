@@ -1,14 +1,18 @@
 """What all readers share: the file being read, the grid of all its cells, and the table of the task's columns."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from probesweep.errors import ProbesweepError
 from probesweep.study.task_specs import FileTask
+from probesweep.tasks.rows import LONGEST_TEXT
 
 LIMITS = {"bytes": 200_000_000, "rows": 500_000, "cells": 20_000_000, "classes": 1_000}
+LIMITS["characters in one text"] = LONGEST_TEXT
 HEADER_SEARCH_ROWS = 30
 
 
@@ -30,7 +34,7 @@ class InputFile:
         return f"{self.path}, {unit} {number}"
 
     def location_in(self, text: str, offset: int) -> str:
-        return self.location(text.count("\n", 0, offset) + 1)
+        return self.location(unix_line_ends(text[:offset]).count("\n") + 1)
 
     def check_limits(self, **counts: int) -> None:
         for what, count in counts.items():
@@ -107,6 +111,11 @@ class TaskTable:
                 self.locations[values.index("")],
             )
         return values
+
+
+def count_matches(pattern: re.Pattern[str], text: str, limit: str = "rows") -> int:
+    """For refusing a file before it is parsed. Counting stops soon after the limit."""
+    return sum(1 for _ in islice(pattern.finditer(text), 2 * LIMITS[limit] + HEADER_SEARCH_ROWS))
 
 
 def count_filled(cells: Iterable[Any]) -> int:

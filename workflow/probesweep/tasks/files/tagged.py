@@ -1,7 +1,6 @@
 """Tasks on tagged words, with a row for each word, entity or arc, and a group for each sentence.
 
-The words come from a treebank, from lists of tokens and tags, or from token lines: a file with a token and its tags on
-each line, and an empty line after each sentence.
+The words come from a treebank, from lists of tokens and tags, or from token lines.
 """
 
 import re
@@ -9,20 +8,12 @@ from dataclasses import replace
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
-from probesweep.tasks.files.columns import table_from_grid
-from probesweep.tasks.files.table import Grid, GridRow, InputFile, TaskTable, clean, counted, quoted_list
+from probesweep.tasks.files.table import TaskTable, clean, counted, quoted_list
 from probesweep.tasks.files.values import read_values
-from probesweep.tasks.rows import MIN_GROUPS, CharacterRange, Span, TaskRows, number_by_appearance
+from probesweep.tasks.rows import CharacterRange, Span, TaskRows, number_by_appearance
 
-_CONLL_NAME = re.compile(r"\.(conll\w*|bio|iob2?)(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
-_CSV_NAME = re.compile(r"\.csv(\.\w+)?$", re.IGNORECASE)
-_COMMENT_LINE = re.compile(r"^(-DOCSTART-\s?.*|# [^\t\n]* = [^\t\n]*)$", re.MULTILINE)
-# Does not match a row of a CSV file, whose last word would contain a delimiter.
-_TOKEN_LINE = re.compile(r"[^\t ]+((\t[^\t ]*)+|( +([^\t ,;|]+|[,;|]))+) *")
-_DETECTION_SAMPLE = 100_000  # characters
-
-# BIO, and its variants that also mark an entity's last word (E, L) and an entity of one word (S, U).
-_ENTITY_TAG = re.compile(r"[BIESLU][-_].+", re.IGNORECASE)
+# BIO, and its variants that also mark an entity's middle (M), its last word (E, L), and one of a single word (S, U, W).
+_ENTITY_TAG = re.compile(r"[BIMESLUW][-_].+", re.IGNORECASE)
 _NO_TAG = ("", "_", "-100")
 _INAPPLICABLE_KEYS = ("text_pair", "span", "target", "good", "ordered", "bins")
 
@@ -31,31 +22,6 @@ class TaggedSentence(NamedTuple):
     text: str
     ranges: list[CharacterRange]  # of its words or entities
     rows: list[tuple[list[int], str]]  # each row's indices into `ranges` (two for an arc), and its tag
-
-
-def has_token_lines(file: InputFile, text: str) -> bool:
-    spec = file.spec
-    # Such a file is read as CSV. With `format: tokens`, its rows are joined into sentences later.
-    if spec.format == "table" or spec.delimiter or spec.quotes or spec.good or _CSV_NAME.search(file.path):
-        return False
-    if spec.format or _CONLL_NAME.search(file.path):
-        return True
-    lines = _COMMENT_LINE.sub("", text[:_DETECTION_SAMPLE]).split("\n")[:-1]
-    tokens = [line for line in lines if line.strip()]
-    if len({len(line.split()) for line in tokens}) > 1 or not all(map(_TOKEN_LINE.fullmatch, tokens)):
-        return False
-    n_sentences = sum(has_token for has_token, _ in groupby(lines, lambda line: bool(line.strip())))
-    if not MIN_GROUPS <= n_sentences <= len(tokens) / 2:
-        return False
-    file.warn("it is read as one token per line. Set `format: tokens` to confirm that, or `format: table`.")
-    return True
-
-
-def read_token_lines(file: InputFile, text: str) -> TaskTable:
-    separator = re.compile("\t" if "\t" in text else " +")
-    lines = _COMMENT_LINE.sub("", text).split("\n")
-    rows = (GridRow(number, separator.split(line.strip(" "))) for number, line in enumerate(lines, start=1))
-    return join_into_sentences(table_from_grid(Grid(file, rows, "line"), token_lines=True))
 
 
 def join_into_sentences(table: TaskTable) -> TaskTable:
@@ -179,9 +145,9 @@ def _entities(tags: list[str]) -> list[tuple[int, int, str]]:
     for index, tag in enumerate(tags):
         prefix = tag[:1].upper()
         entity_type = "" if tag in _NO_TAG else tag[2:]
-        if entity_type and prefix in "IEL" and entity_type == open_type:
+        if entity_type and prefix in "IMEL" and entity_type == open_type:
             entities[-1] = (entities[-1][0], index, entity_type)
         elif entity_type:
             entities.append((index, index, entity_type))
-        open_type = entity_type if prefix in "BI" else None
+        open_type = entity_type if prefix in "BIM" else None
     return entities

@@ -33,6 +33,7 @@ def check_texts(table: TaskTable, rows: TaskRows) -> None:
     """Row n of `table` must be the origin of the task's row n."""
     file = table.file
     texts, groups, locations = _texts_to_check(table, rows)
+    file.check_limits(**{"characters in one text": max(map(len, texts))})
     _check_characters(file, texts, locations)
     if rows.swaps:
         others = [f"{''.join(swap.source)}{swap.base_next}{swap.source_next}" for swap in rows.swaps]

@@ -6,20 +6,22 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from probesweep.errors import ProbesweepError, suggestion
-from probesweep.tasks.files.table import InputFile, TaskTable, clean, counted
+from probesweep.tasks.files.table import InputFile, TaskTable, clean, count_matches, counted
 from probesweep.tasks.files.tagged import TaggedSentence
 from probesweep.tasks.rows import CharacterRange
 
-# The last two are renamed so that the conllu package does not parse them.
-_FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "raw_deps", "raw_misc")
-_CONLLU_NAME = re.compile(r"\.conllu(\.\w+)?$", re.IGNORECASE)
+_USUAL_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_NEVER_LABELS = ("id", "form", "lemma", "feats", "head", "deps", "misc")
+# In CoNLL-U Plus, this line names the file's columns.
+_GLOBAL_COLUMNS = re.compile(r"^#\s*global\.columns\s*=(.*)$", re.MULTILINE)
+_CONLLU_NAME = re.compile(r"\.(conllup?|cupt)(\.\w+)?$", re.IGNORECASE)
 _CONLLU_START = re.compile(r"\s*(#.*\n\s*)*+1(-\d+)?(\t[^\t\n]+){5}\t(\d+|_)(\t[^\t\n]+){3}\n")
 _SENTENCE_BLOCK = re.compile(r"(?:^.*\S.*\n?)+", re.MULTILINE)
 
 
 class _Word(NamedTuple):
     head: int | None  # counted from 1; 0 is the root
-    tags: dict[str, str]  # upos, xpos, deprel and the morphological features
+    tags: dict[str, str]  # upos, xpos, deprel, the morphological features, and any further columns
 
 
 class _Tree(NamedTuple):
@@ -33,12 +35,14 @@ class _Tree(NamedTuple):
 def is_treebank(file: InputFile, text: str) -> bool:
     if file.spec.format:
         return file.spec.format == "conllu"
-    return bool(_CONLLU_NAME.search(file.path) or _CONLLU_START.match(text))
+    return bool(_CONLLU_NAME.search(file.path) or _CONLLU_START.match(text) or _GLOBAL_COLUMNS.match(text))
 
 
 def read_treebank(file: InputFile, text: str) -> TaskTable:
     if file.spec.value is not None:
         raise file.error("a treebank has no column of numbers for `value`. Use `label`.")
+    rows = _row_pattern((file.spec.label or "upos").casefold())
+    file.check_limits(rows=count_matches(rows, text))
     trees = _parse_trees(file.path, text)
     tag_names = {}
     for tree in trees:
@@ -47,7 +51,7 @@ def read_treebank(file: InputFile, text: str) -> TaskTable:
     label = tag_names.get(wanted.casefold())
     if label is None:
         advice = suggestion(wanted, tag_names.values()) if tag_names else "It has no annotated words."
-        raise file.error(f"`label` must be upos, xpos, deprel or a feature that this treebank has. {advice}")
+        raise file.error(f"`label` must be upos, xpos, deprel or a feature or column that this treebank has. {advice}")
     for key in ("text", "group", "split"):
         if getattr(file.spec, key):
             raise file.error(f"a treebank has no column for `{key}`. Remove that key.")
@@ -59,6 +63,15 @@ def read_treebank(file: InputFile, text: str) -> TaskTable:
         )
     sentences = [TaggedSentence(tree.text, tree.ranges, _rows(tree.words, label)) for tree in trees]
     return TaskTable(file, {"sentence": label}, {"sentence": sentences}, [file.location(tree.line) for tree in trees])
+
+
+def _row_pattern(label: str) -> re.Pattern[str]:
+    """Matches once for each row. The root has no arc, and a feature gives a row only to the words that have it."""
+    if label == "deprel":
+        return re.compile(r"^\d+\t(?!.*\t0\t)", re.MULTILINE)
+    if label in _USUAL_COLUMNS:
+        return re.compile(r"^\d+\t", re.MULTILINE)
+    return re.compile(rf"[\t|]{re.escape(label)}=", re.IGNORECASE)
 
 
 def _rows(words: list[_Word], label: str) -> list[tuple[list[int], str]]:
@@ -75,6 +88,10 @@ def _parse_trees(path: str, text: str) -> list[_Tree]:
     import conllu
     from conllu.exceptions import ParseException
 
+    columns = _columns(path, text)
+    text = _GLOBAL_COLUMNS.sub("#", text)
+    # The conllu package would parse these two, which is slow and can fail.
+    fields = [f"raw_{name}" if name in ("deps", "misc") else name for name in columns]
     trees: list[_Tree] = []
     line = 1
     position = 0
@@ -83,21 +100,30 @@ def _parse_trees(path: str, text: str) -> list[_Tree]:
         line += text.count("\n", position, block.start())
         position = block.start()
         try:
-            trees += [_tree(line, entries) for entries in conllu.parse_incr(io.StringIO(block[0]), _FIELDS) if entries]
+            sentences = conllu.parse_incr(io.StringIO(block[0]), fields)
+            trees += [_tree(line, entries, columns) for entries in sentences if entries]
         except ParseException as error:
             raise ProbesweepError(f"{path}, line {line}: this sentence is not valid CoNLL-U. {error}") from None
     return trees
 
 
-def _tree(line: int, entries: Any) -> _Tree:
+def _columns(path: str, text: str) -> tuple[str, ...]:
+    named = {tuple(line.lower().split()) for line in _GLOBAL_COLUMNS.findall(text)} or {_USUAL_COLUMNS}
+    columns = named.pop()
+    if named or not {"id", "form"} <= set(columns) or len(set(columns)) < len(columns):
+        raise ProbesweepError(f"{path}: `# global.columns` must name ID and FORM, and each column once for the file.")
+    return columns
+
+
+def _tree(line: int, entries: Any, columns: tuple[str, ...]) -> _Tree:
     """`entries` are a sentence's lines: words (id 3), multiword tokens (id 3-4) and empty nodes (id 3.1)."""
     from conllu.exceptions import ParseException
 
-    if any(len(entry) < len(_FIELDS) or entry["id"] is None for entry in entries):
-        raise ParseException("Each line needs an id, and ten fields with tabs between them.")
+    if any(len(entry) < len(columns) or entry["id"] is None for entry in entries):
+        raise ParseException(f"Each line needs an id, and {len(columns)} fields with tabs between them.")
     words = [entry for entry in entries if isinstance(entry["id"], int)]
     for number, word in enumerate(words, start=1):
-        if word["id"] != number or not 0 <= (word["head"] or 0) <= len(words):
+        if word["id"] != number or not 0 <= (word.get("head") or 0) <= len(words):
             raise ParseException("Its words must count from 1, and each head must be one of them.")
 
     tokens = _surface_tokens(entries, words)
@@ -106,18 +132,18 @@ def _tree(line: int, entries: Any) -> _Tree:
     text = given_text
     starts = _token_starts(text, forms)
     if starts is None:
-        spaces = ["" if "SpaceAfter=No" in token["raw_misc"] else " " for token, _ in tokens]
+        spaces = ["" if "SpaceAfter=No" in token.get("raw_misc", "") else " " for token, _ in tokens]
         text = "".join(form + space for form, space in zip(forms, spaces, strict=True)).rstrip()
         starts = _token_starts(text, forms) or []
     ranges = []
     for start, form, (_, token_words) in zip(starts, forms, tokens, strict=True):
         ranges += _word_ranges(start, form, [clean(word["form"]) for word in token_words])
-    return _Tree(line, text, bool(given_text) and text != given_text, ranges, [_word(word) for word in words])
+    return _Tree(line, text, bool(given_text) and text != given_text, ranges, [_word(word, columns) for word in words])
 
 
-def _word(entry: Any) -> _Word:
-    tags = {name: entry[name] for name in ("upos", "xpos", "deprel")} | (entry["feats"] or {})
-    return _Word(entry["head"], {name: tag for name, tag in tags.items() if tag not in (None, "_", "")})
+def _word(entry: Any, columns: tuple[str, ...]) -> _Word:
+    tags = {name: entry[name] for name in columns if name not in _NEVER_LABELS} | (entry.get("feats") or {})
+    return _Word(entry.get("head"), {name: tag for name, tag in tags.items() if tag not in (None, "_", "")})
 
 
 def _surface_tokens(entries: Any, words: list[Any]) -> list[tuple[Any, list[Any]]]:
@@ -152,12 +178,17 @@ def _word_ranges(start: int, token: str, words: list[str]) -> list[CharacterRang
     whole_token = (start, start + len(token))
     if len(words) == 1:
         return [whole_token]
-    ranges = []
+    # The last words are matched from the token's end, or a clitic could be found inside its verb's stem.
+    ranges = [whole_token] * len(words)
+    position = len(words[0]) if token.lower().startswith(words[0].lower()) else 0
+    end, unmatched = len(token), len(words)
+    while unmatched > 1 and token[position:end].lower().endswith(words[unmatched - 1].lower()):
+        unmatched -= 1
+        ranges[unmatched] = (start + end - len(words[unmatched]), start + end)
+        end -= len(words[unmatched])
     position = 0
-    for word in words:
-        if found := re.compile(re.escape(word), re.IGNORECASE).search(token, position):
-            ranges.append((start + found.start(), start + found.end()))
+    for index, word in enumerate(words[:unmatched]):
+        if found := re.compile(re.escape(word), re.IGNORECASE).search(token, position, end):
+            ranges[index] = (start + found.start(), start + found.end())
             position = found.end()
-        else:
-            ranges.append(whole_token)
     return ranges

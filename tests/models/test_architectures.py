@@ -1,0 +1,65 @@
+"""Every causal and masked type that transformers registers, against plain passes over one sentence at a time."""
+
+import numpy as np
+import pytest
+import torch
+
+from probesweep import ProbesweepError
+from probesweep.models.embedding import embed
+from probesweep.models.likelihood import sentence_scores
+from probesweep.models.loading import load_model
+from support import subwords
+from support.architectures import CONTEXT, TYPES, tiny_model
+
+TEXTS = ["the cat sees a dog", "the cats see a dog", "the cat sees a cat", "a dog"]
+SAMPLE = {"gpt_neox", "mixtral", "mpt", "mamba", "recurrent_gemma", "roberta", "modernbert"}
+# Why these cannot be probed by layer.
+REFUSED = {}
+# Why these give vectors, but no sentence scores.
+WITHOUT_SCORES = {}
+
+
+@torch.no_grad()
+def plain_logits(model, ids):
+    return model(input_ids=torch.tensor([ids]), use_cache=False).logits[0].log_softmax(-1)
+
+
+def plain_score(model, head, ids, mask):
+    if head == "causal":
+        return sum(plain_logits(model, ids[:-1])[range(len(ids) - 2), ids[1:-1]].tolist())
+    places = range(1, len(ids) - 1)
+    return sum(plain_logits(model, [*ids[:n], mask, *ids[n + 1 :]])[n, ids[n]].item() for n in places)
+
+
+def sees_later_tokens(model):
+    one, other = (plain_logits(model, [5, 6, 7, *end]) for end in ([8, 9, 10], [11, 12, 13]))
+    return bool((one[:3] - other[:3]).abs().max() > 1e-3 * (one[3:] - other[3:]).abs().max())
+
+
+@pytest.mark.parametrize(
+    ("head", "kind"), [pytest.param(*entry, marks=[] if entry[1] in SAMPLE else pytest.mark.slow) for entry in TYPES]
+)
+def test_a_type_is_read_like_plain_transformers_or_refused(head, kind, tmp_path):
+    model, tokenizer = tiny_model(head, kind), subwords.tokenizer("wordpiece")
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    if (head, kind) in REFUSED:
+        with pytest.raises(ProbesweepError, match=REFUSED[head, kind]):
+            load_model(tmp_path, with_head=True)
+        return
+    loaded = load_model(tmp_path, with_head=True)
+    assert not loaded.warnings
+    assert loaded.causal != sees_later_tokens(model)
+
+    result = embed(loaded, [*TEXTS, "a dog " * CONTEXT], "mean", threads=2)
+    assert result.truncated == bool(loaded.context)
+    assert np.isfinite(result.vectors).all()
+    alone = embed(loaded, TEXTS[-1:], "mean").vectors[:, 0]
+    np.testing.assert_allclose(result.vectors[:, len(TEXTS) - 1], alone, atol=1e-3 * np.abs(alone).max())
+
+    if (head, kind) in WITHOUT_SCORES:
+        assert WITHOUT_SCORES[head, kind] in loaded.no_head
+        return
+    expected = [plain_score(model, head, ids, tokenizer.mask_token_id) for ids in tokenizer(TEXTS).input_ids]
+    scores = sentence_scores(loaded, TEXTS, threads=2)
+    np.testing.assert_allclose(scores["causal" if head == "causal" else "pll"], expected, rtol=1e-4)
