@@ -48,7 +48,7 @@ def test_a_type_is_read_like_plain_transformers_or_refused(head, kind, tmp_path)
             load_model(tmp_path, with_head=True)
         return
     loaded = load_model(tmp_path, with_head=True)
-    assert not loaded.warnings
+    assert not [warning for warning in loaded.warnings if "tokenizer.json" not in warning]
     assert loaded.causal != sees_later_tokens(model)
 
     result = embed(loaded, [*TEXTS, "a dog " * CONTEXT], "mean", threads=2)

@@ -11,7 +11,8 @@ CONTEXT = 24
 # A config's setting gets the value of the first pattern that its name matches.
 SIZES = {
     r"(src_|tgt_)?vocab_size(_per_layer_input)?|n_words": 400,
-    r"max_(position_embeddings|seq_len|target_positions)|n_positions|context_length|seq_length": CONTEXT,
+    r"max_(position_embeddings|seq_len|target_positions)|n_positions": CONTEXT,
+    r"(context|seq|model_max)_length": CONTEXT,
     r"(num_hidden|n|num|num_encoder|num_decoder|encoder|decoder)_layers|n_layer|depth": 4,
     r"hidden_size|n_embd|d_model|dim|emb_dim|embedding_(size|dim)|word_embed_proj_dim|embed_dim|lru_width": 32,
     r"(num_attention|num_key_value|n|num|num_kv|\w*coder_attention)_heads|n_head": 2,
@@ -37,12 +38,15 @@ SETTINGS = {
     "deepseek_v2": {"num_experts_per_tok": 2},
     "dots1": {"n_shared_experts": 1, "n_routed_experts": 4, "num_experts_per_tok": 2},
     "dots3_note_text": {"per_layer_config": {}},
+    "dots3_note": {"per_layer_config": {}},
     "esm": {"vocab_size": 400, "pad_token_id": 1},
     "falcon_h1": MAMBA | {"mamba_d_ssm": 64},
     "gpt_neo": {"attention_types": [[["global", "local"], 2]]},
     "granitemoehybrid": MAMBA | {"layer_types": ["linear_attention", "full_attention"] * 2},
     "hunyuan_v1_dense": {"head_dim": 16},
     "hunyuan_v1_moe": {"head_dim": 16},
+    "inkling2_loop_text": {"unpadded_vocab_size": 400},
+    "inkling2_text": {"unpadded_vocab_size": 400},
     "kimi_linear": {"linear_head_dim": 16, "linear_num_heads": 2},
     "kolibri1_1": {"num_key_value_heads": 1, "index_num_heads": 1},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 2},
@@ -97,8 +101,15 @@ def tiny_model(head, kind):
     # BERT and its relatives are registered under both heads, and this setting chooses.
     if head == "causal" and hasattr(config, "is_decoder"):
         config.is_decoder = True
+    if head == "causal" and hasattr(config, "causal"):
+        config.causal = True
     auto = transformers.AutoModelForCausalLM if head == "causal" else transformers.AutoModelForMaskedLM
     with torch.device("meta"):
         assert auto.from_config(config).num_parameters() < 3e7, "SIZES leaves it large."
     torch.manual_seed(0)
-    return auto.from_config(config).eval()
+    model = auto.from_config(config).eval()
+    # A block whose output starts at zero would hide how it mixes tokens.
+    for parameter in model.parameters():
+        if not parameter.any():
+            parameter.data.normal_(std=0.1)
+    return model

@@ -11,6 +11,19 @@ JOINED_LETTER = rf"[{WORD_CHARACTER}--{UNSPACED_LETTER}--\p{{Hangul}}]"
 
 _UNSPACED = regex.compile(UNSPACED_LETTER, regex.VERSION1)
 _INSIDE_A_WORD = regex.compile(rf"(?<={JOINED_LETTER}){JOINED_LETTER}|(?<=\S)\p{{M}}", regex.VERSION1)
+# A word of a script with spaces, a letter of one without, or any other character. Marks stay with their letter.
+_WORD = regex.compile(rf"[{WORD_CHARACTER}--{UNSPACED_LETTER}]+|\S\p{{M}}*", regex.VERSION1)
+# Normalising a text can merge marks, and the vowels and finals of Korean, into the character before them.
+_OWN_CHARACTER = regex.compile(r"[[\p{L}\p{N}\p{S}\p{P}]--[\p{GCB=Extend}\p{GCB=V}\p{GCB=T}]]", regex.VERSION1)
+
+
+def word_ranges(text: str) -> list[tuple[int, int]]:
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def has_own_character(text: str) -> bool:
+    """Whether the text holds more than spaces, invisible characters and marks."""
+    return bool(_OWN_CHARACTER.search(text))
 
 
 def has_unspaced_letter(text: str) -> bool:

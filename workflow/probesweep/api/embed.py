@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from probesweep.errors import ProbesweepError
+from probesweep.models.rounding_warnings import rounding_warning
+from probesweep.models.token_checks import token_warnings, without_pairs
 
 if TYPE_CHECKING:
     from probesweep.models.loading import LoadedModel
@@ -84,6 +86,13 @@ def _lost_spans_warning(lost: "list[Span]") -> str:
     return f"{len(lost)} spans have no token or were cut by truncation, so their vectors are NaN: {named}{more}."
 
 
+def warn_of_inputs(token_checks: dict[str, Any], rounding: dict[str, Any] | None) -> None:
+    for message in token_warnings(token_checks):
+        warnings.warn(message, stacklevel=3)
+    if rounding:
+        warnings.warn(rounding_warning("The model", [("", rounding)]), stacklevel=3)
+
+
 @contextmanager
 def loaded_model(
     model: Any,
@@ -149,6 +158,7 @@ def embed(
     import torch
 
     from probesweep.models import embedding
+    from probesweep.models.rounding import vector_rounding
     from probesweep.study.model_specs import START_TOKEN_WITH_CHAT, Pooling
     from probesweep.tasks.rows import Examples
 
@@ -172,7 +182,9 @@ def embed(
             warnings.warn(message, stacklevel=2)
         numbers = layer_numbers(layers, loaded.shape.n_layers)
         result = embedding.embed(loaded, examples, pooling, torch.get_num_threads(), layers=numbers)
+        rounding = vector_rounding(loaded, examples, pooling, torch.get_num_threads())
 
+    warn_of_inputs(without_pairs(result.checks.record()), rounding)
     if result.truncated:
         warnings.warn(f"{result.truncated} texts were truncated to {loaded.context} tokens.", stacklevel=2)
     if examples.spans and result.lost:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from probesweep.api.embed import as_list, as_texts, loaded_model, require_choice
+from probesweep.api.embed import as_list, as_texts, loaded_model, require_choice, warn_of_inputs
 from probesweep.errors import ProbesweepError
 
 
@@ -35,7 +35,8 @@ def score_pairs(
     import numpy as np
     import torch
 
-    from probesweep.models.likelihood import SCORINGS, sentence_scores
+    from probesweep.models.likelihood import SCORINGS, check_pairs, sentence_scores
+    from probesweep.models.rounding import verdict_rounding
     from probesweep.probes.proportions import pair_metrics
     from probesweep.tasks.rows import number_by_appearance
 
@@ -55,7 +56,10 @@ def score_pairs(
             raise ProbesweepError(f"`scoring` cannot be {scoring!r} for a {loaded.head_kind} model.")
         texts = [sentence for pair in zip(good, bad, strict=True) for sentence in pair]
         by_scoring = sentence_scores(loaded, texts, torch.get_num_threads())
-    scoring = scoring or next(iter(by_scoring))
+        scoring = scoring or next(iter(by_scoring))
+        checks = check_pairs(loaded, texts, by_words=scoring == "pll_word_l2r")
+        rounding = verdict_rounding(loaded, texts, {scoring: by_scoring[scoring]}, torch.get_num_threads())
+    warn_of_inputs(checks.record(), rounding)
     good_scores, bad_scores = by_scoring[scoring].reshape(-1, 2).T
 
     scored = np.isfinite(good_scores - bad_scores)

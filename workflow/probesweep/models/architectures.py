@@ -38,6 +38,9 @@ T5_ARCHITECTURES = frozenset({"t5", "mt5", "umt5"})
 # of the batches. They are therefore given full attention from the start.
 SPARSE_ATTENTION_ARCHITECTURES = frozenset({"big_bird", "bigbird_pegasus"})
 
+# Earlier releases of transformers gave GPT-NeoX's head another name. It renames full weights itself, but no adapter's.
+RENAMED_HEADS = {"embed_out": "lm_head"}
+
 
 def longrope_thresholds(config: Any) -> list[int]:
     """The sequence lengths above which LongRoPE uses other rotary frequencies, for every position of the batch.

@@ -45,6 +45,8 @@ class Encoder(BaseModel):
     ignore_adapter: bool = False  # whether to ignore an adapter that lies beside full weights
     code: Origin | None = None  # remote code from another repository
     corrected_poolings: tuple[str, ...] = ()  # those for which release 0.1 stored wrong vectors of this model
+    # What a release before 0.6 stored wrongly of this model: all its results, or those that need its head.
+    corrected: Literal["all", "head"] | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -58,6 +60,8 @@ class Encoder(BaseModel):
             settings.append("start_token")
         if self.pooling in self.corrected_poolings:
             settings.append("mended")  # keeps the wrong vectors of release 0.1 from being reused
+        if self.corrected == "all":
+            settings.append("corrected")
         return fingerprint(self.version, self.identity, self.tokenizer and self.tokenizer.key, settings)
 
     @cached_property
@@ -65,7 +69,8 @@ class Encoder(BaseModel):
         """For results of the model itself, such as sentence scores. Pooling and `start_token` affect only vectors."""
         if self.start_token:
             return self.changed(start_token=False).model_fingerprint
-        return self.with_pooling("mean").fingerprint
+        of_vectors = self.with_pooling("mean").fingerprint
+        return fingerprint(of_vectors, "corrected") if self.corrected == "head" else of_vectors
 
     def changed(self, **fields: Any) -> "Encoder":
         """A copy with other fields. `model_copy` would keep the cached fingerprint."""
@@ -99,6 +104,9 @@ class Checkpoint(BaseModel):
     warnings: tuple[str, ...] = ()
     in_local_run: bool = False  # if so, training may delete its files at any time
     deleted: bool = False  # at planning already, so that only its stored results remain
+    # The examples, by fingerprint, whose vectors or whose pair scores a release before 0.6 stored wrongly.
+    corrected_spans: frozenset[str] = frozenset()
+    corrected_pairs: frozenset[str] = frozenset()
 
     def is_gone(self) -> bool:
         """Whether training has deleted its files by now."""

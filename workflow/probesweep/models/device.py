@@ -12,6 +12,7 @@ from probesweep.environment import processor
 from probesweep.errors import MachineError, ProbesweepError
 
 DEVICE_VARIABLE = "PROBESWEEP_DEVICE"
+HALF_PRECISION_HINT = "`dtype: float16` or `bfloat16` halves the memory, but changes results; a warning says by how much."
 # In a smaller linear layer, converting the input and output for oneDNN costs more than it saves.
 ONEDNN_MIN_WEIGHTS = 2**16
 
@@ -59,8 +60,8 @@ def move_model(model: Any, device: torch.device) -> None:
     except torch.OutOfMemoryError as error:
         size = sum(parameter.nbytes for parameter in model.parameters()) / 1e9
         raise ProbesweepError(
-            f"The model's {size:.1f} GB of weights do not fit on the GPU. Use a larger GPU, `dtype: bfloat16`, or "
-            f"{DEVICE_VARIABLE}=cpu."
+            f"The model's {size:.1f} GB of weights do not fit on the GPU. Use a larger GPU, or {DEVICE_VARIABLE}=cpu. "
+            + HALF_PRECISION_HINT
         ) from error
 
 

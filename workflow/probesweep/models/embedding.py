@@ -2,16 +2,18 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from probesweep.batching import in_batches
 from probesweep.errors import ProbesweepError
 from probesweep.models.forward import BatchRow, Inputs, TokenIds, run_batches
 from probesweep.models.loading import LoadedModel
+from probesweep.models.token_checks import TokenChecks
 from probesweep.models.tokens import TokenizedInput, tokenize
 from probesweep.tasks.rows import Examples
 
@@ -28,6 +30,7 @@ class EmbeddingResult:
     batch_tokens: int
     model_seconds: float
     lost: list[int]  # the examples whose span has no token or was truncated, even in part; their vectors are NaN
+    checks: TokenChecks
 
 
 @dataclass
@@ -40,9 +43,10 @@ class TokenizedWindow:
     pooled: dict[int, dict[int, list[int]]] = field(default_factory=dict)
     truncated: int = 0
     lost: list[int] = field(default_factory=list)
+    checks: TokenChecks = field(default_factory=TokenChecks)
 
 
-def _span_positions(text: TokenizedInput, examples: Examples, example: int, kept: Container[int]) -> list[int]:
+def span_positions(text: TokenizedInput, examples: Examples, example: int, kept: Container[int]) -> list[int]:
     """The positions of a span's tokens. There are none if it lies outside its text or any of them was truncated."""
     assert examples.spans
     row, start, end = examples.spans[example]
@@ -74,45 +78,69 @@ def _cls_position(text: TokenizedInput) -> list[int]:
     return []
 
 
+def tokenized_texts(loaded: LoadedModel, examples: Examples, rows: Iterable[int]) -> Iterator[TokenizedInput]:
+    pairs = examples.text_pairs
+
+    def length(row: int) -> int:
+        return len(examples.texts[row]) + (len(pairs[row]) if pairs else 0)
+
+    for batch in in_batches(rows, length):
+        second_texts = [pairs[row] for row in batch] if pairs else None
+        yield from tokenize(loaded, [examples.texts[row] for row in batch], second_texts, examples.start_token)
+
+
+def _pooled_positions(
+    loaded: LoadedModel, text: TokenizedInput, examples: Examples, example: int, kept: Collection[int], pooling: str
+) -> list[int]:
+    """The positions that are averaged into an example's vector. Only a span may have none."""
+    if examples.spans:
+        positions = span_positions(text, examples, example, kept)
+        if pooling in ("first", "cls"):
+            positions = text.without_space_marks(positions)
+        return positions[POOLED_TOKENS[pooling]]
+    positions = _text_positions(loaded, text, kept)
+    if not positions:
+        raise ProbesweepError(
+            f"The tokenizer gives no tokens for row {example + 1} of the task. Remove that row, or check the "
+            "model's `tokenizer`."
+        )
+    if pooling == "cls":
+        positions = _cls_position(text) or positions
+    return positions[POOLED_TOKENS[pooling]]
+
+
 def _tokenize_window(loaded: LoadedModel, examples: Examples, window: range, pooling: str) -> TokenizedWindow:
     spans = examples.spans
     examples_by_row = defaultdict(list)
     for example in window:
         row = spans[example][0] if spans else example
         examples_by_row[row].append(example)
-    texts = [examples.texts[row] for row in examples_by_row]
-    pairs = [examples.text_pairs[row] for row in examples_by_row] if examples.text_pairs else None
     # A text whose spans cross the start of the window has been counted with the previous window.
     already_counted = spans[window.start - 1][0] if spans and window.start else None
 
-    inputs = tokenize(loaded, texts, pairs, examples.start_token)
-
     result = TokenizedWindow()
-    for row, text in zip(examples_by_row, inputs, strict=True):
+    for row, text in zip(examples_by_row, tokenized_texts(loaded, examples, examples_by_row), strict=True):
         # From each position that survives truncation to its position afterwards.
         kept = {position: index for index, position in enumerate(text.kept_positions(loaded.context))}
-        if len(kept) < len(text.ids) and row != already_counted:
-            result.truncated += 1
+        if row != already_counted:
+            result.truncated += len(kept) < len(text.ids)
+            result.checks.check_text(text, examples.texts[row])
         for example in examples_by_row[row]:
+            positions = _pooled_positions(loaded, text, examples, example, kept, pooling)
+            if not positions:
+                result.lost.append(example)
+                continue
+            result.pooled.setdefault(row, {})[example] = [kept[position] for position in positions]
             if spans:
-                positions = _span_positions(text, examples, example, kept)
-                if not positions:
-                    result.lost.append(example)
-                    continue
-            else:
-                positions = _text_positions(loaded, text, kept)
-                if not positions:
-                    raise ProbesweepError(
-                        f"The tokenizer gives no tokens for row {row + 1} of the task. Remove that row, or check the "
-                        "model's `tokenizer`."
-                    )
-                if pooling == "cls":
-                    positions = _cls_position(text) or positions
-            result.pooled.setdefault(row, {})[example] = [kept[p] for p in positions[POOLED_TOKENS[pooling]]]
+                result.checks.check_span(text, examples.texts[row], examples.character_ranges(example))
         if row in result.pooled:
             result.sequences[row] = [text.ids[position] for position in kept]
             if text.type_ids:
                 result.type_ids[row] = [text.type_ids[position] for position in kept]
+    if not spans:
+        for good, bad in zip(window[::2], window[1::2], strict=False):
+            sequences = result.sequences[good], result.sequences[bad]
+            result.checks.check_pair(*sequences, examples.texts[good], examples.texts[bad])
     return result
 
 
@@ -153,7 +181,7 @@ def _embed_window(
     started = time.perf_counter()
     batch_tokens = run_batches(loaded, tokenized.sequences, pool, threads, batch_tokens, tokenized.type_ids)
     seconds = time.perf_counter() - started
-    return EmbeddingResult(vectors, tokenized.truncated, batch_tokens, seconds, sorted(tokenized.lost))
+    return EmbeddingResult(vectors, tokenized.truncated, batch_tokens, seconds, sorted(tokenized.lost), tokenized.checks)
 
 
 def embed_windows(
@@ -204,10 +232,12 @@ def embed(
     truncated = final_batch_tokens = 0
     seconds = 0.0
     lost = []
+    checks = TokenChecks()
     for number, window in enumerate(embed_windows(loaded, examples, pooling, threads, batch_tokens, layers)):
         vectors[:, number * WINDOW : (number + 1) * WINDOW] = window.vectors
         truncated += window.truncated
         final_batch_tokens = window.batch_tokens
         seconds += window.model_seconds
         lost += window.lost
-    return EmbeddingResult(vectors, truncated, final_batch_tokens, seconds, lost)
+        checks.add(window.checks)
+    return EmbeddingResult(vectors, truncated, final_batch_tokens, seconds, lost, checks)

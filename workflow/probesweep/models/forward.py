@@ -12,7 +12,7 @@ import torch
 
 from probesweep.errors import ProbesweepError
 from probesweep.models.architectures import PADDED_ARCHITECTURES, TREE_ARCHITECTURES, longrope_thresholds
-from probesweep.models.device import torch_threads
+from probesweep.models.device import HALF_PRECISION_HINT, torch_threads
 from probesweep.models.loading import LoadedModel
 
 log = logging.getLogger(__name__)
@@ -140,7 +140,7 @@ def _run_within_memory(
                 return batch_tokens
             if any(len(batch) == 1 for batch in failed):
                 raise ProbesweepError(
-                    "Out of memory on a single text. Use a larger GPU, `dtype: bfloat16` or a lower `max_length`."
+                    "Out of memory on a single text. Use a larger GPU or a lower `max_length`. " + HALF_PRECISION_HINT
                 )
             rows = [row for batch in failed for row in batch]
             batch_tokens = min(len(batch) * len(batch[0].tokens) for batch in failed) // 2
@@ -162,7 +162,7 @@ def run_batches(
     Returns the number of tokens in a batch, which is lower than `batch_tokens` if memory ran out.
     """
     model = loaded.model
-    device = model.device
+    device, dtype = model.device, model.dtype
     architecture = None if loaded.remote_code else model.config.model_type
     as_trees = architecture in TREE_ARCHITECTURES and loaded.causal and not type_ids
     may_pad = as_trees or architecture in PADDED_ARCHITECTURES
@@ -171,8 +171,9 @@ def run_batches(
     def run(batch: list[BatchRow]) -> None:
         inputs = _padded_inputs(batch, loaded.padding_id)
         if as_trees:
-            inputs |= _tree_inputs(batch, model.dtype)
-        process(batch, {name: value.to(device) for name, value in inputs.items()})
+            inputs |= _tree_inputs(batch, dtype)
+        with loaded.computing():
+            process(batch, {name: value.to(device) for name, value in inputs.items()})
 
     # Sequences on different sides of a LongRoPE threshold must not share a batch.
     thresholds = longrope_thresholds(model.config)

@@ -1,7 +1,6 @@
 """A sentence's log-probability under a causal model, or its pseudo-log-likelihood under a masked one."""
 
 import math
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,8 +13,10 @@ from numpy.typing import NDArray
 from probesweep.errors import ProbesweepError
 from probesweep.models.forward import BATCH_TOKENS, BatchRow, Inputs, flat_positions, run_batches
 from probesweep.models.loading import LoadedModel
+from probesweep.models.token_checks import TokenChecks
 from probesweep.models.tokenizer_loading import start_token_id
 from probesweep.models.tokens import TokenizedInput, tokenize_without_template
+from probesweep.models.words import word_ends
 
 # The scorings that each kind of head allows.
 SCORINGS = {"causal": ("causal",), "masked": ("pll", "pll_word_l2r")}
@@ -47,27 +48,12 @@ def _causal_predictions(text: TokenizedInput) -> Iterator[TokenPrediction]:
         yield TokenPrediction("causal", input_ids, position - 1, tokens[position])
 
 
-def _word_ids(text: TokenizedInput) -> list[int | None]:
-    """The word that each token belongs to."""
-    if text.encoding:
-        return list(text.encoding.word_ids)
-    # A token that belongs to no word keeps a negative id of its own.
-    word_ids: list[int | None] = [-1 - position for position in range(len(text.ids))]
-    for word, match in enumerate(re.finditer(r"\w+|[^\w\s]", text.string)):
-        for position in text.positions(*match.span()):
-            word_ids[position] = word
-    return word_ids
-
-
 def _masked_predictions(text: TokenizedInput) -> Iterator[TokenPrediction]:
     """Predict each of the sentence's tokens twice: masked alone, and masked with the rest of its word."""
-    word_ids = _word_ids(text)
+    ends = word_ends(text)
     mask_id = text.tokenizer.mask_token_id
     for position in text.text_positions:
-        word_end = position + 1
-        while word_end < len(word_ids) and word_ids[word_end] == word_ids[position]:
-            word_end += 1
-        for scoring, mask_end in (("pll", position + 1), ("pll_word_l2r", word_end)):
+        for scoring, mask_end in (("pll", position + 1), ("pll_word_l2r", ends[position])):
             masks = [mask_id] * (mask_end - position)
             input_ids = (*text.ids[:position], *masks, *text.ids[mask_end:])
             yield TokenPrediction(scoring, input_ids, position, text.ids[position])
@@ -208,3 +194,16 @@ def sentence_scores(
     index_of = {ids: index for index, ids in enumerate(distinct)}
     order = [index_of[tuple(text.ids)] for text in inputs]
     return {scoring: np.where(is_scored, total, np.nan)[order] for scoring, total in totals.items()}
+
+
+def check_pairs(loaded: LoadedModel, texts: Sequence[str], by_words: bool) -> TokenChecks:
+    """Check the tokens that `sentence_scores` reads. Each good sentence is followed by its bad one."""
+    checks = TokenChecks()
+    inputs = tokenize_without_template(loaded, texts)
+    for tokens in inputs:
+        checks.check_text(tokens, tokens.string)
+        if by_words:
+            checks.check_words(tokens.string)
+    for good, bad in zip(inputs[::2], inputs[1::2], strict=True):
+        checks.check_pair(good.ids, bad.ids, good.string, bad.string)
+    return checks

@@ -3,8 +3,9 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,27 +19,20 @@ from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
 from probesweep.models.architectures import RECURRENT_ARCHITECTURES, SPARSE_ATTENTION_ARCHITECTURES
-from probesweep.models.building import (
-    BuiltModel,
-    HeadKind,
-    body_of,
-    build,
-    build_untrained,
-    from_config,
-    head_kind,
-    move_projection_to_head,
-)
+from probesweep.models.building import BuiltModel, build, build_untrained, from_config, move_projection_to_head
 from probesweep.models.device import choose_device, move_model, use_onednn
 from probesweep.models.files import ADAPTER_CONFIG, CONFIG, TOKENIZER_CONFIG
 from probesweep.models.metadata import START_TOKEN_NEEDS_CAUSAL, require_mergeable
+from probesweep.models.parts import HeadKind, body_of, head_kind
 from probesweep.models.shape import Shape
-from probesweep.models.tensors import check_saved
+from probesweep.models.tensors import check_saved, saved_dtypes
 from probesweep.models.tokenizer_loading import load_tokenizer, make_deterministic, require_start_token
 
 # The repository in an `auto_map` entry such as "org/model--modeling.Model".
 CODE_REPOSITORY = re.compile(rb'"[\w./-]+--(?=\w+\.\w+")')
 # A tokenizer without a maximum length reports one of at least this.
 NO_LIMIT = 10**9
+CONTEXT_KEYS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 # Two states that differ by no more than this share of their length are the same.
 ROUNDING = 1e-5
 
@@ -54,6 +48,9 @@ class LoadedModel:
     warnings: list[str] = field(default_factory=list)
     language_model: Any = None  # `model` with its head
     no_head: str | None = None  # why there is no `language_model`
+    # For measuring the error of half precision: the weights before they were rounded, if the files have another dtype.
+    as_saved: BuiltModel | None = None
+    computing: Callable[[], AbstractContextManager[Any]] = nullcontext  # entered by each thread that runs the model
 
     @property
     def head_kind(self) -> HeadKind | None:
@@ -124,7 +121,8 @@ class LoadedModel:
 
 def _context_length(model: Any, tokenizer: Any, max_length: int | None) -> int | None:
     """The lowest of the model's, the tokenizer's and the user's limits on the number of tokens."""
-    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    config = model.config.get_text_config()
+    positions = next((getattr(config, key) for key in CONTEXT_KEYS if hasattr(config, key)), None)
     position_embeddings = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     padding_id = getattr(position_embeddings, "padding_idx", None)
     # RoBERTa's position ids start after its padding id.
@@ -235,6 +233,24 @@ def _staged(folder: Path, code: Path | None) -> Iterator[Path]:
         yield Path(scratch)
 
 
+def _as_saved(
+    staged: Path, folder: Path, adapter: Path | None, dtype: torch.dtype, remote_code: bool, with_head: bool
+) -> BuiltModel | None:
+    """The model in its files' own dtype, if loading it in `dtype` rounds the weights.
+
+    transformers maps such weights from their files, so they take no memory of their own, and they stay off the GPU.
+    """
+    if dtype == torch.float32:
+        return None
+    saved = Counter(saved_dtypes(folder).values()).most_common(1)[0][0]
+    if saved == dtype or saved not in (torch.float32, torch.float16, torch.bfloat16):
+        return None
+    built = build(staged, folder, adapter, saved, remote_code, with_head)
+    move_projection_to_head(built)
+    (built.language_model or built.body).eval()
+    return built
+
+
 def load_model(
     folder: Path,
     tokenizer_folder: Path | None = None,
@@ -260,18 +276,21 @@ def load_model(
         _staged(folder, code) as staged_model,
         _staged(tokenizer_folder, code) as staged_tokenizer,
     ):
+        as_saved = None
         if untrained:
             warnings = []
             built = build_untrained(staged_model, getattr(torch, dtype), remote_code)
         else:
             warnings = check_saved(folder)
             built = build(staged_model, folder, adapter, getattr(torch, dtype), remote_code, with_head)
+            as_saved = _as_saved(staged_model, folder, adapter, getattr(torch, dtype), remote_code, with_head)
         tokenizer, tokenizer_warnings = load_tokenizer(staged_tokenizer, str(tokenizer_folder), remote_code)
         warnings += tokenizer_warnings
         move_model((built.language_model or built.body).eval(), device)
-        return _prepare_for_probing(
+        loaded = _prepare_for_probing(
             built, tokenizer, warnings, name, max_length, remote_code, chat_template, start_token
         )
+        return replace(loaded, as_saved=as_saved)
 
 
 def from_objects(

@@ -27,6 +27,8 @@ START_TOKEN_NEEDS_CAUSAL = (
     "`start_token` is for causal models, but {} reads each text in both directions, as masked models do. "
     "Drop `start_token`."
 )
+# The values of LoRA's `init_lora_weights` that leave the base weights alone, or change them in the same way each time.
+REPEATABLE_INITIALISATIONS = ("true", "false", "gaussian", "orthogonal", "eva", "mica", "olora", "pissa")
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,18 @@ def require_mergeable(adapter_config: dict[str, Any], origin: str) -> None:
         )
 
 
+def require_repeatable(adapter_config: dict[str, Any], origin: str) -> None:
+    """Raise if a saved adapter was trained on base weights that loading it cannot make again."""
+    initialisation = adapter_config.get("init_lora_weights", True)
+    if str(initialisation).lower() not in REPEATABLE_INITIALISATIONS:
+        raise ProbesweepError(
+            f"The adapter in {origin} began with `init_lora_weights: {initialisation}`, which changes the base "
+            "model's weights in a way that no file records. Save the merged model from `merge_and_unload()`, or "
+            "convert the adapter by saving it with `path_initial_model_for_weight_conversion`. If `base` holds the "
+            f"changed weights, set `init_lora_weights` to true in {ADAPTER_CONFIG}."
+        )
+
+
 def _code_repository(configs: list[dict[str, Any]], origin: str) -> str | None:
     """The repository in `auto_map` entries such as "org/code--modeling.Model", if there is one."""
     repositories = set()
@@ -119,6 +133,7 @@ def read_metadata(
         require_mergeable(adapter, origin)
         base = "@".join(filter(None, (adapter.get("base_model_name_or_path"), adapter.get("revision"))))
         if not matching(names, WEIGHTS):
+            require_repeatable(adapter, origin)
             return ModelMetadata(None, base, None, has_tokenizer)
     config = read_json(fetch(CONFIG))
     repository = None

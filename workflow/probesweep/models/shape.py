@@ -12,6 +12,9 @@ from probesweep.errors import ProbesweepError
 from probesweep.models.architectures import CAUSAL_ARCHITECTURES
 
 DEPTH_KEYS = ("encoder_layers", "num_hidden_layers", "n_layer", "n_layers", "num_layers")
+# Few configs give the depth in none of the ways above. The last of these lists each layer's kind.
+RARE_DEPTH_KEYS = ("num_encoder_layers", "layers_block_type")
+DECODER_DEPTH_KEYS = ("decoder_layers", "num_decoder_layers")
 WIDTH_KEYS = ("hidden_size", "n_embd", "n_embed", "d_model", "dim", "emb_dim")
 PYTHIA = re.compile(r"EleutherAI/pythia-([\d.]+[mb])(-deduped|-seed\d+|-data-seed\d+|-weight-seed\d+)?", re.I)
 PYTHIA_TOKENS_PER_STEP = 2_097_152
@@ -32,12 +35,13 @@ class Shape:
             if isinstance(config.get(key), dict):
                 config = config | config[key]
         # Some configs omit the sizes that are their architecture's defaults. Only those need transformers imported.
-        if not (config.keys() & DEPTH_KEYS and config.keys() & WIDTH_KEYS):
+        depth_keys = DECODER_DEPTH_KEYS if is_lone_decoder(config) else (*DEPTH_KEYS, *RARE_DEPTH_KEYS)
+        if not (config.keys() & depth_keys and config.keys() & WIDTH_KEYS):
             config = _default_config(config.get("model_type")) | config
 
         has_causal_head = any(name.endswith("ForCausalLM") for name in config.get("architectures") or ())
         return cls(
-            n_layers=_first_size(config, DEPTH_KEYS, origin),
+            n_layers=_first_size(config, depth_keys, origin),
             width=_first_size(config, WIDTH_KEYS, origin),
             vocabulary=config.get("vocab_size") or 0,
             causal=config.get("model_type") in CAUSAL_ARCHITECTURES or has_causal_head,
@@ -54,6 +58,13 @@ class Shape:
         return self.body_parameters + (2 if self.causal else 1) * self.vocabulary * self.width
 
 
+def is_lone_decoder(config: dict[str, Any]) -> bool:
+    """Whether this is the decoder of an encoder-decoder architecture, saved as a causal model."""
+    # T5's encoder alone has a number of decoder layers too, beside its own `num_layers`.
+    has_decoder = bool(config.keys() & DECODER_DEPTH_KEYS) and "num_layers" not in config
+    return has_decoder and (config.get("is_encoder_decoder") is False or bool(config.get("is_decoder")))
+
+
 def _default_config(model_type: Any) -> dict[str, Any]:
     from transformers import CONFIG_MAPPING
 
@@ -64,6 +75,8 @@ def _first_size(config: dict[str, Any], keys: tuple[str, ...], origin: str) -> i
     for key in keys:
         if isinstance(config.get(key), int):
             return int(config[key])
+        if key in RARE_DEPTH_KEYS and isinstance(config.get(key), list):
+            return len(config[key])
     raise ProbesweepError(f"The config of {origin} has none of {', '.join(keys)}. Is it a text model?")
 
 

@@ -79,6 +79,24 @@ def saved_sizes(folder: Path, part: Part = "model", read_pickles: bool = False) 
     return sizes
 
 
+def saved_dtypes(folder: Path) -> dict[str, Any]:
+    """The torch dtype of each matrix of a full model. No values are read."""
+    from safetensors.torch import load_file
+
+    dtypes = {}
+    for path in _tensor_files(folder):
+        tensors = _load_pickle(path) if path.suffix == ".bin" else load_file(path)
+        for name, tensor in tensors.items():
+            if tensor.dim() > 1 and not CONSTANT_BUFFER.search(name):
+                dtypes[name] = tensor.dtype
+    return dtypes
+
+
+def quantized_tensors(folder: Path) -> list[str]:
+    """The matrices whose values are saved in a byte or less, and so mean little without their scales."""
+    return sorted(name for name, dtype in saved_dtypes(folder).items() if dtype.itemsize == 1)
+
+
 def _stale_format_warnings(folder: Path) -> Iterator[str]:
     """Saving in another format leaves the earlier weights in the folder, and transformers may prefer those."""
     used, *others = (folder / name for name in WEIGHTS if (folder / name).exists())

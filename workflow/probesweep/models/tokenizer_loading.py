@@ -3,13 +3,13 @@
 import json
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tokenizers
 import transformers
 
 from probesweep.errors import ProbesweepError
-from probesweep.models.files import TOKENIZER_CONFIG, file_names, matching, read_tokenizer_config
+from probesweep.models.files import CONFIG, TOKENIZER_CONFIG, file_names, matching, read_tokenizer_config
 
 TOKENIZER_JSON = "tokenizer.json"
 SAMPLE_TEXTS = (
@@ -18,6 +18,21 @@ SAMPLE_TEXTS = (
     "A naïve café, Straße и кошка 猫",
 )
 SAMPLE_WORDS = 50
+SPECIAL_TOKENS_OF_FILE = "transformers' {} adds other special tokens than its tokenizer.json. The file is used."
+SPECIAL_TOKENS_OF_CLASS = (
+    "its tokenizer.json adds other special tokens to a text than transformers does, which is followed here. If the "
+    "model was trained without them, set `tokenizer_class` to PreTrainedTokenizerFast in its tokenizer_config.json."
+)
+
+
+class SavedTokenizer(NamedTuple):
+    """What a tokenizer.json does by itself."""
+
+    texts: list[str]
+    ids: list[list[int]]  # of each text, without special tokens
+    settings: dict[str, Any]  # those that tokenizer_config.json may contradict
+    added: list[int]  # the special tokens around an empty text
+    post_processor: Any  # what adds them; None if the file says nothing about special tokens
 
 
 def _sample_texts(backend: Any) -> list[str]:
@@ -42,8 +57,7 @@ def _disable_bpe_dropout(backend: Any) -> bool:
 
 # Cached, because the checkpoints of a training run have the same tokenizer.
 @lru_cache(maxsize=1)
-def _saved_behaviour(tokenizer_json: str) -> tuple[list[str], list[list[int]], dict[str, Any]]:
-    """Sample texts, their tokens under tokenizer.json, and its settings that tokenizer_config.json may contradict."""
+def _saved_behaviour(tokenizer_json: str) -> SavedTokenizer:
     backend = tokenizers.Tokenizer.from_str(tokenizer_json)
     backend.no_padding()
     backend.no_truncation()
@@ -59,7 +73,8 @@ def _saved_behaviour(tokenizer_json: str) -> tuple[list[str], list[list[int]], d
         "tokenize_chinese_chars": options.get("handle_chinese_chars"),
         "add_prefix_space": options.get("add_prefix_space"),
     }
-    return texts, ids, settings
+    is_silent = (content.get("post_processor") or {"type": "ByteLevel"})["type"] == "ByteLevel"
+    return SavedTokenizer(texts, ids, settings, backend.encode("").ids, None if is_silent else backend.post_processor)
 
 
 def make_deterministic(tokenizer: Any, origin: str) -> list[str]:
@@ -75,9 +90,32 @@ def make_deterministic(tokenizer: Any, origin: str) -> list[str]:
     return ["its tokenizer was saved with BPE dropout, which is turned off for probing."] if had_dropout else []
 
 
+def _with_saved_special_tokens(tokenizer: Any, saved: SavedTokenizer, folder: Path) -> list[str]:
+    """Give the tokenizer the start and end tokens that it was saved with, which some classes forget on loading."""
+    if tokenizer("")["input_ids"] == saved.added:
+        return []
+    is_set_in_config = read_tokenizer_config(folder).keys() & {"add_bos_token", "add_eos_token"}
+    if saved.post_processor is None or not tokenizer.is_fast or (is_set_in_config and not saved.added):
+        return [SPECIAL_TOKENS_OF_CLASS]
+    tokenizer.backend_tokenizer.post_processor = saved.post_processor
+    return [SPECIAL_TOKENS_OF_FILE.format(type(tokenizer).__name__)]
+
+
+def _from_pretrained(folder: Path, origin: str, remote_code: bool) -> Any:
+    try:
+        return transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=remote_code)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        if matching(file_names(folder), [CONFIG, TOKENIZER_CONFIG, TOKENIZER_JSON]):
+            raise
+        raise ProbesweepError(
+            f"{origin} has a vocabulary, but no {TOKENIZER_CONFIG} that says what kind of tokenizer it is for. Save "
+            "the tokenizer there with `save_pretrained`, or set the model's `tokenizer`."
+        ) from error
+
+
 def load_tokenizer(folder: Path, origin: str, remote_code: bool) -> tuple[Any, list[str]]:
     """The tokenizer in `folder`, and warnings about it. `origin` names it in error messages."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=remote_code)
+    tokenizer = _from_pretrained(folder, origin, remote_code)
     needed = [name for key, name in tokenizer.vocab_files_names.items() if "config" not in key]
     if needed and not matching(file_names(folder), [*needed, TOKENIZER_JSON, "*.model", "*.tiktoken", "tekken.json"]):
         raise ProbesweepError(f"{origin} has no vocabulary: it lacks {needed[0]}. Set the model's `tokenizer`.")
@@ -88,15 +126,15 @@ def load_tokenizer(folder: Path, origin: str, remote_code: bool) -> tuple[Any, l
     is_family_class = type(tokenizer).__module__.startswith("transformers.models.")
     if not is_family_class or not (folder / TOKENIZER_JSON).exists():
         return tokenizer, warnings
-    texts, expected, settings = _saved_behaviour((folder / TOKENIZER_JSON).read_text(encoding="utf-8"))
-    if _token_ids(tokenizer, texts) == expected:
-        return tokenizer, warnings
+    saved = _saved_behaviour((folder / TOKENIZER_JSON).read_text(encoding="utf-8"))
+    if _token_ids(tokenizer, saved.texts) == saved.ids:
+        return tokenizer, [*_with_saved_special_tokens(tokenizer, saved, folder), *warnings]
 
     config = read_tokenizer_config(folder)
-    for key, value in settings.items():
+    for key, value in saved.settings.items():
         if value is not None and config.get(key) not in (None, value):
             warning = f"its {TOKENIZER_CONFIG} and {TOKENIZER_JSON} disagree on `{key}`. The first is used."
-            return tokenizer, [warning, *warnings]
+            return tokenizer, [warning, *_with_saved_special_tokens(tokenizer, saved, folder), *warnings]
     vocabulary = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER_JSON)).get_vocab()
     special = {role: token for role, token in tokenizer.special_tokens_map.items() if token in vocabulary}
     generic = transformers.PreTrainedTokenizerFast.from_pretrained(folder, local_files_only=True, **special)

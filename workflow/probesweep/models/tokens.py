@@ -23,6 +23,7 @@ FIXED_DATE = (
 )
 # A private-use character, which shows where a chat template puts the user's text.
 PLACEHOLDER = "\ue000"
+SPACE_MARK = "\u2581"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class TokenizedInput:
     stripped: int = 0
     prepended: int = 0  # the number of tokens at the start of `ids` that `encoding` lacks
     _prefix_counts: dict[int, int | None] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @cached_property
+    def unknown_id(self) -> int | None:
+        token: int | None = self.tokenizer.unk_token_id
+        return token
 
     @cached_property
     def _between_special_tokens(self) -> list[list[int]]:
@@ -87,11 +93,39 @@ class TokenizedInput:
         last = self._tokens_before(range(end, len(self.string)), default=len(candidates))
         return candidates[first:last]
 
-    def span_positions(self, start: int, end: int) -> list[int]:
-        """As `positions`, for characters that count from the start of the first sentence as the user gave it."""
+    def _in_string(self, start: int, end: int) -> tuple[int, int]:
+        """From characters that count from the start of the first sentence as the user gave it, to those of `string`."""
         first, last = self.sentence_ranges[0] if self.sentence_ranges else (0, len(self.string))
         shift = first - self.stripped
-        return self.positions(max(first, start + shift), max(first, min(last, end + shift)))
+        return max(first, start + shift), max(first, min(last, end + shift))
+
+    def span_positions(self, start: int, end: int) -> list[int]:
+        """As `positions`, for a span of the first sentence."""
+        return self.positions(*self._in_string(start, end))
+
+    def positions_outside(self, start: int, end: int) -> list[int]:
+        """The positions of the last token before a span of the first sentence, and of the first token after it."""
+        start, end = self._in_string(start, end)
+        return [*self.positions(0, start)[-1:], *self.positions(end, len(self.string))[:1]]
+
+    def without_space_marks(self, positions: list[int]) -> list[int]:
+        """From the first token that holds a character. SentencePiece begins a rare word with its space mark alone."""
+        for index, position in enumerate(positions):
+            if self.tokenizer.decode([self.ids[position]]).replace(SPACE_MARK, "").strip():
+                return positions[index:]
+        return positions
+
+    def skipped_characters(self) -> str:
+        """The characters of `string` that no token stands for. A slow tokenizer does not tell."""
+        if not self.encoding:
+            return ""
+        skipped = ""
+        covered = 0
+        for sequence, (start, end) in zip(self.encoding.sequence_ids, self.encoding.offsets, strict=True):
+            if sequence == 0:
+                skipped += self.string[covered:start]
+                covered = max(covered, end)
+        return skipped + self.string[covered:]
 
     @cached_property
     def _sentence_positions(self) -> list[list[int]]:

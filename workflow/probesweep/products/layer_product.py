@@ -49,6 +49,8 @@ class LayerProduct(Product):
         self.task = vectors.task
         self.width = vectors.encoder.shape.width
         self.layers = vectors.checkpoint.layers
+        if any(read.corrected for read in (vectors, *self.other_vectors)):
+            measure = fingerprint(measure, "corrected")
         self.key = f"cells/{vectors.encoder.fingerprint}/{self.task.fingerprint}.{measure}"
 
     @abstractmethod

@@ -44,9 +44,10 @@ class PairScores(ModelProduct):
         self.checkpoint = checkpoint
         self.task = task
         self.inputs = weights
-        self.key = f"likelihoods/{encoder}/{fingerprint(task.unpooled_examples, self.version)}"
+        corrected = ["corrected"] if task.unpooled_examples in checkpoint.corrected_pairs else []
+        self.key = f"likelihoods/{encoder}/{fingerprint(task.unpooled_examples, self.version, *corrected)}"
         self._keys = [self.key]
-        if task.pooling:
+        if task.pooling and not corrected:
             # Release 0.2 stored a copy for each pooling of a task.
             self._keys.append(f"likelihoods/{encoder}/{fingerprint(task.examples, self.version)}")
 
@@ -75,20 +76,24 @@ class PairScores(ModelProduct):
         return self._keys
 
     def make(self, loaded: "LoadedCheckpoint", context: "ExtractionContext") -> None:
-        from probesweep.models.likelihood import sentence_scores
+        from probesweep.models.likelihood import check_pairs, sentence_scores
+        from probesweep.models.rounding import verdict_rounding
 
         model = loaded.model
         scores = {}
+        record = dict(loaded.record)
         if model.head_kind:
             started = time.perf_counter()
             texts = context.examples(self.task).texts
             by_scoring = sentence_scores(model, texts, context.threads, self.checkpoint.encoder.batch_tokens)
             for scoring, values in by_scoring.items():
                 scores[scoring] = [None if math.isnan(value) else value for value in values.tolist()]
+            record["tokens"] = check_pairs(model, texts, by_words="pll_word_l2r" in by_scoring).record()
+            record["rounding"] = verdict_rounding(model, texts, by_scoring, context.threads)
             seconds = time.perf_counter() - started
             context.model_seconds += seconds
             log.info("%s: scored the pairs of %s in %.1f s", self, self.task.name, seconds)
-        content = {"scores": scores, "no_head": None if model.head_kind else model.no_head, "extraction": loaded.record}
+        content = {"scores": scores, "no_head": None if model.head_kind else model.no_head, "extraction": record}
         write_with_digest(context.store.root / f"{self.key}.json", "likelihoods", content)
 
     def read(self, files: Sequence[Path], store: Store) -> Found:

@@ -34,11 +34,11 @@ class Transfer(LayerProduct):
     def __init__(self, source: Vectors, target: Vectors, setting: ProbeSetting) -> None:
         # A task's fingerprint leaves out the names of its classes, but these decide which classes match.
         names = source.task.label_names, target.task.label_names
+        self.other_vectors = (target,)
         super().__init__(
             source, fingerprint(self.name, self.version, setting.fingerprint, target.task.fingerprint, names)
         )
         self.inputs = (source, target)
-        self.other_vectors = (target,)
         self.target = target.task
         self.setting = setting
 

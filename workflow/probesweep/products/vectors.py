@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from probesweep.fingerprint import fingerprint
 from probesweep.models.checkpoint import Checkpoint
+from probesweep.models.token_checks import TokenChecks
 from probesweep.products.model_product import ModelProduct, forward_seconds
 from probesweep.products.product import DISK_BYTES_PER_SECOND, Cost, Product
 from probesweep.store.embeddings import read_header, writing_embeddings
@@ -39,8 +41,9 @@ class Vectors(ModelProduct):
         self.task = task
         self.inputs = weights
         self.encoder = checkpoint.encoder.with_pooling(task.pooling)
-        self.key = f"embeddings/{self.encoder.fingerprint}/{task.examples}"
-        self._names = [task.examples, *format_1_names]
+        self.corrected = task.examples in checkpoint.corrected_spans
+        self._names = [fingerprint(task.examples, "corrected")] if self.corrected else [task.examples, *format_1_names]
+        self.key = f"embeddings/{self.encoder.fingerprint}/{self._names[0]}"
 
     def estimate_cost(self, store: Store) -> Cost:
         shape = self.encoder.shape
@@ -57,7 +60,7 @@ class Vectors(ModelProduct):
     def path(self, store: Store) -> Path:
         """Where new vectors are written."""
         folder = store.root / "embeddings" if store.keep_embeddings else store.transient
-        return folder / self.encoder.fingerprint / f"{self.task.examples}.safetensors"
+        return folder / self.encoder.fingerprint / f"{self._names[0]}.safetensors"
 
     def find(self, listing: StoreListing) -> list[Path]:
         folders = ["embeddings"]
@@ -79,12 +82,14 @@ class Vectors(ModelProduct):
 
     def make(self, loaded: "LoadedCheckpoint", context: "ExtractionContext") -> None:
         from probesweep.models.embedding import embed_windows
+        from probesweep.models.rounding import vector_rounding
 
         encoder = self.encoder
         examples = context.examples(self.task)
         tokenized = self._tokenized(loaded, context)
         details: dict[str, Any] = {"seconds": 0.0, "truncated": 0, "batch_tokens": math.inf}
         lost: list[int] = []
+        checks = TokenChecks()
         with ExitStack() as file:
             shape = encoder.shape.n_layers + 1, len(examples), encoder.shape.width
             writer = file.enter_context(writing_embeddings(self.path(context.store), *shape))
@@ -98,7 +103,10 @@ class Vectors(ModelProduct):
                 details["truncated"] += window.truncated
                 details["batch_tokens"] = min(details["batch_tokens"], window.batch_tokens)
                 lost += window.lost
+                checks.add(window.checks)
                 del window
+            details["tokens"] = checks.record()
+            details["rounding"] = vector_rounding(loaded.model, examples, encoder.pooling, context.threads)
             writer.extraction = loaded.record | details | {"lost": len(lost), "lost_spans": _quoted(examples, lost)}
             context.write_in_background(file.pop_all().close)
         context.model_seconds += details["seconds"]

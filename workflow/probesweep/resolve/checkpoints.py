@@ -22,6 +22,7 @@ from probesweep.models.tensors import check_saved, digests, saved_sizes
 from probesweep.products.vectors import Vectors
 from probesweep.resolve.checkpoint_lists import UNTRAINED, ListedCheckpoint, list_checkpoints
 from probesweep.resolve.format_1_audit import Format1Audit
+from probesweep.resolve.input_audit import InputAudit
 from probesweep.resolve.origins import OriginFinder, hub_key
 from probesweep.resolve.pins import Pins
 from probesweep.resolve.study_file import Study
@@ -75,7 +76,7 @@ class ModelResolver:
         self.finder = finder
         on_hub = [checkpoint for checkpoint in listed if checkpoint.folder is None]
         self.hub_metadata = finder.metadata(on_hub) if on_hub else None
-        self.audit = Format1Audit(finder.store)
+        self.audits = (Format1Audit(finder.store), InputAudit(finder.store))
         self.named_tokenizer = self._first_tokenizer([finder.location(spec.tokenizer)]) if spec.tokenizer else None
         self.find_base = cache(self._find_base)
 
@@ -194,7 +195,9 @@ class ModelResolver:
             chat_template=spec.chat_template,
             start_token=spec.start_token,
         )
-        return self.audit.corrected(encoder)
+        for audit in self.audits:
+            encoder = audit.corrected(encoder)
+        return encoder
 
     def _check_pins(self, listed: ListedCheckpoint, files: CheckpointFiles) -> str | None:
         """Refuse local files that differ from the pinned run's. Return the pinned hash of the weights, if any."""
@@ -232,7 +235,7 @@ class ModelResolver:
             pinned_weights=pinned_weights,
             allow_identical_weights=self.spec.allow_identical_weights,
             last_step=PYTHIA_STEPS[-1] if is_pythia else None,
-            warnings=(*files.warnings, *self.audit.warnings),
+            warnings=(*files.warnings, *(warning for audit in self.audits for warning in audit.warnings)),
             in_local_run=listed.run is not None,
             deleted=deleted,
         )

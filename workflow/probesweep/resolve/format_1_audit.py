@@ -4,19 +4,15 @@ The few models that were misread get a new fingerprint, and so are extracted aga
 """
 
 import math
-import tempfile
-from contextlib import suppress
 from pathlib import Path
 
-from probesweep.errors import MachineError, ProbesweepError
 from probesweep.fingerprint import fingerprint
-from probesweep.formats import read_record, write_record
 from probesweep.models.checkpoint import Encoder
 from probesweep.models.files import ADAPTER_CONFIG, WEIGHTS
-from probesweep.models.hub import Hub, MissingRevisionError
+from probesweep.models.hub import Hub
 from probesweep.models.shape import known_shape
 from probesweep.models.tensors import saved_sizes
-from probesweep.products.downloads import download_small_files
+from probesweep.resolve.audits import Audit, Record, SmallFiles, recorded_once
 from probesweep.store.layout import Store
 
 FORMAT_1_POOLINGS = ("mean", "cls", "last")
@@ -24,24 +20,20 @@ FORMAT_1_POOLINGS = ("mean", "cls", "last")
 
 def _unchecked_encoders(store: Store) -> set[str]:
     """The fingerprints of the encoders that were in the store when a release with the checks first opened it."""
-    path = store.root / "unchecked.json"
-    record = read_record(path)
-    if record is None:
+
+    def list_encoders() -> Record:
         folders = [*store.root.glob("cells/*"), *store.root.glob("embeddings/*")]
-        record = {"encoders": sorted({folder.name for folder in folders})}
-        with suppress(OSError, ProbesweepError):
-            write_record(path, record)
-    return set(record["encoders"])
+        return {"encoders": sorted({folder.name for folder in folders})}
+
+    return set(recorded_once(store.root / "unchecked.json", list_encoders)["encoders"])
 
 
-class Format1Audit:
+class Format1Audit(Audit):
     """Checks each local checkpoint, or Hub repository, once if it has unchecked results in the store."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
+        super().__init__(store)
         self.unchecked = _unchecked_encoders(store)
-        self.wrong_poolings: dict[str, list[str]] = {}
-        self.warnings: list[str] = []
 
     def corrected(self, encoder: Encoder) -> Encoder:
         """The encoder, with a new fingerprint if the vectors stored under its present one are wrong."""
@@ -54,42 +46,16 @@ class Format1Audit:
             return encoder
         files = weights.source if weights.kind == "hub" else weights.key
         key = fingerprint(files, tokenizer and tokenizer.key, encoder.untrained, encoder.ignore_adapter)
-        if key not in self.wrong_poolings:
-            self.wrong_poolings[key] = self._read_or_check(encoder, self.store.root / "audits" / f"{key}.json")
-        return encoder.changed(corrected_poolings=tuple(self.wrong_poolings[key]))
 
-    def _read_or_check(self, encoder: Encoder, path: Path) -> list[str]:
-        if record := read_record(path):
-            return list(record["wrong_poolings"])
-        try:
-            with tempfile.TemporaryDirectory() as scratch:
-                wrong = self._check(encoder, Path(scratch))
-        except (MachineError, MissingRevisionError):
-            self.warnings.append(
-                "its stored vectors date from before models were checked against their files, and the Hub did not "
-                "supply those now. They are used as they are; plan again with the Hub in reach to check them."
-            )
-            return []
-        except Exception:
-            # Extracting again will show the user what is at fault, if anything is.
-            wrong = list(FORMAT_1_POOLINGS)
-        with suppress(OSError, ProbesweepError):
-            write_record(path, {"wrong_poolings": wrong})
-        return wrong
+        def check(files: SmallFiles) -> Record:
+            return {"wrong_poolings": self._wrong_poolings(encoder, files)}
 
-    def _check(self, encoder: Encoder, scratch: Path) -> list[str]:
+        finding = self.finding(key, weights, encoder, check, if_it_fails={"wrong_poolings": FORMAT_1_POOLINGS})
+        return encoder.changed(corrected_poolings=tuple(finding["wrong_poolings"])) if finding else encoder
+
+    def _wrong_poolings(self, encoder: Encoder, files: SmallFiles) -> list[str]:
         """The poolings for which format 1 holds wrong vectors of this model."""
-        weights, tokenizer = encoder.weights, encoder.tokenizer
-        folder = weights.folder
-        listing = None
-        if weights.kind == "hub":
-            folder = scratch / weights.key
-            listing = download_small_files(weights, self.store, encoder.remote_code, folder)
-        tokenizer_folder = tokenizer.folder if tokenizer else folder
-        if tokenizer and tokenizer.kind == "hub":
-            tokenizer_folder = scratch / tokenizer.key
-            download_small_files(tokenizer, self.store, encoder.remote_code, tokenizer_folder)
-
+        folder, tokenizer_folder, listing = files
         tensor_sizes = {}
         if not encoder.untrained:
             if not listing:
@@ -97,7 +63,7 @@ class Format1Audit:
             elif ADAPTER_CONFIG in listing.checksums and not encoder.ignore_adapter:
                 return list(FORMAT_1_POOLINGS)
             elif listing.checksums.keys() & WEIGHTS[:2]:  # Only safetensors give their sizes without a download.
-                tensor_sizes = Hub(self.store.cache).tensor_sizes(weights.source, listing.commit)
+                tensor_sizes = Hub(self.store.cache).tensor_sizes(encoder.weights.source, listing.commit)
 
         if _was_misread(folder, tokenizer_folder, tensor_sizes, encoder.remote_code):
             return list(FORMAT_1_POOLINGS)
@@ -108,15 +74,16 @@ def _was_misread(folder: Path, tokenizer_folder: Path, sizes: dict[str, list[int
     """Whether all of the model's vectors were wrong. `sizes` are those of its saved tensors."""
     import torch
 
-    from probesweep.models.building import from_config, keys_in_body, read_config
-    from probesweep.models.tokenizer_loading import load_tokenizer
+    from probesweep.models.building import from_config, read_config
+    from probesweep.models.parts import keys_in_body
+    from probesweep.models.tokenizer_loading import SPECIAL_TOKENS_OF_CLASS, load_tokenizer
 
     config = read_config(folder, remote_code)
     # These models' vectors depended on the lengths of the other texts in the same batch or an earlier one.
     if config.model_type == "bigbird_pegasus" or "longrope" in str(config.to_dict()):
         return True
     _, tokenizer_warnings = load_tokenizer(tokenizer_folder, str(tokenizer_folder), remote_code)
-    if tokenizer_warnings:
+    if set(tokenizer_warnings) - {SPECIAL_TOKENS_OF_CLASS}:
         return True
 
     # Saved tensors that the config does not build were dropped silently.

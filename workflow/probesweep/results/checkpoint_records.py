@@ -7,6 +7,7 @@ from typing import Any
 from probesweep.models.checkpoint import Checkpoint
 from probesweep.products.induction import Induction
 from probesweep.products.layer_product import LayerProduct
+from probesweep.products.pair_scores import PairScores
 from probesweep.products.product import Found
 from probesweep.resolve.family_copies import find_copied_runs
 from probesweep.resolve.resolved import ResolvedStudy
@@ -20,6 +21,7 @@ EXTRACT_AGAIN = "Run Snakemake with `--forcerun extract`."
 class CheckpointRecords:
     extractions: dict[str, dict[str, Any]] = field(default_factory=dict)  # how its vectors were made, by task name
     loads: list[dict[str, Any]] = field(default_factory=list)  # how its weights were loaded for `induction`
+    pair_scorings: dict[str, dict[str, Any]] = field(default_factory=dict)  # how its pairs were scored, by task name
     contents: set[str] = field(default_factory=set)  # a fingerprint of each set of model files that was used
     packages: set[tuple[str, str]] = field(default_factory=set)  # names and versions
     processors: set[str] = field(default_factory=set)  # those that the probes ran on
@@ -35,6 +37,8 @@ class CheckpointRecords:
                 self.packages |= record["packages"].items()
                 if extraction:
                     self.extractions[found.product.task.name] = extraction
+            elif isinstance(found.product, PairScores) and found.content:
+                self.pair_scorings[found.product.task.name] = extraction
             elif found.product.name == Induction.name:
                 self.loads.append(extraction)
 

@@ -12,12 +12,13 @@ from probesweep.models.checkpoint import Checkpoint
 from probesweep.resolve.resolved import ResolvedStudy
 from probesweep.results.checkpoint_records import CheckpointRecords
 from probesweep.results.collect import Collected
+from probesweep.results.input_checks import input_checks, input_warnings
 from probesweep.store.layout import Store
 from probesweep.store.task_rows import find_rows
 from probesweep.tasks.task import Task
 
 
-def _checkpoint(checkpoint: Checkpoint, records: CheckpointRecords) -> dict[str, Any]:
+def _checkpoint(checkpoint: Checkpoint, records: CheckpointRecords, tasks: list[Task]) -> dict[str, Any]:
     encoder = checkpoint.encoder
     tokenizer = encoder.tokenizer
     extractions = records.all_extractions
@@ -42,6 +43,7 @@ def _checkpoint(checkpoint: Checkpoint, records: CheckpointRecords) -> dict[str,
         "dtype": encoder.dtype,
         "tf32": any(extraction["tf32"] for extraction in extractions),
         "batch_tokens": sorted({extraction["batch_tokens"] for extraction in records.extractions.values()}),
+        "input_checks": input_checks(checkpoint, records, tasks),
     }
 
 
@@ -90,18 +92,20 @@ def write_provenance(path: Path, resolved: ResolvedStudy, collected: Collected) 
     versions = defaultdict(set)
     for name, version in packages:
         versions[name].add(version)
+    warnings = [*collected.warnings, *_extraction_warnings(collected.records)]
+    warnings += input_warnings(collected.records, resolved.tasks)
     content = {
         "name": resolved.study.name,
         "digest": resolved.digest,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "partial": bool(collected.missing),
         "missing": collected.missing,
-        "warnings": list(dict.fromkeys([*collected.warnings, *_extraction_warnings(collected.records)])),
+        "warnings": list(dict.fromkeys(warnings)),
         "study": resolved.study.model_dump(mode="json"),
         "packages": {name: ", ".join(sorted(versions[name])) for name in sorted(versions)},
         "stage_versions": resolved.versions,
         "probe_processors": sorted(processors),
         "tasks": [_task(task, resolved.store) for task in resolved.tasks],
-        "checkpoints": [_checkpoint(c, own) for c, own in collected.records.items() if own.all_extractions],
+        "checkpoints": [_checkpoint(c, own, resolved.tasks) for c, own in collected.records.items() if own.all_extractions],
     }
     write_record(path, content, indent=1)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 LONGEST_HEADER = 10**7
 # The header comes first in the file but is known last. The format lets it be padded with spaces.
-HEADER_BYTES, HEADER_BYTES_PER_LAYER = 12288, 128
+HEADER_BYTES, HEADER_BYTES_PER_LAYER = 20480, 128
 
 
 class EmbeddingsWriter:

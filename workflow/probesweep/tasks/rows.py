@@ -63,6 +63,18 @@ class Examples:
         text_index, _, _ = (self.spans or [])[index]
         return " ".join(self.texts[text_index][start:end] for start, end in self.character_ranges(index))
 
+    def take(self, indices: Sequence[int]) -> "Examples":
+        """These examples alone, each with a text of its own."""
+        rows = [self.spans[index][0] if self.spans else index for index in indices]
+        texts = [self.texts[row] for row in rows]
+        pairs = self.text_pairs and [self.text_pairs[row] for row in rows]
+        if not self.spans:
+            return Examples(texts, pairs, start_token=self.start_token)
+        spans = [(number, *self.spans[index][1:]) for number, index in enumerate(indices)]
+        numbers = {index: number for number, index in enumerate(indices)}
+        gaps = sorted((numbers[index], start, end) for index, start, end in self.gaps or () if index in numbers)
+        return Examples(texts, pairs, spans, gaps, self.start_token)
+
     def digest(self) -> str:
         # These count only where they are used, so that the fingerprints of stored vectors stay valid.
         optional = [value for value in (self.gaps, self.start_token) if value]
