@@ -98,7 +98,7 @@ def test_an_adapter_for_another_model_is_refused(sizes, message, base, tmp_path)
 def test_an_adapter_whose_names_fit_nothing_does_not_leave_the_bare_base(base, tmp_path):
     save_adapter(*base, tmp_path)
     path = tmp_path / "adapter_model.safetensors"
-    save_file({f"module.{name}": value for name, value in load_file(path).items()}, path)
+    save_file({f"student.{name}": value for name, value in load_file(path).items()}, path)
     with pytest.raises(ProbesweepError, match="lacks 42 tensors"):
         probesweep.embed(tmp_path, TEXTS)
 

@@ -12,7 +12,7 @@ CONTEXT = 24
 SIZES = {
     r"(src_|tgt_)?vocab_size(_per_layer_input)?|n_words": 400,
     r"max_(position_embeddings|seq_len|target_positions)|n_positions": CONTEXT,
-    r"(context|seq|model_max)_length": CONTEXT,
+    r"(context|seq)_length": CONTEXT,
     r"(num_hidden|n|num|num_encoder|num_decoder|encoder|decoder)_layers|n_layer|depth": 4,
     r"hidden_size|n_embd|d_model|dim|emb_dim|embedding_(size|dim)|word_embed_proj_dim|embed_dim|lru_width": 32,
     r"(num_attention|num_key_value|n|num|num_kv|\w*coder_attention)_heads|n_head": 2,
@@ -32,13 +32,13 @@ SIZES = {
 MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 8}
 HYBRID = ["linear_attention", "hybrid"] * 2
 SETTINGS = {
+    "bailing_hybrid": {"model_max_length": CONTEXT},
     "bamba": MAMBA | {"attn_layer_indices": [1]},
     "cohere_compass_text": {"rope_parameters": {"full_attention": {"rope_type": "default", "rope_theta": 1e4}}},
     "dbrx": {"attn_config": {"rope_theta": 1e4, "clip_qkv": 8.0}, "ffn_config": {"hidden_size": 32}},
     "deepseek_v2": {"num_experts_per_tok": 2},
     "dots1": {"n_shared_experts": 1, "n_routed_experts": 4, "num_experts_per_tok": 2},
     "dots3_note_text": {"per_layer_config": {}},
-    "dots3_note": {"per_layer_config": {}},
     "esm": {"vocab_size": 400, "pad_token_id": 1},
     "falcon_h1": MAMBA | {"mamba_d_ssm": 64},
     "gpt_neo": {"attention_types": [[["global", "local"], 2]]},
@@ -47,7 +47,7 @@ SETTINGS = {
     "hunyuan_v1_moe": {"head_dim": 16},
     "inkling2_loop_text": {"unpadded_vocab_size": 400},
     "inkling2_text": {"unpadded_vocab_size": 400},
-    "kimi_linear": {"linear_head_dim": 16, "linear_num_heads": 2},
+    "kimi_linear": {"model_max_length": CONTEXT, "linear_head_dim": 16, "linear_num_heads": 2},
     "kolibri1_1": {"num_key_value_heads": 1, "index_num_heads": 1},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 2},
     "longcat_flash": {"head_dim": 8, "num_layers": 2},
@@ -66,6 +66,7 @@ SETTINGS = {
 }
 NOT_FOR_TEXT = {
     "blt": "its bytes are merged into patches, so its layers have no state for each token",
+    "dots3_note": "its image and audio encoders cannot be made small; dots3_note_text is the same language model",
     "gemma3n": "its image encoder needs timm; gemma3n_text is the same language model",
     "gemma4_assistant": "it drafts from another model's states",
     "gemma4_unified_assistant": "it drafts from another model's states",

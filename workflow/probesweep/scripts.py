@@ -21,6 +21,10 @@ def word_ranges(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in _WORD.finditer(text)]
 
 
+def has_mark(text: str) -> bool:
+    return bool(regex.search(r"[\p{M}\p{Join_Control}]", text))
+
+
 def has_own_character(text: str) -> bool:
     """Whether the text holds more than spaces, invisible characters and marks."""
     return bool(_OWN_CHARACTER.search(text))

@@ -8,7 +8,7 @@ import torch
 
 from probesweep.errors import ProbesweepError
 from probesweep.models.architectures import RENAMED_HEADS
-from probesweep.models.metadata import require_repeatable
+from probesweep.models.metadata import require_mergeable, require_repeatable
 from probesweep.models.parts import keys_in_body, keys_of_another_head, unwrapped
 
 PEFT_PREFIX = "base_model.model."
@@ -34,6 +34,7 @@ def _read_config(model: Any, folder: Path) -> Any:
     import peft
 
     config = peft.PeftConfig.from_pretrained(str(folder))
+    require_mergeable(config.to_dict(), str(folder))
     require_repeatable(config.to_dict(), str(folder))
     # The head of the adapter's own task is not needed, and the model may have been built with another head.
     config.task_type = None
@@ -45,6 +46,17 @@ def _read_config(model: Any, folder: Path) -> Any:
         elif isinstance(names, list | set) and all(isinstance(name, str) for name in names):
             setattr(config, setting, type(names)(_name_in(model, name) for name in names))
     return config
+
+
+def _read_tensors(model: Any, folder: Path) -> Tensors:
+    import peft
+
+    tensors = {}
+    for name, value in peft.load_peft_weights(str(folder), device="cpu").items():
+        # A resized table that is trained whole is saved once more, and so is its frozen original.
+        if ".original_module." not in name:
+            tensors[_name_in(model, name.replace(".modules_to_save.", "."))] = value
+    return tensors
 
 
 def _saved_rows(model: Any, table: Any, tensors: Tensors) -> int:
@@ -95,8 +107,7 @@ def apply_adapter(model: Any, folder: Path) -> tuple[set[str], list[str]]:
     import peft
 
     config = _read_config(model, folder)
-    saved = peft.load_peft_weights(str(folder), device="cpu")
-    tensors = {_name_in(model, name): value for name, value in saved.items()}
+    tensors = _read_tensors(model, folder)
     not_loaded = _add_tokens(model, config, tensors, folder)
     with warnings.catch_warnings(action="ignore"):
         try:

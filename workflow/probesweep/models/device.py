@@ -12,7 +12,7 @@ from probesweep.environment import processor
 from probesweep.errors import MachineError, ProbesweepError
 
 DEVICE_VARIABLE = "PROBESWEEP_DEVICE"
-HALF_PRECISION_HINT = "`dtype: float16` or `bfloat16` halves the memory, but changes results; a warning says by how much."
+HALF_PRECISION_HINT = "`dtype: float16` or `bfloat16` halves the memory, but its rounding changes the results."
 # In a smaller linear layer, converting the input and output for oneDNN costs more than it saves.
 ONEDNN_MIN_WEIGHTS = 2**16
 

@@ -181,7 +181,9 @@ def _embed_window(
     started = time.perf_counter()
     batch_tokens = run_batches(loaded, tokenized.sequences, pool, threads, batch_tokens, tokenized.type_ids)
     seconds = time.perf_counter() - started
-    return EmbeddingResult(vectors, tokenized.truncated, batch_tokens, seconds, sorted(tokenized.lost), tokenized.checks)
+    return EmbeddingResult(
+        vectors, tokenized.truncated, batch_tokens, seconds, sorted(tokenized.lost), tokenized.checks
+    )
 
 
 def embed_windows(

@@ -28,7 +28,12 @@ START_TOKEN_NEEDS_CAUSAL = (
     "Drop `start_token`."
 )
 # The values of LoRA's `init_lora_weights` that leave the base weights alone, or change them in the same way each time.
-REPEATABLE_INITIALISATIONS = ("true", "false", "gaussian", "orthogonal", "eva", "mica", "olora", "pissa")
+REPEATABLE_INITIALISATIONS = ("true", "false", "gaussian", "orthogonal", "eva", "mica", "nora", "olora", "pissa")
+# PEFT's methods under which a layer's output is not a function of one text's states.
+UNPROBEABLE_METHODS = {
+    "LILY": "averages its routing over all the texts of a batch",
+    "SHADOW": "passes the states of a second network from layer to layer",
+}
 
 
 @dataclass(frozen=True)
@@ -84,9 +89,13 @@ class ModelMetadata:
 
 
 def require_mergeable(adapter_config: dict[str, Any], origin: str) -> None:
+    method = adapter_config.get("peft_type") or ""
+    reason = UNPROBEABLE_METHODS.get(method)
     if adapter_config.get("num_virtual_tokens") or adapter_config.get("alora_invocation_tokens"):
+        reason = "needs tokens of its own in the input"
+    if reason:
         raise ProbesweepError(
-            f"{origin} is a {adapter_config.get('peft_type')} adapter, which needs tokens of its own in the input. "
+            f"{origin} is a {method} adapter, which {reason}. "
             "Only adapters that change the weights alone, such as LoRA, can be probed."
         )
 

@@ -25,12 +25,13 @@ def unwrapped(name: str) -> str:
 
 def body_of(model: Any) -> Any:
     body = model.base_model
-    if body is model and model.get_output_embeddings() is not None:  # Llama 4 does not name its base model
-        body = model.get_decoder()
+    if hasattr(body, "encoder") and hasattr(body, "decoder"):
+        body = body.encoder
     elif type(body).__name__.endswith("DecoderWrapper"):  # BART and its relatives, saved without the encoder
         body = body.decoder
-    elif hasattr(body, "encoder") and hasattr(body, "decoder"):
-        body = body.encoder
+    elif body is model and model.get_output_embeddings() is not None:  # Llama 4 does not name its base model
+        language_model = model.get_decoder()
+        body = getattr(language_model, "model", language_model)
     elif hasattr(body, "text_projection") or hasattr(body, "logit_scale"):  # CLIP and its relatives
         body = getattr(body, "text_model", body)
     return getattr(body, "base_model", body)
@@ -66,8 +67,8 @@ def head_kind(model: Any) -> HeadKind | None:
         return "masked"
     is_registered = name in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values()
     is_causal = is_registered or name.endswith(("ForCausalLM", "LMHeadModel", "ForConditionalGeneration"))
-    # XLNet predicts from a second attention stream, which an ordinary forward pass does not compute.
-    return "causal" if is_causal and config.model_type != "xlnet" else None
+    # These predict from a second attention stream, and not from the states of the tokens.
+    return "causal" if is_causal and config.model_type not in ("xlnet", "prophetnet") else None
 
 
 def keys_of_another_head(model: Any, unused: dict[str, list[int]]) -> list[str]:

@@ -1,7 +1,7 @@
 """Which tokens of a text form one word, as `pll_word_l2r` needs to know."""
 
 from probesweep.models.tokens import TokenizedInput
-from probesweep.scripts import has_unspaced_letter, is_inside_a_word, word_ranges
+from probesweep.scripts import has_mark, has_unspaced_letter, is_inside_a_word, word_ranges
 
 
 def _words_without_offsets(text: TokenizedInput) -> list[int | None]:
@@ -13,32 +13,40 @@ def _words_without_offsets(text: TokenizedInput) -> list[int | None]:
     return words
 
 
-def unspaced_word_starts(text: TokenizedInput) -> set[int]:
-    """The positions that a fast tokenizer counts to the word before them only because their script has no spaces."""
-    if not text.encoding or not has_unspaced_letter(text.string):
-        return set()
+def corrected_word_starts(text: TokenizedInput) -> dict[int, bool]:
+    """Whether a word starts, at the positions where a fast tokenizer is wrong about it.
+
+    Some tokenizers end a word at each combining mark. Most take a sentence without spaces for a single word.
+    """
+    if not text.encoding or text.string.isascii():
+        return {}
     words, offsets = text.encoding.word_ids, text.encoding.offsets
-    starts = set()
+    corrections = {}
     for position in range(1, len(words)):
+        if words[position] is None or words[position - 1] is None:
+            continue
         start = offsets[position][0]
+        around = text.string[max(start - 1, 0) : start + 1]
         # Tokens that share a character, as the bytes of one letter do, stay together.
-        follows = words[position] is not None and words[position] == words[position - 1]
-        if follows and offsets[position - 1][1] <= start and not is_inside_a_word(text.string, start):
-            around = text.string[max(start - 1, 0) : start + 1]
-            if has_unspaced_letter(around):
-                starts.add(position)
-    return starts
+        is_joined = start < offsets[position - 1][1] or is_inside_a_word(text.string, start)
+        if words[position] == words[position - 1]:
+            if has_unspaced_letter(around) and not is_joined:
+                corrections[position] = True
+        elif has_mark(around) and is_joined:
+            corrections[position] = False
+    return corrections
 
 
 def word_ends(text: TokenizedInput) -> list[int]:
     """For each position, the position after the last token of its word.
 
-    A script without spaces does not show its words, and a whole sentence is none. There each token is a word.
+    A script without spaces does not show its words, so there each token is a word.
     """
     words = text.encoding.word_ids if text.encoding else _words_without_offsets(text)
-    starts = unspaced_word_starts(text)
+    corrections = corrected_word_starts(text)
     ends = list(range(1, len(words) + 1))
-    for position in reversed(range(len(words) - 1)):
-        if words[position + 1] == words[position] and position + 1 not in starts:
-            ends[position] = ends[position + 1]
+    for position in reversed(range(1, len(words))):
+        starts_a_word = corrections.get(position, words[position] != words[position - 1])
+        if not starts_a_word:
+            ends[position - 1] = ends[position]
     return ends

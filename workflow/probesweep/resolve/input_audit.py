@@ -54,9 +54,7 @@ class InputAudit(Audit):
         self.left_out = set(before["left_out"])
         self._ascii: dict[str, bool] = {}
 
-    def _finds(
-        self, check: Callable[..., bool], encoder: Encoder, subject: Origin, task: Task | None = None
-    ) -> bool:
+    def _finds(self, check: Callable[..., bool], encoder: Encoder, subject: Origin, task: Task | None = None) -> bool:
         """Run one of the checks in `misread_inputs`, once for each `subject` and task."""
         key = fingerprint(check.__name__, _identity(subject), task and [task.unpooled_examples, encoder.chat_template])
         is_deleted = any(origin.kind != "hub" and not origin.folder.is_dir() for origin in encoder.origins)
@@ -95,7 +93,7 @@ class InputAudit(Audit):
         if not is_well_known and not encoder.untrained:
             of_all.append((misread_inputs.lost_scales, weights))
         if encoder.base:
-            of_all.append((misread_inputs.guessed_base_weights, encoder.weights))
+            of_all.append((misread_inputs.is_refused_now, encoder.weights))
             of_head.append((misread_inputs.lost_adapters_head, encoder.weights))
         if encoder.model_fingerprint in self.left_out:
             of_head.append((misread_inputs.has_head, weights))

@@ -11,7 +11,7 @@ from probesweep.errors import ProbesweepError
 from probesweep.models.architectures import RENAMED_HEADS
 from probesweep.models.checkpoint import Encoder
 from probesweep.models.files import ADAPTER_CONFIG, read_json
-from probesweep.models.metadata import require_repeatable
+from probesweep.models.metadata import require_mergeable, require_repeatable
 from probesweep.models.tensors import quantized_tensors
 from probesweep.resolve.audits import SmallFiles
 from probesweep.tasks.rows import Examples
@@ -38,9 +38,11 @@ def lost_scales(files: SmallFiles, encoder: Encoder) -> bool:
     return not files.listing and bool(quantized_tensors(files.folder))
 
 
-def guessed_base_weights(adapter: SmallFiles, encoder: Encoder) -> bool:
+def is_refused_now(adapter: SmallFiles, encoder: Encoder) -> bool:
+    config = read_json(adapter.folder / ADAPTER_CONFIG)
     try:
-        require_repeatable(read_json(adapter.folder / ADAPTER_CONFIG), encoder.weights.source)
+        require_mergeable(config, encoder.weights.source)
+        require_repeatable(config, encoder.weights.source)
     except ProbesweepError:
         return True
     return False
@@ -58,7 +60,9 @@ def _without_weights(files: SmallFiles, encoder: Encoder, with_head: bool) -> An
     from probesweep.models.building import from_config, read_config
 
     with torch.device("meta"):
-        return from_config(read_config(files.folder, encoder.remote_code), torch.float32, encoder.remote_code, with_head)
+        return from_config(
+            read_config(files.folder, encoder.remote_code), torch.float32, encoder.remote_code, with_head
+        )
 
 
 def has_head(files: SmallFiles, encoder: Encoder) -> bool:
@@ -100,8 +104,8 @@ def pooled_a_space_mark(files: SmallFiles, encoder: Encoder, examples: Examples)
 def masked_other_words(files: SmallFiles, encoder: Encoder, examples: Examples) -> bool:
     """Whether `pll_word_l2r` now finds other words in some text."""
     from probesweep.models.tokens import tokenize_without_template
-    from probesweep.models.words import unspaced_word_starts
+    from probesweep.models.words import corrected_word_starts
 
     inputs = tokenize_without_template(_for_tokenizing(files, encoder), examples.texts)
-    # Without offsets, a word also used to end at a combining mark.
-    return any(unspaced_word_starts(text) if text.encoding else not text.string.isascii() for text in inputs)
+    # The words of a slow tokenizer are unchanged only in ASCII text.
+    return any(corrected_word_starts(text) if text.encoding else not text.string.isascii() for text in inputs)

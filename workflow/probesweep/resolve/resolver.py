@@ -111,7 +111,9 @@ def resolve(study: Study, study_folder: Path, in_workflow: bool = False) -> Reso
     for spec in study.models:
         models[spec.name] = resolve_with_history(spec, study, store, study_folder, pins, trainings.get(spec.name))
     audit = InputAudit(store)
-    checkpoints = [audit.with_corrected_tasks(listed, tasks) for model in models.values() for listed in model.checkpoints]
+    checkpoints = [
+        audit.with_corrected_tasks(listed, tasks) for model in models.values() for listed in model.checkpoints
+    ]
     refuse_copied_runs(study, checkpoints, trainings, store, study_folder)
     for task in tasks:
         _check_task(task, probes, pins, checkpoints)

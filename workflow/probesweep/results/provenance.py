@@ -106,6 +106,8 @@ def write_provenance(path: Path, resolved: ResolvedStudy, collected: Collected) 
         "stage_versions": resolved.versions,
         "probe_processors": sorted(processors),
         "tasks": [_task(task, resolved.store) for task in resolved.tasks],
-        "checkpoints": [_checkpoint(c, own, resolved.tasks) for c, own in collected.records.items() if own.all_extractions],
+        "checkpoints": [
+            _checkpoint(c, own, resolved.tasks) for c, own in collected.records.items() if own.all_extractions
+        ],
     }
     write_record(path, content, indent=1)

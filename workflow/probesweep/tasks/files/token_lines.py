@@ -55,7 +55,7 @@ def read_token_lines(file: InputFile, text: str) -> TaskTable:
 
 def _comment_lines(file: InputFile, rows: list[GridRow]) -> set[int]:
     """The numbers of the comments. They stand before a sentence and start with #, but so may its first token."""
-    opening = []  # the lines that start with # and have no token before them in their sentence
+    opening: list[GridRow] = []  # the lines that start with # and have no token before them in their sentence
     n_sentences = n_opened = 0
     previous = -1
     for row in rows:
