@@ -12,7 +12,7 @@ from probesweep.errors import ProbesweepError, suggestion
 
 DEFAULT = (
     *("probes", "logistic", "regression", "ridge_memory"),
-    *("extraction", "words", "pairs", "interchange", "treebank"),
+    *("extraction", "words", "pairs", "rounding", "interchange", "treebank"),
     *("jobs", "scaling", "planning", "packing", "watching"),
     "report",
 )

@@ -27,9 +27,7 @@ def stored(project, model, checkpoint=None):
 
 
 def reported(project):
-    project.run_here()
-    tables(project.resolved(), project.results)
-    return json.loads((project.results / "provenance.json").read_text())["warnings"]
+    return project.provenance()["warnings"]
 
 
 def test_each_step_of_a_lora_run_is_its_merged_model_and_follows_its_base(project):

@@ -86,12 +86,11 @@ def test_the_api_warns_with_the_figure_and_the_cure(tmp_path):
 
 def test_a_study_warns_once_for_a_model_and_records_each_task(project):
     save(with_head(), project.folder / "lm")
-    lines = [f"the {noun} {verb} a dog,the {verb} {noun} a dog" for noun in tiny.NOUNS for verb in tiny.VERBS]
+    lines = [f"the {noun} {verb} a dog,the {verb} {noun} a dog" for noun in tiny.NOUNS for verb in (*tiny.VERBS, "old")]
     (project.folder / "pairs.csv").write_text("\n".join(["good,bad", *lines]))
     project.study["tasks"] = [{"name": "order", "file": "pairs.csv", "good": "good", "bad": "bad"}]
     project.study["models"] = [{"name": dtype, "source": "lm", "dtype": dtype} for dtype in DTYPES[:2]]
     project.study["analyses"] = ["pair_accuracy"]
-    project.run_here()
     provenance = project.provenance()
     (warning,) = [warning for warning in provenance["warnings"] if "below the precision" in warning]
     full, half = ([entry["rounding"] for entry in c["input_checks"]] for c in provenance["checkpoints"])

@@ -174,19 +174,18 @@ def test_a_study_reports_and_records_the_checks(project):
     folder = project.folder / "masked"
     with_head("bert", "AutoModelForMaskedLM", vocab_size=400).save_pretrained(folder)
     subwords.tokenizer("wordpiece").save_pretrained(folder)
-    lines = [f"{noun} {verb} τρέχει,{noun} {verb} τρέχουν" for noun in tiny.NOUNS for verb in tiny.VERBS]
+    lines = [f"{noun} {verb} τρέχει,{noun} {verb} τρέχουν" for noun in tiny.NOUNS for verb in (*tiny.VERBS, "old")]
     (project.folder / "pairs.csv").write_text("\n".join(["good,bad", *lines]), encoding="utf-8")
     task = {"name": "greek", "file": "pairs.csv", "good": "good", "bad": "bad"}
     project.study |= {"models": ["masked"], "tasks": [task], "analyses": ["pair_accuracy"]}
-    project.run_here()
     provenance = project.provenance()
     assert [warning.split(", such as")[0] for warning in provenance["warnings"] if " of task 'greek' h" in warning] == [
-        "model 'masked': 48 of 48 texts of task 'greek' hold a token that is unknown to the tokenizer's vocabulary",
-        "model 'masked': 24 of 24 pairs of task 'greek' have the same tokens in both sentences, which the model "
+        "model 'masked': 60 of 60 texts of task 'greek' hold a token that is unknown to the tokenizer's vocabulary",
+        "model 'masked': 30 of 30 pairs of task 'greek' have the same tokens in both sentences, which the model "
         "therefore cannot tell apart",
     ]
     checks = provenance["checkpoints"][0]["input_checks"]
     assert [(entry["result"], entry["tokens"]["counts"]["alike"]) for entry in checks] == [
-        ("vectors", 24),
-        ("pair_scores", 24),
+        ("vectors", 30),
+        ("pair_scores", 30),
     ]

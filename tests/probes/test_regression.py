@@ -10,7 +10,7 @@ from probesweep import ProbesweepError, compare_cells, fit_probe, score
 from probesweep.probes.fitting import Fitter
 from probesweep.probes.kinds import RidgeProbe
 from probesweep.probes.probe_input import ProbeInput
-from probesweep.probes.ridge_regression import RELATIVE_PENALTIES
+from probesweep.probes.ridge_regression import NUMBER_PENALTIES
 
 RIDGE = RidgeProbe(name="ridge")
 
@@ -31,7 +31,7 @@ def test_the_fit_is_scikit_learns_at_the_penalty_with_the_least_error_on_left_ou
         predicted = cross_val_predict(Ridge(penalty), standardized, values, groups=groups, cv=LeaveOneGroupOut())
         return ((predicted - values) ** 2).sum()
 
-    expected = Ridge(min(RELATIVE_PENALTIES * width, key=error)).fit(standardized, values).predict(standardized)
+    expected = Ridge(min(NUMBER_PENALTIES * width, key=error)).fit(standardized, values).predict(standardized)
     probe = fit_probe(x, values, groups=groups, values=True)
     assert probe.predict(x) == pytest.approx(expected, abs=1e-6)
     assert x @ probe.coef_ + probe.intercept_ == pytest.approx(expected, abs=1e-6)

@@ -1,6 +1,7 @@
 """A user's working folder, driven through the real commands."""
 
 import contextlib
+import json
 import os
 import re
 import subprocess
@@ -16,6 +17,7 @@ import yaml
 from probesweep import ProbesweepError, read_scores, scaffold
 from probesweep.formats import read_record
 from probesweep.jobs.commands import run_job
+from probesweep.jobs.write_results import tables
 from probesweep.resolve.resolver import resolve_file
 from probesweep.results.collect import collect
 from probesweep.schedule.launch import Launch
@@ -194,6 +196,12 @@ class Project:
     def run_here(self, threads=1, **overrides):
         """The same jobs in this process, without Snakemake. Returns the scores."""
         return self.run_plan(self.plan(**overrides), threads)
+
+    def provenance(self):
+        """After running the study in this process."""
+        self.run_here()
+        tables(self.resolved(), self.results)
+        return json.loads((self.results / "provenance.json").read_text())
 
     def run_plan(self, plan, threads=1):
         with contextlib.chdir(self.folder):

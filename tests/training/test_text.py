@@ -24,6 +24,10 @@ from support.texts import paragraphs, save_text, text_of
         ["Use tools, e.g. a saw."],
         ["the cat sat . ", "the dog left ."],
         ["猫がいる。", "犬もいる。"],
+        ["بلی سو رہی ہے\u06d4 ", "کتا چلا گیا\u06d4"],
+        ["ድመቷ ተኛች። ", "ውሻው ሄደ።"],
+        ["Կատուն քնած է\u0589 ", "Շունը գնաց\u0589"],
+        ["ကြောင်အိပ်နေသည်။ ", "ခွေးသွားပြီ။"],
         ["No stop at all"],
     ],
 )
@@ -64,6 +68,18 @@ def test_the_tokenizer_is_the_same_each_time_and_knows_every_character(tokenizer
     assert len({train_tokenizer(paragraphs(), 300).backend_tokenizer.to_str() for _ in range(4)}) == 1
     assert tokenizer("The cat.").input_ids == tokenizer("the cat .").input_ids
     assert tokenizer.decode(tokenizer("žena 猫").input_ids, skip_special_tokens=True).split() == ["žena", "猫"]
+
+
+def test_a_tokenizer_keeps_the_joiners_that_its_text_spells_with():
+    word = "می\u200cروم"
+    tokenizer = train_tokenizer([*paragraphs(), word], 300, keep_joiners=True)
+    assert tokenizer.decode(tokenizer(word + "\u00ad\x07").input_ids, skip_special_tokens=True).strip() == word
+
+
+def test_a_line_above_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_module, "LONGEST_TEXT", 100)
+    with pytest.raises(ProbesweepError, match=r"Line 2 of .* longer than the limit of 100 bytes"):
+        list(text_of(save_text(tmp_path / "a", ["short", "long " * 30])).training())
 
 
 def _like_roberta(template):

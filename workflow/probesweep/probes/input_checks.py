@@ -10,13 +10,17 @@ from probesweep.probes.variance import FEWEST_EFFECTIVE_GROUPS, effective_count
 LONG_VECTOR_RATIO = 5  # to the median length
 
 
-def describe_input(data: ProbeInput, scored_rows: Indices) -> dict[str, Any]:
+def count_long_vectors(data: ProbeInput) -> int:
     lengths = np.sqrt(np.einsum("ij,ij->i", data.x, data.x))
     # In a bag of words, a long vector is only a long text.
     is_long = lengths > (np.inf if data.prescaled else LONG_VECTOR_RATIO * np.median(lengths))
+    return int(is_long.sum())
+
+
+def describe_input(data: ProbeInput, scored_rows: Indices) -> dict[str, Any]:
     return {
         "effective_groups": effective_count(np.bincount(data.groups[scored_rows])),
-        "long_vectors": int(is_long.sum()),
+        "long_vectors": count_long_vectors(data),
     }
 
 

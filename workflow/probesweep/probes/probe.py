@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
@@ -131,10 +131,13 @@ class Probe(Section):
 
     def score(self, data: "ProbeInput") -> Score:
         from probesweep.probes.fitting import Fitter
+        from probesweep.probes.input_checks import count_long_vectors
         from probesweep.probes.regression import regression_score
 
         fitter = Fitter(self, data)
-        return regression_score(fitter) if data.target == "numbers" else self.score_classes(fitter.data)
+        score = regression_score(fitter) if data.target == "numbers" else self.score_classes(fitter.data)
+        # A projection standardises the columns, which hides the long vectors but not their harm.
+        return replace(score, long_vectors=count_long_vectors(data)) if self.project else score
 
     @abstractmethod
     def score_classes(self, data: "ProbeInput") -> Score:

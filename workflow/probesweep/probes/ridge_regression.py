@@ -17,6 +17,8 @@ from probesweep.probes.kinds import RIDGE_CALIBRATION_ENTRIES, RIDGE_PENALTIES
 from probesweep.probes.probe_input import Floats, Indices, ProbeInput, chunks, log_softmax
 
 RELATIVE_PENALTIES = np.logspace(-4, 3, RIDGE_PENALTIES)  # times the mean squared length of a row
+# Predicted numbers are not scaled up again as logits are, so a weak direction needs a lower penalty to come through.
+NUMBER_PENALTIES = np.logspace(-7, 3, 21)
 # The calibration has two parameters, with Gaussian priors: the scale of the predictions once they have unit variance,
 # and the weight of the log label frequencies.
 PRIOR_MEAN = np.array([0.0, 1.0])
@@ -165,6 +167,8 @@ class RidgePath:
     One eigendecomposition serves all penalties. It is of the rows' Gram matrix or the columns', whichever is smaller.
     """
 
+    relative_penalties = RELATIVE_PENALTIES
+
     mean: Floats
     _eigenvalues: Floats
     _products: Floats  # of each principal component with each class's targets
@@ -174,7 +178,7 @@ class RidgePath:
     def __init__(self, data: ProbeInput, rows: Indices) -> None:
         self.data = data
         self.rows = rows
-        self.penalties = RELATIVE_PENALTIES * data.mean_squared_length()
+        self.penalties = self.relative_penalties * data.mean_squared_length()
         self.counts = self._target_sums()
         if len(rows) <= data.x.shape[1]:
             self._decompose_rows()
@@ -227,24 +231,24 @@ class RidgePath:
         The result is penalties x classes x the first `count` rows, which must be whole groups.
         """
         n = len(self.rows)
-        classes = len(self.counts)
+        classes, penalties = len(self.counts), len(self.penalties)
         # The intercept is one more component, of unit length and with no penalty.
-        shrinkage = np.column_stack([1 / (self._eigenvalues + self.penalties[:, None]), np.ones(RIDGE_PENALTIES)])
+        shrinkage = np.column_stack([1 / (self._eigenvalues + self.penalties[:, None]), np.ones(penalties)])
         products = np.vstack([self._products, self.counts / np.sqrt(n)])
         coefficients = (shrinkage.T[:, :, None] * products[:, None]).reshape(len(products), -1)
 
         groups = self.data.groups[self.rows[:count]]
         by_group = np.argsort(groups, kind="stable")
         _, starts, sizes = np.unique(groups[by_group], return_index=True, return_counts=True)
-        result = np.empty((RIDGE_PENALTIES, classes, count))
+        result = np.empty((penalties, classes, count))
         # Groups of the same size are solved together.
         for size in np.unique(sizes):
             members = by_group[starts[sizes == size, None] + np.arange(size)]  # groups x size
-            for chunk in chunks(len(members), size * (self.data.x.shape[1] + RIDGE_PENALTIES * classes)):
+            for chunk in chunks(len(members), size * (self.data.x.shape[1] + penalties * classes)):
                 rows = self.rows[members[chunk]]
                 components = np.column_stack([self._components(members[chunk].ravel()), np.full(rows.size, n**-0.5)])
                 targets = self._targets(rows)
-                fitted = (components @ coefficients).reshape(*rows.shape, RIDGE_PENALTIES, classes)
+                fitted = (components @ coefficients).reshape(*rows.shape, penalties, classes)
                 residuals = targets - fitted.transpose(2, 0, 1, 3)
                 errors = _left_out_residuals(components.reshape(*rows.shape, -1), shrinkage, residuals)
                 mean_of_others = (self.counts - targets.sum(axis=1, keepdims=True)) / (n - size)
@@ -264,6 +268,8 @@ class RidgePath:
 
 class NumberRidgePath(RidgePath):
     """The same for numbers. A scaled value z has the targets z and 1 - z, which sum to 1 as one-hot labels do."""
+
+    relative_penalties = NUMBER_PENALTIES
 
     def __init__(self, data: ProbeInput, rows: Indices) -> None:
         self._centre = float(data.labels[rows].mean())

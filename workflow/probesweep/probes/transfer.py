@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from probesweep.errors import ProbesweepError
 from probesweep.probes.fitted import Fitted
 from probesweep.probes.fitting import Fitter, folds
 from probesweep.probes.held_out_metrics import majority_accuracy
@@ -54,17 +53,16 @@ class SourceProbe:
         is_seen = np.array([target.rows.context_of(row) in self.texts for row in target.kept.tolist()])
         is_seen &= is_test & ~is_unmatched
         rows = is_test & ~is_unmatched & ~is_seen
-        if not rows.any():
-            raise ProbesweepError(
-                f"none of the target's {is_test.sum():,} test rows is left: {is_unmatched.sum():,} have a label that "
-                f"the source lacks, and {is_seen.sum():,} have a text that the probe was trained on."
-            )
+        # Too few may be left to measure anything. That must not keep the study's other results from the user.
+        metrics = {}
+        if rows.any() and (target_classes or np.ptp(labels[rows])):
+            metrics = _metrics(data, self.fitted.outputs(data.x[rows]), labels[rows], data.groups[rows])
         return TransferScore(
             rows=int(rows.sum()),
             unmatched_rows=int(is_unmatched.sum()),
             seen_rows=int(is_seen.sum()),
-            effective_groups=effective_count(np.bincount(data.groups[rows])),
-            **_metrics(data, self.fitted.outputs(data.x[rows]), labels[rows], data.groups[rows]),
+            effective_groups=effective_count(np.bincount(data.groups[rows])) if metrics else 0,
+            **metrics,
             **self.scores,
         )
 

@@ -1,6 +1,7 @@
 """The study key `transfer`: a probe that is fitted on one task, and tested on another."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from probesweep.errors import ProbesweepError
@@ -60,6 +61,17 @@ class Transfer(LayerProduct):
         except ProbesweepError as error:
             raise ProbesweepError(f"transfer from '{self.task.name}' to '{self.target.name}': {error}") from error
 
+    def read(self, files: Sequence[Path], store: Store) -> Found:
+        found = super().read(files, store)
+        cell = found.content.slice(0, 1).to_pylist()[0] if found.content else None
+        if cell and not cell["effective_groups"]:
+            found.warnings.append(
+                f"transfer from '{self.task.name}' to '{self.target.name}' has no result, because only {cell['rows']} "
+                f"of the target's test rows can test it: {cell['unmatched_rows']:,} have a label that the source "
+                f"lacks, and {cell['seen_rows']:,} have a text that the probe was trained on."
+            )
+        return found
+
     @classmethod
     def make_tables(cls, found: Sequence[Found], study: str, store: Store) -> dict[str, "pa.Table"]:
         rows = []
@@ -73,5 +85,6 @@ class Transfer(LayerProduct):
             }
             keys["width"] = probe.input_width(product.width * product.task.vectors_per_row)
             for cell in item.content.to_pylist() if item.content else ():
-                rows.append(layer_keys(study, product.checkpoint, product.task.name, cell["layer"]) | keys | cell)
+                if cell["effective_groups"]:
+                    rows.append(layer_keys(study, product.checkpoint, product.task.name, cell["layer"]) | keys | cell)
         return {"transfer": table_of(rows, cls.tables["transfer"])}

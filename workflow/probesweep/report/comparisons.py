@@ -8,7 +8,7 @@ from probesweep.report.sentences import NEEDS_SEEDS, sentence
 from probesweep.report.wording import Wording, counted, p_value_text, with_interval
 from probesweep.results.contrasts import Contrast
 from probesweep.results.findings.finding import Finding
-from probesweep.results.matching import WIDTH_ADVICE, width_caution
+from probesweep.results.matching import WIDTH_ADVICE, rows_caution, width_caution
 from probesweep.results.replicates import FEWEST_REPLICATES
 
 
@@ -36,13 +36,14 @@ def contrast_claims(contrasts: list[Contrast], findings: list[Finding], words: W
         else:
             claims.add(text, contrast.verdict in ("better", "worse"))
     for (suite, _, _), of_suite in by_suite.items():
-        text = with_cautions(_suite_sentence(of_suite, words.label(suite), words), _own_cautions(of_suite[0]))
+        notes = list(dict.fromkeys(note for contrast in of_suite for note in _own_cautions(contrast)))
+        text = with_cautions(_suite_sentence(of_suite, words.label(suite), words), notes)
         claims.add(text, any(contrast.verdict in ("better", "worse") for contrast in of_suite))
     return claims
 
 
 def _own_cautions(contrast: Contrast) -> list[str]:
-    notes = [width_caution([contrast.width, contrast.other_width])]
+    notes = [width_caution([contrast.width, contrast.other_width]), rows_caution([contrast.n, contrast.other_n])]
     if contrast.projections and contrast.projections < FEWEST_REPLICATES:
         notes.append(f"another random projection could change this, which {FEWEST_REPLICATES} seeds would allow for")
     return list(filter(None, notes))
@@ -82,7 +83,10 @@ def contrast_sentence(contrast: Contrast, words: Wording) -> str:
         "better": f"{own} scores higher than {other}",
         "worse": f"{own} scores lower than {other}",
         "undecided": f"{own} and {other} do not differ significantly",
-        "neither_above_chance": f"neither {own} nor {other} is shown to be ahead, as the higher is not above chance",
+        "neither_above_chance": (
+            f"neither {own} nor {other} is shown to be ahead, as the higher is not significantly above chance"
+        ),
+        "different_rows": f"{own} cannot be compared with {other}",
         "untested": f"{own} was not tested against {other}, {NEEDS_SEEDS}",
     }
     scores = []

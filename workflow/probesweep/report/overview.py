@@ -205,9 +205,12 @@ class ShortCautions:
                     self._cautions[name, finding.task, finding.probe].append(finding)
 
     def _notes(self, about: str | None, *key: str | None) -> list[str]:
-        return [
-            f"for {self._words.label(about)}, {short}" for short in _short_cautions(self._cautions[key], self._words)
-        ]
+        notes = []
+        for caution in self._cautions[key]:
+            # A family's cautions are about single runs.
+            name = caution.model if about == caution.family and caution.model else about
+            notes.append(f"for {self._words.label(name)}, {caution_text(caution, self._words).short}")
+        return list(dict.fromkeys(notes))
 
     def of_tasks(self, model: str, tasks: list[str | None], probe: str | None) -> list[str]:
         return [note for task in tasks for note in self._notes(task, model, task, probe)]

@@ -16,7 +16,7 @@ from probesweep.tasks.catalogue import ASAP_SETS, CatalogueEntry, blimp_entry, c
 from probesweep.tasks.downloads import find_asap, find_causalgym
 from probesweep.tasks.files import read_task_file
 from probesweep.tasks.grammar import SWAP_TASK, gender_swaps, minimal_pairs
-from probesweep.tasks.rows import TaskRows, from_pairs, from_swaps
+from probesweep.tasks.rows import MIN_ROWS, TaskRows, from_pairs, from_swaps
 from probesweep.tasks.sampling import sampled
 from probesweep.tasks.task import Task
 
@@ -28,6 +28,8 @@ def _from_catalogue(spec: TaskSpec, whole: CatalogueEntry) -> Task:
     pairs = whole.kind in ("blimp", "zorro")
     _check_sample_per_class(spec, has_pairs=pairs, has_classes=bool(whole.classes))
     entry = whole.with_sample(spec.rows, spec.rows_per_class)
+    if entry.rows < MIN_ROWS:
+        raise ProbesweepError(f"its sample has {entry.rows} rows, and a task needs {MIN_ROWS}. Ask for more.")
     examples = entry.fingerprint(BuiltinTaskRows.version, with_labels=False)
     return Task(
         name=spec.name,

@@ -7,7 +7,6 @@ from probesweep.probes.kinds import RidgeProbe
 from probesweep.probes.probe import Probe
 from probesweep.tasks.task import Task
 
-REGRESSION_PROBE = RidgeProbe(name="ridge")  # for a task with `value`, if none of the study's probes predicts numbers
 CURES = {"numbers": "Use a `ridge` probe without `given`, or your own regressor.", "classes": "Add `logistic`."}
 
 
@@ -15,7 +14,8 @@ def probes_for(task: Task, chosen: Sequence[str] | None, probes: Sequence[Probe]
     """`chosen` is the task's key `probes`. Without it, the task gets each probe that suits its kind of target."""
     by_name = {probe.name: probe for probe in probes}
     if task.target == "numbers" and not any(probe.suits(task.target) for probe in probes):
-        by_name.setdefault(REGRESSION_PROBE.name, REGRESSION_PROBE)
+        fallback = RidgeProbe(name="plain-ridge" if "ridge" in by_name else "ridge")
+        by_name[fallback.name] = fallback
     for name in chosen or ():
         if name not in by_name:
             raise ProbesweepError(f"the study's `probes` have no '{name}'. {suggestion(name, by_name)}")

@@ -18,6 +18,10 @@ def transfer_pairs(
     pairs = {}
     for entry in entries:
         for source, target in product(_tasks_named(entry.sources, tasks), _tasks_named(entry.to, tasks)):
+            # A suite's tasks need not share their labels, and a user cannot respell them.
+            is_within_a_suite = source.suite and source.suite == target.suite
+            if is_within_a_suite and _share_no_label(source, target):
+                continue
             if problem := _problem(source, target, probes):
                 raise ProbesweepError(f"transfer from '{source.name}' to '{target.name}': {problem}")
             pairs[source.name, target.name] = source, target
@@ -34,12 +38,16 @@ def _tasks_named(names: Sequence[str], tasks: list[Task]) -> Iterator[Task]:
         yield from named
 
 
+def _share_no_label(source: Task, target: Task) -> bool:
+    return bool(source.label_names) and set(source.label_names).isdisjoint(target.label_names)
+
+
 def _problem(source: Task, target: Task, probes: Sequence[Probe]) -> str | None:
     if source.target != target.target:
         return f"the first has {source.target} as targets, and the second has {target.target}."
     if source.vectors_per_row != target.vectors_per_row:
         return "a row of one is a pair of words, and a row of the other is not, so their vectors differ in width."
-    if source.label_names and set(source.label_names).isdisjoint(target.label_names):
+    if _share_no_label(source, target):
         return (
             f"labels are matched by name, and these tasks have no label in common. The first has "
             f"{_listed(source.label_names)}, and the second has {_listed(target.label_names)}. Spell them alike."

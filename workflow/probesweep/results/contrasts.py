@@ -15,12 +15,14 @@ from probesweep.probes.proportions import pair_wins
 from probesweep.probes.variance import BUCKETS, LEVEL, REPEATS, buckets_of, effective_count, excess_by_group
 from probesweep.results.estimates import Estimate
 from probesweep.results.folder import ResultsFolder
+from probesweep.results.matching import size_caution
 from probesweep.results.metrics import PAIR_ACCURACY, PAIR_CHANCE
 from probesweep.results.replicates import Replicates
 from probesweep.results.schema import read_arrow_table
 from probesweep.results.score_grid import ScoreGrid
 
 CONTRAST_TABLES = ("contrasts", "pair_contrasts")
+WITHOUT_A_TEST = ("untested", "different_rows")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +38,14 @@ class Contrast:
     checkpoint: str
     layer: int | None = None
     width: int | None = None
+    n: int | None = None
     value: float
     other_model: str
     other_runs: int
     other_checkpoint: str
     other_layer: int | None = None
     other_width: int | None = None
+    other_n: int | None = None
     other_value: float
     ratio: float | None = None
     ratio_low: float | None = None
@@ -96,10 +100,10 @@ def _verdict(lead: Lead, winner_beats_chance: bool) -> str:
 
 def _corrected(contrasts: list[Contrast]) -> list[Contrast]:
     """Bonferroni's correction for all the tests of a table."""
-    tests = sum(contrast.verdict != "untested" for contrast in contrasts)
+    tests = sum(contrast.verdict not in WITHOUT_A_TEST for contrast in contrasts)
     corrected = []
     for contrast in contrasts:
-        p_value = None if contrast.verdict == "untested" else min(tests * (contrast.p_value or 0), 1)
+        p_value = None if contrast.verdict in WITHOUT_A_TEST else min(tests * (contrast.p_value or 0), 1)
         is_undecided = contrast.verdict in ("better", "worse") and (p_value or 0) >= LEVEL
         verdict = "undecided" if is_undecided else contrast.verdict
         corrected.append(replace(contrast, p_value=p_value, comparisons=tests, verdict=verdict))
@@ -144,10 +148,14 @@ def probe_contrasts(finals: list[ScoreGrid]) -> list[Contrast]:
             scores = grid.scores.mean[:, 0]
             columns |= {f"{prefix}layer": grid.layers[int(scores.argmax())], f"{prefix}value": float(scores.max())}
             columns[f"{prefix}width"] = grid.width
+            columns[f"{prefix}n"] = grid.scored_rows
         if own.probe_options.get("project"):
             columns["projections"] = own.rows.shape[-1]
         winner = own if lead.value > 0 else other
         verdict = _verdict(lead, winner.gains.estimate.p_values_above_zero().min() < LEVEL)
+        # A model loses the spans that lie beyond its context, and a score depends on the number of rows.
+        if size_caution([own.scored_rows, other.scored_rows]):
+            verdict = "different_rows"
         keys = {"probe": own.curves.probe, "metric": own.curves.metric.name, **_sides(own, other)}
         contrasts.append(Contrast(**keys, **columns, p_value=lead.p_value, verdict=verdict))
     return _corrected(contrasts)

@@ -22,6 +22,11 @@ def size_caution(sizes: Iterable[int | None]) -> str | None:
     return f"the tasks differ in size ({_span(known)} rows)" if is_unmatched else None
 
 
+def rows_caution(counts: Iterable[int | None]) -> str | None:
+    known = [count for count in counts if count]
+    return f"the models were scored on different rows ({_span(known)})" if len(set(known)) > 1 else None
+
+
 def _span(counts: list[int]) -> str:
     return f"{counts[0]:,} and {counts[1]:,}" if len(counts) == 2 else f"{min(counts):,} to {max(counts):,}"
 

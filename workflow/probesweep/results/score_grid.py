@@ -110,6 +110,11 @@ class ScoreGrid:
         values = np.where(self.rows < 0, np.nan, self.results.arrays.column(name)[self.rows])
         return np.moveaxis(nan_mean(values), 0, -1)
 
+    @property
+    def scored_rows(self) -> int:
+        """The fewest rows that a cell was scored on. A model has none for a span that lies beyond its context."""
+        return int(np.nanmin(self.column("n")))
+
     def _over_runs_or_seeds(self, replicates: Replicates) -> Replicates:
         return replicates.as_runs() if len(self.runs) > 1 else replicates[0]
 

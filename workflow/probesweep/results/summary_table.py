@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.matching import caution_sentences
+from probesweep.results.matching import caution_sentences, rows_caution
 from probesweep.results.metrics import ACCURACY, METRICS, PEARSON, SPEARMAN
 from probesweep.results.score_grid import ScoreGrid
 from probesweep.results.text_tables import PARTIAL, TextTable, formatted
 from probesweep.study.figure_options import FigureOptions
 
 COLUMNS = [
-    *("study", "suite", "task", "rows", "probe", "model", "runs", "checkpoint", "layer", "width"),
+    *("study", "suite", "task", "rows", "probe", "model", "runs", "checkpoint", "layer", "width", "n"),
     *("metric", "value", "value_low", "value_high", "chance", *METRICS, "model_pair_accuracy"),
 ]
 USUAL_METRICS = (ACCURACY.name, PEARSON.name, SPEARMAN.name)  # shown beside the tested one, if the tasks have them
@@ -40,6 +40,7 @@ def best_layer_table(results: ResultsFolder, finals: list[ScoreGrid]) -> pd.Data
             "checkpoint": grid.times["checkpoint"].item(),
             "layer": best.layer,
             "width": grid.width,
+            "n": grid.scored_rows,
             "metric": grid.curves.metric.name,
             "value": best.value,
             "value_low": best.low,
@@ -89,6 +90,9 @@ def summary_texts(table: pd.DataFrame, options: FigureOptions, partial: bool) ->
             (list(of_task["width"].dropna()) for _, of_task in rows.groupby("task")), key=lambda w: len(set(w))
         )
         caption += caution_sentences(widths, rows.drop_duplicates("task")["rows"].dropna())
-        header = ["Task", "Model", "Layer", metric, "Chance", *headings.values()]
+        for task, of_task in rows.groupby("task"):
+            if caution := rows_caution(list(of_task["n"])):
+                caption.append(f"Caution: on {label(task)}, {caution}.")
+        header = ["Task", "Model", "Layer", metric, f"{metric} at chance", *headings.values()]
         header = [heading[0].upper() + heading[1:] for heading in header]
         yield TextTable(" ".join(caption).replace("`", ""), header, body, text_columns=2)

@@ -28,6 +28,15 @@ def _by_name(entries: list[Any]) -> dict[str, Any]:
     return {entry if isinstance(entry, str) else entry["name"]: entry for entry in entries}
 
 
+def _with_new_keys(before: Any, now: Any) -> Any:
+    """An earlier release recorded none of the keys that were added since, which is no change of the study."""
+    if isinstance(before, dict) and isinstance(now, dict):
+        return now | {key: _with_new_keys(value, now.get(key)) for key, value in before.items()}
+    if isinstance(before, list) and isinstance(now, list) and len(before) == len(now):
+        return [_with_new_keys(old, new) for old, new in zip(before, now, strict=True)]
+    return before
+
+
 def changes(resolved: ResolvedStudy) -> list[str] | None:
     """None if the study has no results yet."""
     results = resolved.results
@@ -36,6 +45,8 @@ def changes(resolved: ResolvedStudy) -> list[str] | None:
         return None
     before = last["study"]
     now = resolved.study.model_dump(mode="json")
+    if __version__ not in last["packages"]["probesweep"].split(", "):
+        before = _with_new_keys(before, now)
 
     encoders = {str(checkpoint): checkpoint.encoder.fingerprint for checkpoint in resolved.checkpoints}
     encoders_before = {}

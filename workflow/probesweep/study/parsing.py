@@ -17,7 +17,7 @@ from probesweep.errors import ProbesweepError
 # The values of these keys are always text. YAML would read `name: 007` as 7, and `revision: 1.10` as 1.1.
 TEXT_KEYS = frozenset(
     {"name", "family", "source", "revision", "tokenizer", "teacher", "store", "pin", "file", "sheet"}
-    | {"text", "text_pair", "target", "label", "value", "good", "bad", "group", "split", "suite"}
+    | {"text", "text_pair", "target", "label", "good", "bad", "group", "split"}
 )
 MOST_VALUES = 1_000_000
 YAML_TAG = "tag:yaml.org,2002:"

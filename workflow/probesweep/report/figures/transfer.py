@@ -30,10 +30,15 @@ def _best_layers(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return rows.sort_values("value", ascending=False, kind="stable").drop_duplicates(keys)
 
 
+def _chance_range(levels: "pd.Series[float]") -> str:
+    return " to ".join(dict.fromkeys(f"{level:.2f}" for level in (levels.min(), levels.max())))
+
+
 def transfer_matrix(data: PlotData, curves: ProbeCurves) -> Chart:
     caption = (
         "At the final checkpoint, each pair of tasks at its own best layer. Where a task meets itself, the probe is "
-        "tested on held-out rows. Each column has its own chance level, which is in brackets after its name."
+        "tested on held-out rows. Chance is in brackets after each column's name. It is a range where the sources "
+        "leave different rows to test on; the figure's CSV has each cell's own."
     )
     chart = Chart(data, "Transfer between tasks", caption, curves.probe)
     table = _transfers(data, curves)
@@ -56,15 +61,17 @@ def transfer_matrix(data: PlotData, curves: ProbeCurves) -> Chart:
     colours = add_colour_bar(chart, scale, 0, data.metric_label(metric))
     sources = list(table["task"].unique())
     targets = list(dict.fromkeys([*sources, *table["target_task"]]))
-    chance = table.groupby("target_task")["chance"].mean()
+    best = best.merge(table.groupby(pair, as_index=False)[["chance"]].mean())
     for model in table["model"].unique():
         rows = best[best["model"] == model]
         panel = chart.add_panel([data.model_label(model)], metric.name, "fitted on", model=model)
         values = rows.pivot(index="task", columns="target_task", values="value").reindex(index=sources, columns=targets)
         draw_named_map(panel, values, colours, values.map(lambda value: "" if pd.isna(value) else f"{value:z.2f}"))
-        panel.x_names = [f"{name} ({chance[task]:.2f})" for name, task in zip(panel.x_names, targets, strict=True)]
+        chances = [_chance_range(rows.loc[rows["target_task"] == task, "chance"]) for task in targets]
+        panel.x_names = [f"{name} ({chance})" for name, chance in zip(panel.x_names, chances, strict=True)]
         panel.x_label = "tested on"
-        panel.record(rows, [INTERVAL], **{name: rows[name].to_numpy() for name in ("task", "target_task", "layer")})
+        keys = {name: rows[name].to_numpy() for name in ("task", "target_task", "layer", "chance")}
+        panel.record(rows, [INTERVAL], **keys)
     return chart
 
 

@@ -85,6 +85,7 @@ def _labelled_rows(table: TaskTable) -> tuple[TaskTable, TaskRows]:
     _warn_if_texts_are_tokens(table)
     read: tuple[list[Any], list[str]] = read_labels(table) if spec.value is None else (read_values(table), [])
     labels, classes = read
+    # The sample is taken before the rows are grouped and checked, so warnings are about the rows that are used.
     if spec.rows_per_class:
         rarest, n_rows = Counter(labels).most_common()[-1]
         if n_rows < spec.rows_per_class:

@@ -75,12 +75,12 @@ def _comment_lines(file: InputFile, rows: list[GridRow]) -> set[int]:
     # What is left looks like a token. A hashtag is one, and so is a lone # with a tag that other tokens have.
     lone_marks = [row for row in opening if row.number not in comments and row.cells[0] == "#"]
     doubtful = [row for row in lone_marks if row.cells[-1] not in tags]
-    if doubtful and 2 * n_opened <= n_sentences:
+    if not doubtful:
+        return comments
+    if n_opened < n_sentences:
         raise file.error(
             f"{quoted(' '.join(doubtful[0].cells))} could be a comment or a token. Set `comments` to true or false.",
             file.location(doubtful[0].number),
         )
-    # Comments such as "# 12" can end like a token by chance, so the file's other lone marks decide for them.
-    if 2 * len(doubtful) > len(lone_marks):
-        return comments | {row.number for row in lone_marks}
-    return comments | {row.number for row in doubtful}
+    # No text begins every sentence with the token #.
+    return comments | {row.number for row in lone_marks}
