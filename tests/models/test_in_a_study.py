@@ -8,7 +8,6 @@ import torch
 
 import probesweep
 from probesweep import ProbesweepError
-from probesweep.jobs.write_results import tables
 from support import tiny
 from support.project import task
 from support.saved import assert_vectors_of, edit_json, save, save_adapter, with_head

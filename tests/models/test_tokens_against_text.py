@@ -35,7 +35,7 @@ SCRIPTS = {
     "Latin": (["ca", "t", "do", "g", "ze", "bra", "qu", "ing"], " "),
     "Vietnamese": (["ướ", "ng", "ở", "đ", "ặ", "t", "ồ"], " "),
     "decomposed": ([unicodedata.normalize("NFD", letter) for letter in "éñüåçế"] + ["t", "a"], " "),
-    "Greek": (["τρ", "έ", "χει", "γρ", "ά", "φουν"], " "),
+    "Greek": (["τρ", "έ", "χει", "βλ", "ά", "φουν"], " "),
     "Hindi": (["कि", "ता", "ब", "लड़", "की", "हैं"], " "),
     "Korean": (["학", "생", "이", "책", "을", "읽"], " "),
     "Chinese": (list("老师医生买看借书报猫"), ""),
@@ -146,7 +146,7 @@ def test_characters_that_get_no_token_are_reported():
     raw.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=raw)
     with pytest.warns(UserWarning, match="1 of 2 texts have characters for which the tokenizer gives no token"):
-        probesweep.embed(tiny.make_model(), ["a cat", "a cat γ"], tokenizer=tokenizer)
+        probesweep.embed(tiny.make_model(), ["a cat", "a cat λ"], tokenizer=tokenizer)
 
 
 @pytest.mark.parametrize("end", [False, True])

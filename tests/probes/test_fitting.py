@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
+import probesweep
 from probesweep import ProbesweepError, fit_probe, score
 from probesweep.api.scoring import probe_for
 from probesweep.probes import mlp_training
@@ -117,3 +118,10 @@ def test_a_projection_is_orthonormal_on_standardised_columns_and_fixed_by_the_se
     assert directions.T @ directions == pytest.approx(np.eye(10), abs=1e-5)
     assert (Fitter(spec, data).data.x == projected).all()
     assert not np.allclose(Fitter(spec, replace(data, seed=1)).data.x, projected)
+
+
+@pytest.mark.filterwarnings("ignore:.*times as long")
+def test_a_projection_does_not_hide_long_vectors():
+    x = np.random.default_rng(0).normal(size=(400, 64))
+    x[:20, :2] += 100
+    assert probesweep.score(x, [0, 1] * 200, {"kind": "ridge", "project": 32})["long_vectors"] == 20

@@ -6,6 +6,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
+import probesweep
 from probesweep import ProbesweepError, compare_cells, fit_probe, score
 from probesweep.probes.fitting import Fitter
 from probesweep.probes.kinds import RidgeProbe
@@ -121,3 +122,9 @@ def test_bad_arguments_are_named(change, message):
     x, values = planted()
     with pytest.raises(ProbesweepError, match=message):
         score(x, **{"labels": values, "values": True} | change)
+
+
+def test_a_weak_direction_beside_a_dominant_one_is_found():
+    rng = np.random.default_rng(0)
+    x = 30 * rng.normal(size=(2000, 1)) + 0.1 * rng.normal(size=(2000, 200))
+    assert probesweep.score(x, x[:, 0] - x[:, 1], values=True)["r2"] > 0.99

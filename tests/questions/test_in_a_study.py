@@ -128,6 +128,9 @@ def test_the_matrix_has_each_pairs_best_final_layer(asked):
     table = read_scores(asked.results / "transfer.parquet").query("model == 'run' and step == 20 and probe == 'ridge'")
     assert drawn.loc["target", "value"] == pytest.approx(table.query("target_task == 'target'")["accuracy"].max())
     assert drawn.loc["source", "value"] == pytest.approx(table["source_accuracy"].max())
+    assert drawn.loc["target", "chance"] == pytest.approx(
+        table.query("target_task == 'target'")["accuracy_prior"].max()
+    )
 
 
 def test_predictions_have_every_row_with_its_text_and_the_report_agrees_with_them(asked):
@@ -262,6 +265,7 @@ def test_a_new_target_or_a_renamed_label_reruns_only_its_transfer(asked, tmp_pat
             "no label in common. The first has 'a', 'b', and the second has 'bad', 'good'",
         ),
         ({"tasks": ["ewt_upos", "wnut17"], "transfer": [{"from": "ewt_upos", "to": "wnut17"}]}, "no label in common"),
+        ({"tasks": [{"name": "ewt_upos", "rows": 20}], "transfer": []}, "has 20 rows, and a task needs 50"),
         ({"transfer": [{"from": "source", "to": "length"}]}, "the first has classes as targets"),
         ({"transfer": [{"from": "source", "to": "traget"}]}, "Did you mean 'target'"),
         ({"transfer": [{"form": "source", "to": "target"}]}, "Did you mean 'from'"),
@@ -277,3 +281,30 @@ def test_what_cannot_work_is_refused_before_any_job(change, message, asked):
 def test_a_regression_gets_ridge_if_no_probe_of_the_study_can_do_it(asked):
     resolved = asked.resolved(probes=["logistic"], tasks=[task("source"), task("length") | {"value": "n"}], transfer=[])
     assert [task.probes for task in resolved.tasks] == [["logistic"], ["ridge"]]
+    given = {"name": "ridge", "kind": "ridge", "given": "embedding"}
+    resolved = asked.resolved(probes=[given], tasks=[task("length") | {"value": "n"}], transfer=[])
+    assert resolved.tasks[0].probes == ["plain-ridge"]
+
+
+def test_models_that_were_scored_on_different_rows_get_no_verdict(project):
+    tagged = swaps.save_tagged(project.folder / "tags.jsonl") | {"name": "tags"}
+    models = [{"name": "whole", "source": "other"}, {"name": "cut", "source": "other", "max_length": 4}]
+    project.study |= {"models": models, "tasks": [tagged]}
+    project.provenance()
+    (contrast,) = read_scores(project.results / "contrasts.parquet").itertuples()
+    counts = project.scores().groupby("model")["n"].first()
+    assert (contrast.verdict, contrast.n, contrast.other_n) == ("different_rows", counts["whole"], counts["cut"])
+    assert "the models were scored on different rows" in (project.results / "summary_table.md").read_text()
+
+
+def test_a_transfer_that_leaves_no_row_to_test_on_only_warns(project):
+    rows = [
+        (text, label, "test" if n >= 100 else "train")
+        for n, (text, label) in enumerate(tiny.labelled_sentences(0, 150))
+    ]
+    tiny.save_csv(project.folder / "source.csv", [("text", "label", "part"), *rows])
+    tiny.save_csv(project.folder / "seen.csv", [("text", "label"), *(row[:2] for row in rows[:100])])
+    tasks = [task("source") | {"split": "part"}, task("seen")]
+    project.study |= {"tasks": tasks, "transfer": [{"from": "source", "to": "seen"}]}
+    assert any("has no result, because only 0 of" in warning for warning in project.provenance()["warnings"])
+    assert read_scores(project.results / "transfer.parquet").empty

@@ -26,14 +26,14 @@ def upgrade(project):
 
 def redone(project):
     """The model, task and kind of each result that is computed again. Probes must follow their vectors."""
-    plan = project.plan()
+    missing_work = project.plan().missing.products
     missing = {
         (product.checkpoint.model, product.task.name, product.name)
-        for product in plan.missing
+        for product in missing_work
         if product.rule == "extract"
     }
     probed = {
-        (product.checkpoint.model, product.task.name, "extract") for product in plan.missing if product.rule == "probe"
+        (product.checkpoint.model, product.task.name, "extract") for product in missing_work if product.rule == "probe"
     }
     assert probed == {entry for entry in missing if entry[2] == "extract"}
     project.run_here()
@@ -49,7 +49,7 @@ def pair_task(project, name, good="the cat sees", bad="the cat see"):
 
 
 def span_task(project, name, targets):
-    lines = [f"{word} {target} {word},{target},{n}" for word in WORDS for n, target in enumerate(targets)]
+    lines = [f"{target} {word},{target},{n}" for word in WORDS for n, target in enumerate(targets)]
     (project.folder / f"{name}.csv").write_text("\n".join(["text,word,label", *lines]), encoding="utf-8")
     return {"name": name, "file": f"{name}.csv", "text": "text", "label": "label", "target": "word"}
 

@@ -6,6 +6,7 @@ import pytest
 from probesweep import ProbesweepError, assets
 from probesweep.resolve.resolver import resolve_file
 from probesweep.resolve.study_file import load_study
+from probesweep.study.parsing import parse
 from support import tiny
 
 LINES = {"name": "name: s", "models": "models: [EleutherAI/pythia-70m]", "tasks": "tasks: [passive]"}
@@ -203,3 +204,8 @@ def test_an_error_names_its_line_in_a_file_that_can_be_read_only_once():
         stream.write("name: s\nmodels: 3\n")
     with os.fdopen(reading), pytest.raises(ProbesweepError, match="line 2: models"):
         load_study(f"/dev/fd/{reading}")
+
+
+def test_value_is_text_only_in_a_task(tmp_path):
+    (path := tmp_path / "study.yaml").write_text("tasks: [{file: a, value: 007}]\nprobes: [{options: {value: 0.5}}]")
+    assert parse(path)[0] == {"tasks": [{"file": "a", "value": "007"}], "probes": [{"options": {"value": 0.5}}]}

@@ -77,6 +77,8 @@ WORD = b"1\tcat\t_\tNOUN\t_\t_\t0\troot\t_\t_\n\n"
 FILES = {
     "packed.csv.gz": lambda: repeated(b"a" * 100, 3 * 10**7),
     "rows.csv.gz": lambda: repeated(b"a,1\n", 45 * 10**6, b"text,label\n"),
+    "quoted.csv.gz": lambda: repeated(b'"a",1\n', 3 * 10**7, b"text,label\n"),
+    "blank.csv.gz": lambda: repeated(b"\n", 18 * 10**7, b"text,label\n" + b"a,0\nb,1\n" * 30),
     "cells.csv.gz": lambda: repeated(b"ab,", 6 * 10**7, b"text,label\n"),
     "one_text.csv.gz": lambda: repeated(b"cat ", 4 * 10**7, b"text,label\n" + b"a,0\nb,1\n" * 30, b",1\n"),
     "rows.jsonl.gz": lambda: repeated(b'{"text":"a","label":1}\n', 8 * 10**6),
@@ -97,7 +99,10 @@ def under_the_cap():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-@pytest.mark.parametrize("name", FILES)
+# The packed files take seconds each to unpack.
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith(".gz")) for name in FILES]
+)
 def test_a_file_that_expands_is_refused_before_the_memory_is_spent(name, tmp_path):
     (tmp_path / name).write_bytes(FILES[name]())
     command = [sys.executable, "-c", READER, name]

@@ -72,6 +72,7 @@ def test_a_fingerprint_follows_the_recipe_the_text_and_the_teacher_and_no_name(t
             {"objective": "mlm_sop", "held_out": 0.001},
             "Raise",
         ),
+        ([f'{{"text": "Line {n}."}}' for n in range(99)], {}, "is in JSON Lines"),
         (None, {"text": "absent.txt"}, "absent.txt: No such file"),
         (None, {"text": "run"}, "Is a directory"),
         (None, {"text": "$NO_SUCH_VARIABLE/a.txt"}, "which is not set"),

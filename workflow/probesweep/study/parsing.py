@@ -32,13 +32,15 @@ class _StudyConstructor(SafeConstructor):
         """Refuse repeated keys, and read the values of TEXT_KEYS as text."""
         entries = node.value if isinstance(node, MappingNode) else []
         seen = set()
+        # A user's own probe may have a number under these names.
+        text_keys = TEXT_KEYS | {"value", "suite"} if any(key.value == "file" for key, _ in entries) else TEXT_KEYS
         for key, value in entries:
             if not isinstance(key, ScalarNode):
                 raise _error_at(key, "a key must be a word. Put a value that starts with { in quotes")
             if key.value in seen:
                 raise _error_at(key, f"the key '{key.value}' is given twice. Keep one")
             seen.add(key.value)
-            if key.value in TEXT_KEYS and isinstance(value, ScalarNode) and value.tag != f"{YAML_TAG}null":
+            if key.value in text_keys and isinstance(value, ScalarNode) and value.tag != f"{YAML_TAG}null":
                 value.tag = f"{YAML_TAG}str"
         return super().construct_mapping(node, deep)
 

@@ -1,16 +1,18 @@
 """The reader of CSV, TSV and other delimited text. It never lets a stray quote merge rows unnoticed."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from probesweep.tasks.files.table import LIMITS, Grid, GridRow, InputFile, count_filled, unix_line_ends
+from probesweep.tasks.rows import LONGEST_TEXT
 
 _DETECTION_SAMPLE = 100_000  # characters; finding the delimiter takes seconds for a megabyte
 _EXCEL_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 # Both are keyed by the values of `quotes`.
 _INSIDE_QUOTES = {"csv": '(?:[^"]++|"")*+', "backslash": r'(?:[^"\\]++|\\[\s\S])*+'}
 _READER_OPTIONS: dict[str, dict[str, Any]] = {
@@ -31,25 +33,41 @@ def read_delimited(file: InputFile, as_written: str) -> Grid:
         as_written = as_written[sep_line.end() :]
         delimiter = delimiter or sep_line[1]
     delimiter = delimiter or _detect_delimiter(file, unix_line_ends(as_written[:_DETECTION_SAMPLE]))
+    _check_size_before_parsing(file, as_written, delimiter)
     if file.spec.comments:
         as_written = _without_comments(as_written, delimiter, file.spec.quotes or "csv")
     text = unix_line_ends(as_written)
     quotes = file.spec.quotes or _detect_quotes(file, text, delimiter)
     if quotes != "literal":
         unquoted = _remove_quoted_cells(text, delimiter, quotes)
-        if unclosed := re.search(_opening_quote(delimiter), unquoted):
+        file.check_limits(cells=unquoted.count(delimiter))
+        if '"' in unquoted and (unclosed := re.search(_opening_quote(delimiter), unquoted)):
             raise file.error(
                 "a cell opens with a quote and does not close with one. Wrap the whole cell in quotes and double "
                 'those inside it ("""Hi,"" she said"), or set `quotes: literal` if the file never wraps cells.',
                 file.location_in(unquoted, unclosed.start()),
             )
-    grid = Grid(file, _parse_rows(as_written, delimiter, quotes), "line")
+    try:
+        grid = Grid(file, _parse_rows(as_written, delimiter, quotes), "line")
+    except csv.Error:
+        raise file.error(f"a cell has more than {LONGEST_TEXT:,} characters, which is the limit.") from None
     if file.spec.comments is None:
         _refuse_comments_among_rows(grid)
     n_lines = text.rstrip().count("\n") + 1
     if not file.spec.quotes and len(grid.rows) < n_lines:
         _check_for_swallowed_rows(grid, text.split("\n"), delimiter)
     return grid
+
+
+def _check_size_before_parsing(file: InputFile, text: str, delimiter: str) -> None:
+    """Finding out how a file quotes its cells takes long, and one line can hold any number of them."""
+    line_ends = max(text.count("\n"), text.count("\r"))
+    if '"' not in text:
+        file.check_limits(cells=line_ends + text.count(delimiter))
+    if line_ends > LIMITS["rows"] and not file.spec.comments:
+        # A wrong guess about the quotes only merges rows.
+        with suppress(csv.Error):
+            Grid(file, _parse_rows(text, delimiter, file.spec.quotes or "csv"), "line")
 
 
 def _without_comments(text: str, delimiter: str, quotes: str) -> str:
@@ -85,10 +103,10 @@ def _detect_delimiter(file: InputFile, text: str) -> str:
 
 
 def _parse_rows(text: str, delimiter: str, quotes: str) -> Iterator[GridRow]:
-    csv.field_size_limit(max(csv.field_size_limit(), LIMITS["bytes"]))
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, **_READER_OPTIONS[quotes]
-    )
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_TEXT))
+    # A StringIO would take four bytes for each character.
+    lines = (line[0] for line in _LINE.finditer(text))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **_READER_OPTIONS[quotes])
     line = 1
     for cells in reader:
         yield GridRow(line, cells)
@@ -107,6 +125,8 @@ def _quoted_cell(delimiter: str, quotes: str) -> re.Pattern[str]:
 
 def _remove_quoted_cells(text: str, delimiter: str, quotes: str) -> str:
     """Line breaks inside the cells are kept, so that line numbers stay the same."""
+    if '"' not in text:
+        return text
     return _quoted_cell(delimiter, quotes).sub(lambda cell: "\n" * cell[0].count("\n"), text)
 
 

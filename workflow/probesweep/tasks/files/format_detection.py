@@ -89,7 +89,7 @@ def _decode(file: InputFile, data: bytes) -> str:
         raise file.error("this is not text: it holds a zero byte. Check `encoding`.", location)
 
     is_uncertain = not encoding.lower().startswith("utf") and (not given or detected == "utf-8")
-    if is_uncertain and (non_ascii := re.search(r"\w*[^\0-\x7f][^\r\n]*", text)):
+    if is_uncertain and not text.isascii() and (non_ascii := re.search(r"\w*[^\0-\x7f][^\r\n]*", text)):
         if given:
             advice = "It looks like UTF-8: if so, remove `encoding`."
         else:

@@ -4,13 +4,15 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from probesweep.tasks.files.columns import column_key, header_score
-from probesweep.tasks.files.table import LIMITS, Grid, GridRow, InputFile, TypedValue, quoted_list
+from probesweep.tasks.files.table import HEADER_SEARCH_ROWS, LIMITS, Grid, GridRow, InputFile, TypedValue, quoted_list
 
 _JSON_VALUE_START = re.compile(r"[^\s\ufeff]")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_BEFORE_AN_ITEM = re.compile(r"\s*[\[,]\s*")
 _JSON_ADVICE = 'Write one object per text, such as {"text": "...", "label": 1}.'
 
 
@@ -49,6 +51,20 @@ def _check_size_before_parsing(file: InputFile, text: str) -> None:
     """Parsed values take tens of times the room of their text, and a whole file can be a single one."""
     if text.count(",") > LIMITS["cells"]:
         file.check_limits(cells=_JSON_STRING.sub("", text).count(","))
+    if text.count(",") > LIMITS["rows"] and "[" in text:
+        file.check_limits(rows=_length_of_first_list(text))
+
+
+def _length_of_first_list(text: str) -> int:
+    """In most layouts it has an item for each row. Counting stops soon after the limit."""
+    decoder = json.JSONDecoder()
+    length = 0
+    position = text.index("[")
+    with suppress(json.JSONDecodeError, RecursionError):
+        while length <= LIMITS["rows"] + HEADER_SEARCH_ROWS and (before := _BEFORE_AN_ITEM.match(text, position)):
+            _, position = decoder.raw_decode(text, before.end())
+            length += 1
+    return length - HEADER_SEARCH_ROWS
 
 
 def _top_level_values(file: InputFile, text: str) -> Iterator[tuple[int, Any]]:

@@ -13,13 +13,40 @@ _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b(?:/>|.*?</(?:\w+:)?si>)", re.DOTALL)
 _SHARED_TEXT_USE = re.compile(rb"""\bt=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d+)<""")
 # A cell that has a value. Formatting alone often reaches to the sheet's last row, and takes no memory.
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\b[^>]*?\sr=["']([A-Z]+)(\d+)["'][^>]*(?<!/)>(?!</)""")
+_ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)(\s[^>]*|/?)>")
+_ODS_REPEATS = re.compile(rb"""-repeated=["'](\d+)""")
 
 
 def _check_size_before_reading(file: InputFile, data: bytes) -> None:
-    """An xlsx file stores a repeated text once, and leaves out empty cells. Reading a sheet fills in both."""
     if not zipfile.is_zipfile(io.BytesIO(data)):
         return
     archive = zipfile.ZipFile(io.BytesIO(data))
+    if "content.xml" in archive.namelist():
+        _check_size_of_ods(file, archive.read("content.xml"))
+    else:
+        _check_size_of_xlsx(file, archive)
+
+
+def _check_size_of_ods(file: InputFile, content: bytes) -> None:
+    """An ods file stores a run of equal rows or cells once, with their number."""
+    row = row_repeats = column = width = size = 0
+    for tag in _ODS_TAG.finditer(content):
+        repeats = int(found[1]) if (found := _ODS_REPEATS.search(tag[2])) else 1
+        if tag[1] == b"table":
+            row = width = 0
+        elif tag[1] == b"table-row":
+            row, row_repeats, column = row + repeats, repeats, 0
+        else:
+            column += repeats
+            if b"value-type" in tag[2]:
+                width = max(width, column)
+                length = 0 if tag[2].endswith(b"/") else content.find(b"</table:", tag.end()) - tag.end()
+                size += row_repeats * repeats * length
+                file.check_limits(cells=row * width, bytes=size)
+
+
+def _check_size_of_xlsx(file: InputFile, archive: zipfile.ZipFile) -> None:
+    """An xlsx file stores a repeated text once, and leaves out empty cells. Reading a sheet fills in both."""
     shared = archive.read("xl/sharedStrings.xml") if "xl/sharedStrings.xml" in archive.namelist() else b""
     lengths = {index: len(text[0]) for index, text in enumerate(_SHARED_TEXT.finditer(shared))}
     for name in archive.namelist():
