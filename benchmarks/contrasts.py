@@ -35,8 +35,10 @@ def run() -> None:
         values = np.array([rows[1].value for rows in finals], float)
         for index, what in ((1, "one layer"), (0, "the best layer")):
             low, high = np.array([(rows[index].value_low, rows[index].value_high) for rows in finals], float).T
-            covers = np.mean((low <= values.mean()) & (values.mean() <= high))
+            # With too few effective groups, a finding has no interval.
+            given = np.isfinite(low)
+            covers = np.mean((low[given] <= values.mean()) & (values.mean() <= high[given]))
             width = np.nanmean(high - low) / (3.92 * values.std())
-            print(f"    the interval of {what} holds in {covers:.1%}, at {width:.2f} times the ideal width")
+            print(f"    the interval of {what} holds in {covers:.1%} of {given.sum()}; {width:.2f} times the ideal width")
         noise = [row for seed in range(STUDIES // 2) for row in design.study(seed, (0, 0))[1] if row.kind == "final"]
         print(f"    noise is called decodable in {sum(row.verdict != 'not_found' for row in noise)} of {len(noise)}")
