@@ -39,6 +39,8 @@ def run() -> None:
             given = np.isfinite(low)
             covers = np.mean((low[given] <= values.mean()) & (values.mean() <= high[given]))
             width = np.nanmean(high - low) / (3.92 * values.std())
-            print(f"    the interval of {what} holds in {covers:.1%} of {given.sum()}; {width:.2f} times the ideal width")
+            print(
+                f"    the interval of {what} holds in {covers:.1%} of {given.sum()}; {width:.2f} times the ideal width"
+            )
         noise = [row for seed in range(STUDIES // 2) for row in design.study(seed, (0, 0))[1] if row.kind == "final"]
         print(f"    noise is called decodable in {sum(row.verdict != 'not_found' for row in noise)} of {len(noise)}")

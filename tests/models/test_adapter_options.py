@@ -149,7 +149,10 @@ def test_full_weights_under_any_two_wrappers(kind, tmp_path):
         assert_read_as(model, tmp_path)
 
 
-@pytest.mark.parametrize("settings", [{"modules_to_save": ["lm_head"]}, {"target_modules": ["dense", "lm_head"]}])
+@pytest.mark.parametrize(
+    "settings",
+    [{"modules_to_save": ["lm_head"]}, {"target_modules": ["dense", "lm_head"]}, {"target_modules": ".*dense|lm_head"}],
+)
 @pytest.mark.parametrize("name", ["embed_out", "output"])
 def test_a_trained_head_under_another_name_is_used_or_reported(name, settings, tmp_path):
     model = with_head("gpt_neox")
@@ -171,6 +174,13 @@ def test_a_second_head_among_full_weights_is_reported(tmp_path):
     assert not load_model(tmp_path, with_head=True).warnings
     save_file(load_file(path) | {"output.weight": torch.ones(WORDS, 16)}, path, {"format": "pt"})
     assert "output.weight has the size of a head" in load_model(tmp_path, with_head=True).warnings[0]
+
+
+@pytest.mark.parametrize("part", ["bias", "weight_scale"])
+def test_a_head_that_would_lose_a_saved_part_gives_no_scores(part, tmp_path):
+    path = save(with_head(), tmp_path) / "model.safetensors"
+    save_file(load_file(path) | {f"lm_head.{part}": torch.ones(WORDS)}, path, {"format": "pt"})
+    assert f"would ignore the saved lm_head.{part}" in load_model(tmp_path, with_head=True).no_head
 
 
 def test_added_tokens_without_their_embeddings_are_refused(bases, tmp_path):

@@ -62,7 +62,11 @@ def test_a_type_is_read_like_plain_transformers_or_refused(head, kind, tmp_path)
     assert loaded.causal == is_causal
 
     result = embed(loaded, [*TEXTS, "a dog " * CONTEXT], "mean", threads=2)
-    assert result.truncated == bool(loaded.context)
+    # Recurrent models, and those with relative positions, may have no limit.
+    has_limit = CONTEXT in [
+        value for key, value in model.config.get_text_config().to_dict().items() if "dim" not in key
+    ]
+    assert result.truncated == has_limit
     assert np.isfinite(result.vectors).all()
     alone = embed(loaded, TEXTS[-1:], "mean").vectors[:, 0]
     np.testing.assert_allclose(result.vectors[:, len(TEXTS) - 1], alone, atol=1e-3 * np.abs(alone).max())

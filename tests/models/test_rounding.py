@@ -67,6 +67,13 @@ def test_the_error_includes_an_adapter(tmp_path):
     assert_measured(base, "bfloat16", adapter=tmp_path / "adapter")
 
 
+def test_experts_are_not_held_twice(tmp_path):
+    save(with_head("mixtral", num_key_value_heads=2), tmp_path)
+    assert load_model(tmp_path, dtype="bfloat16").as_saved is None
+    with pytest.warns(UserWarning, match="is up to .* The true error is larger"):
+        probesweep.embed(tmp_path, TEXTS, dtype="bfloat16")
+
+
 def test_a_sample_of_spans_keeps_their_gaps():
     examples = Examples(["a b c", "d e f"], spans=[(0, 0, 1), (0, 0, 5), (1, 0, 5)], gaps=[(1, 1, 4), (2, 3, 4)])
     sample = examples.take([1, 2])

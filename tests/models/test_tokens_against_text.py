@@ -1,5 +1,6 @@
 """Tokens against generated text in several scripts. The expected answers come from decoding, and not from offsets."""
 
+import copy
 import random
 import unicodedata
 import warnings
@@ -139,6 +140,14 @@ def test_a_sentence_without_spaces_is_not_masked_whole():
     # The space mark shares the first letter, so only those two tokens are one word.
     text = tokenize_without_template(loaded("sentencepiece"), ["猫猫猫"])[0]
     assert word_ends(text) == [2, 2, 3, 4, 5]
+
+
+def test_words_end_at_spaces_under_a_tokenizer_that_does_not_split_there():
+    tokenizer = copy.deepcopy(subwords.tokenizer("sentencepiece"))
+    tokenizer.backend_tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(split=False)
+    text = tokenize_without_template(from_objects(subwords.model("bert"), tokenizer), ["the ox playing"])[0]
+    assert tokenizer.convert_ids_to_tokens(text.ids)[:-1] == ["▁the", "▁", "o", "x", "▁play", "ing"]
+    assert word_ends(text) == [1, 4, 4, 4, 6, 6, 7]
 
 
 def test_characters_that_get_no_token_are_reported():

@@ -10,6 +10,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+from probesweep import read_scores
 from probesweep.products.model_product import read_with_digest, write_with_digest
 from support import subwords, tiny
 from support.saved import edit_json, save, trained, with_head
@@ -85,7 +86,7 @@ def test_only_pair_scores_whose_words_were_whole_sentences(project):
 
 
 @pytest.mark.parametrize("on_hub", [False, True])
-def test_everything_of_a_model_whose_start_token_was_dropped(on_hub, project, hub):
+def test_only_the_vectors_of_a_causal_model_whose_start_token_was_dropped(on_hub, project, hub):
     vocabulary = ["<|endoftext|>", "<|padding|>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
     for name in ("with", "without"):
         tokenizer = transformers.GPTNeoXTokenizer({token: n for n, token in enumerate(vocabulary)}, [])
@@ -96,7 +97,7 @@ def test_everything_of_a_model_whose_start_token_was_dropped(on_hub, project, hu
     project.study["models"] = ["lab/with", "lab/without"] if on_hub else ["with", "without"]
     project.study["tasks"] = [pair_task(project, "pairs")]
     upgrade(project)
-    assert redone(project) == {("with", "pairs", "extract"), ("with", "pairs", "pair_accuracy")}
+    assert redone(project) == {("with", "pairs", "extract")}
 
 
 @pytest.mark.parametrize("on_hub", [False, True])
@@ -115,6 +116,25 @@ def test_only_the_pair_scores_of_an_adapter_whose_head_was_dropped(on_hub, proje
     project.study["tasks"] = [pair_task(project, "pairs")]
     upgrade(project)
     assert redone(project) == {("head", "pairs", "pair_accuracy")}
+
+
+@pytest.mark.parametrize("whole", [["embed_out"], None])
+def test_a_deleted_checkpoint_is_judged_by_its_runs_other_steps(whole, project):
+    model = with_head("gpt_neox")
+    base = save(model, project.folder / "base")
+    for step in (10, 20):
+        folder = project.folder / "lora" / f"checkpoint-{step}"
+        config = peft.LoraConfig(target_modules=["dense"], modules_to_save=whole and ["lm_head"])
+        trained(model, config, base, seed=step).save_pretrained(folder)
+        edit_json(folder / "adapter_config.json", modules_to_save=whole)
+    project.study |= {"models": ["lora"], "tasks": [pair_task(project, "pairs")]}
+    upgrade(project)
+    shutil.rmtree(project.folder / "lora/checkpoint-10")
+    warnings = project.provenance()["warnings"]
+    steps = set(read_scores(project.results / "pair_accuracy.parquet")["step"])
+    assert steps == ({20} if whole else {10, 20})
+    assert any("stored wrong results for its deleted" in warning for warning in warnings) == bool(whole)
+    assert not any("cannot be checked" in warning for warning in warnings)
 
 
 def test_only_models_that_were_wrongly_left_without_pair_scores(project):

@@ -23,6 +23,8 @@ COMMENTS = [
     "# id {}\tdomain=en",
     "#\tletter-{}\t[2001]",
     "# sentence{}",
+    "#doc{}\tnews",
+    "#begin document",
     "# one\n# and {} more lines",
 ]
 SCHEMES = {"BIO": "BBII", "BIOES": "SBIE", "BILOU": "UBIL", "BMES": "SBME"}  # alone, first, middle, last
@@ -177,6 +179,11 @@ AMBIGUOUS = {
         "`comments: true`",
         {"comments": True},
     ),
+    "c.csv": (
+        "text,label\n" + "".join(f"cat {n},{n % 2}\n# batch {n}, checked\n" for n in range(60)),
+        "`comments: true`",
+        {"comments": True},
+    ),
     "b.csv": (
         "text,label\n" + "".join(f"\"['a', '{n}']\",{n % 2}\n" for n in range(60)),
         "`format: table`",
@@ -191,6 +198,18 @@ def test_an_ambiguous_file_is_refused_with_the_key_that_settles_it(name, read):
     with pytest.raises(ProbesweepError, match=key):
         read(name, content)
     assert len(read(name, content, **settled).labels) == 60
+
+
+@pytest.mark.parametrize("comments", [None, True])
+def test_hashtags_at_a_sentences_edges_are_tokens_beside_comments(comments, read):
+    content = "".join(f"# id {n} a\n#cat{n} N\nsees V\ndogs N\n#now V\n#end of it\n\n" for n in range(30))
+    assert read("a.conll", content, comments=comments).texts == [f"#cat{n} sees dogs #now" for n in range(30)]
+
+
+def test_printed_lists_are_refused_as_minimal_pairs_too(read):
+    content = "good,bad\n" + "".join(f"\"('a', '{n}')\",\"('{n}', 'a')\"\n" for n in range(30))
+    with pytest.raises(ProbesweepError, match="printed list"):
+        read("a.csv", content, good="good", bad="bad")
 
 
 def test_plan_shows_rows_as_they_were_read(project):

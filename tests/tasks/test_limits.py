@@ -86,6 +86,7 @@ FILES = {
     "lists.json.gz": lambda: repeated(b"[],", 6 * 10**7, b'[{"text":[', b"[]]}]"),
     "words.conllu.gz": lambda: repeated(WORD, 5 * 10**6),
     "words.conll.gz": lambda: repeated(b"a B\n\n", 3 * 10**7),
+    "wide.conll.gz": lambda: repeated(b"ab " * 200 + b"B\n", 2 * 10**5),
     "repeated.parquet": lambda: parquet(one_text(400_000)),
     "nested.parquet": lambda: parquet(pa.ListArray.from_arrays(np.arange(0, 400_001, 100), one_text(400_000))),
     "shared.xlsx": lambda: workbook("".join(cell("A", row, "s") for row in range(1, 100_000)), LONG),

@@ -10,7 +10,7 @@ UNSPACED_LETTER = r"[[\p{L}\p{M}]&&[\p{lb=Ideographic}\p{lb=CJ}\p{lb=Complex_Con
 JOINED_LETTER = rf"[{WORD_CHARACTER}--{UNSPACED_LETTER}--\p{{Hangul}}]"
 
 _UNSPACED = regex.compile(UNSPACED_LETTER, regex.VERSION1)
-_INSIDE_A_WORD = regex.compile(rf"(?<={JOINED_LETTER}){JOINED_LETTER}|(?<=\S)\p{{M}}", regex.VERSION1)
+_INSIDE_A_WORD = regex.compile(rf"(?<={JOINED_LETTER}){JOINED_LETTER}|(?<=\S)[\p{{M}}--\p{{VS}}]", regex.VERSION1)
 # A word of a script with spaces, a letter of one without, or any other character. Marks stay with their letter.
 _WORD = regex.compile(rf"[{WORD_CHARACTER}--{UNSPACED_LETTER}]+|\S\p{{M}}*", regex.VERSION1)
 # Normalising a text can merge marks, and the vowels and finals of Korean, into the character before them.
@@ -22,7 +22,7 @@ def word_ranges(text: str) -> list[tuple[int, int]]:
 
 
 def has_mark(text: str) -> bool:
-    return bool(regex.search(r"[\p{M}\p{Join_Control}]", text))
+    return not text.isascii() and bool(regex.search(r"[\p{M}\p{Join_Control}]", text))
 
 
 def has_own_character(text: str) -> bool:

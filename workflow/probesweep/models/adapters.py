@@ -41,7 +41,10 @@ def _read_config(model: Any, folder: Path) -> Any:
     config.inference_mode = True
     for setting in MODULE_SETTINGS:
         names = getattr(config, setting, None)
-        if isinstance(names, dict):
+        if isinstance(names, str):  # a regular expression
+            for old in RENAMED_HEADS:
+                setattr(config, setting, names.replace(old, _name_in(model, old)))
+        elif isinstance(names, dict):
             setattr(config, setting, {_name_in(model, name): value for name, value in names.items()})
         elif isinstance(names, list | set) and all(isinstance(name, str) for name in names):
             setattr(config, setting, type(names)(_name_in(model, name) for name in names))

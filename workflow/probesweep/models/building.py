@@ -130,13 +130,19 @@ def _from_pretrained(model_class: Any, folder: Path, origin: Path, **options: An
     return model, report["missing_keys"] | mismatched.keys(), unused
 
 
-def _why_no_head(model: Any, not_loaded: set[str], adapters_head: list[str], with_head: bool) -> str | None:
+def _why_no_head(
+    model: Any, not_loaded: set[str], unused: set[str], adapters_head: list[str], with_head: bool
+) -> str | None:
     if not with_head:
         return "it was loaded without its head"
     if not head_kind(model):
         return f"{model.config.model_type} models have no causal or masked head"
     if missing := [key for key in not_loaded if "pooler" not in key]:
         return f"its weights lack the head's {min(missing)}"
+    # Such as a bias, or the scale of a quantized head.
+    head = next(name for name, module in model.named_modules() if module is model.get_output_embeddings())
+    if ignored := [key for key in unused if key.startswith(f"{head}.")]:
+        return f"the head that its config describes would ignore the saved {min(ignored)}"
     if adapters_head:
         return f"its adapter trained a head that its base model lacks, {adapters_head[0]}"
     return None
@@ -179,7 +185,7 @@ def build(
             errors.append(str(error))
             model = None  # frees its memory before the next attempt
             continue
-        no_head = _why_no_head(model, not_loaded | not_in_adapter, adapters_head, with_head)
+        no_head = _why_no_head(model, not_loaded | not_in_adapter, unused, adapters_head, with_head)
         warnings = _unused_tensor_warnings(model, unused, folder, uses_head=not no_head)
         return BuiltModel(body_of(model), None if no_head else model, no_head, warnings)
     raise ProbesweepError(errors[0])

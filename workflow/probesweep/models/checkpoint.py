@@ -10,6 +10,9 @@ from probesweep.fingerprint import fingerprint
 from probesweep.models.files import Part
 from probesweep.models.shape import Shape
 
+# Which of a model's results a release before 0.6 stored wrongly. "head" is those that need its head.
+Correction = Literal["all", "all but pair scores", "head"]
+
 
 class Origin(BaseModel):
     """Where the files of a model or a tokenizer come from."""
@@ -45,8 +48,7 @@ class Encoder(BaseModel):
     ignore_adapter: bool = False  # whether to ignore an adapter that lies beside full weights
     code: Origin | None = None  # remote code from another repository
     corrected_poolings: tuple[str, ...] = ()  # those for which release 0.1 stored wrong vectors of this model
-    # What a release before 0.6 stored wrongly of this model: all its results, or those that need its head.
-    corrected: Literal["all", "head"] | None = None
+    corrected: Correction | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -60,7 +62,7 @@ class Encoder(BaseModel):
             settings.append("start_token")
         if self.pooling in self.corrected_poolings:
             settings.append("mended")  # keeps the wrong vectors of release 0.1 from being reused
-        if self.corrected == "all":
+        if self.corrected in ("all", "all but pair scores"):
             settings.append("corrected")
         return fingerprint(self.version, self.identity, self.tokenizer and self.tokenizer.key, settings)
 
@@ -71,6 +73,10 @@ class Encoder(BaseModel):
             return self.changed(start_token=False).model_fingerprint
         of_vectors = self.with_pooling("mean").fingerprint
         return fingerprint(of_vectors, "corrected") if self.corrected == "head" else of_vectors
+
+    @property
+    def pair_scores_fingerprint(self) -> str:
+        return (self.changed(corrected=None) if self.corrected == "all but pair scores" else self).model_fingerprint
 
     def changed(self, **fields: Any) -> "Encoder":
         """A copy with other fields. `model_copy` would keep the cached fingerprint."""

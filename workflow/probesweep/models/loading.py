@@ -25,7 +25,7 @@ from probesweep.models.files import ADAPTER_CONFIG, CONFIG, TOKENIZER_CONFIG
 from probesweep.models.metadata import START_TOKEN_NEEDS_CAUSAL, require_mergeable
 from probesweep.models.parts import HeadKind, body_of, head_kind
 from probesweep.models.shape import Shape
-from probesweep.models.tensors import check_saved, saved_dtypes
+from probesweep.models.tensors import check_saved, saved_dtypes, saved_sizes
 from probesweep.models.tokenizer_loading import load_tokenizer, make_deterministic, require_start_token
 
 # The repository in an `auto_map` entry such as "org/model--modeling.Model".
@@ -50,6 +50,7 @@ class LoadedModel:
     no_head: str | None = None  # why there is no `language_model`
     # For measuring the error of half precision: the weights before they were rounded, if the files have another dtype.
     as_saved: BuiltModel | None = None
+    rounded_weights: bool = False  # if so, `as_saved` is missing only where it would take memory
     computing: Callable[[], AbstractContextManager[Any]] = nullcontext  # entered by each thread that runs the model
 
     @property
@@ -233,18 +234,24 @@ def _staged(folder: Path, code: Path | None) -> Iterator[Path]:
         yield Path(scratch)
 
 
-def _as_saved(
-    staged: Path, folder: Path, adapter: Path | None, dtype: torch.dtype, remote_code: bool, with_head: bool
-) -> BuiltModel | None:
-    """The model in its files' own dtype, if loading it in `dtype` rounds the weights.
-
-    transformers maps such weights from their files, so they take no memory of their own, and they stay off the GPU.
-    """
+def _unrounded_dtype(folder: Path, dtype: torch.dtype) -> torch.dtype | None:
+    """The dtype of the weights in their files, if loading them in `dtype` rounds them."""
     if dtype == torch.float32:
         return None
-    saved = Counter(saved_dtypes(folder).values()).most_common(1)[0][0]
-    if saved == dtype or saved not in (torch.float32, torch.float16, torch.bfloat16):
-        return None
+    saved: torch.dtype = Counter(saved_dtypes(folder).values()).most_common(1)[0][0]
+    return saved if saved != dtype and saved in (torch.float32, torch.float16, torch.bfloat16) else None
+
+
+def _is_mapped(built: BuiltModel, folder: Path) -> bool:
+    """Whether a second model would take no memory. transformers copies the tensors that it joins, such as experts."""
+    sizes = set(map(tuple, saved_sizes(folder, read_pickles=True).values()))
+    return all(tuple(weight.shape) in sizes for weight in built.body.parameters() if weight.dim() > 2)
+
+
+def _as_saved(
+    staged: Path, folder: Path, adapter: Path | None, saved: torch.dtype, remote_code: bool, with_head: bool
+) -> BuiltModel:
+    """The model in its files' own dtype. Its weights are mapped from the files, and stay off the GPU."""
     built = build(staged, folder, adapter, saved, remote_code, with_head)
     move_projection_to_head(built)
     (built.language_model or built.body).eval()
@@ -276,21 +283,23 @@ def load_model(
         _staged(folder, code) as staged_model,
         _staged(tokenizer_folder, code) as staged_tokenizer,
     ):
-        as_saved = None
+        as_saved = unrounded = None
         if untrained:
             warnings = []
             built = build_untrained(staged_model, getattr(torch, dtype), remote_code)
         else:
             warnings = check_saved(folder)
             built = build(staged_model, folder, adapter, getattr(torch, dtype), remote_code, with_head)
-            as_saved = _as_saved(staged_model, folder, adapter, getattr(torch, dtype), remote_code, with_head)
+            unrounded = _unrounded_dtype(folder, getattr(torch, dtype))
+            if unrounded and _is_mapped(built, folder):
+                as_saved = _as_saved(staged_model, folder, adapter, unrounded, remote_code, with_head)
         tokenizer, tokenizer_warnings = load_tokenizer(staged_tokenizer, str(tokenizer_folder), remote_code)
         warnings += tokenizer_warnings
         move_model((built.language_model or built.body).eval(), device)
         loaded = _prepare_for_probing(
             built, tokenizer, warnings, name, max_length, remote_code, chat_template, start_token
         )
-        return replace(loaded, as_saved=as_saved)
+        return replace(loaded, as_saved=as_saved, rounded_weights=bool(unrounded))
 
 
 def from_objects(

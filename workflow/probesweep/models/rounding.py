@@ -44,6 +44,8 @@ def _against_float32(loaded: LoadedModel, compare: Callable[[LoadedModel], Measu
     except (ProbesweepError, RuntimeError) as error:
         # A quantized model's kernels may take no float32, or memory may be short. Its own results still stand.
         measurement = {"failure": str(error).partition("\n")[0][:200]}
+    if loaded.rounded_weights and not loaded.as_saved:
+        measurement["arithmetic_only"] = True
     return {"dtype": str(dtype).removeprefix("torch.")} | measurement
 
 

@@ -34,6 +34,8 @@ def _worst_cases(measurements: Measurements) -> Iterator[str]:
             f"Rounding changes the verdict of {found['changed']} of {found['pairs']} sampled pairs, and moves their "
             f"margins by {found['margin_error']:.2g} nats on average (the worst case{where})."
         )
+    if any("arithmetic_only" in found for _, found in measurements):
+        yield "The true error is larger, because the rounding of the weights themselves could not be included."
     for where, found in measurements:
         if "failure" in found:
             yield f"The error was not measured ({found['failure'].rstrip('.')}{where})."

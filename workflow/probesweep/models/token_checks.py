@@ -42,9 +42,10 @@ class TokenChecks:
 
     def check_text(self, tokens: "TokenizedInput", text: str) -> None:
         self.counts["texts"] += 1
-        unknown = tokens.unknown_id
-        if unknown in tokens.ids and any(tokens.ids[position] == unknown for position in tokens.text_positions):
-            self._found("unknown", _quoted(text))
+        if tokens.unknown_id in tokens.ids:
+            unknown = [position for position in tokens.text_positions if tokens.ids[position] == tokens.unknown_id]
+            if unknown:
+                self._found("unknown", _quoted(tokens.characters_of(unknown[0]) or text))
         skipped = "".join(tokens.skipped_characters().split())
         if skipped and has_own_character(skipped):
             self._found("skipped", _quoted(skipped))

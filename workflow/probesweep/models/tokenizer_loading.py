@@ -20,8 +20,8 @@ SAMPLE_TEXTS = (
 SAMPLE_WORDS = 50
 SPECIAL_TOKENS_OF_FILE = "transformers' {} adds other special tokens than its tokenizer.json. The file is used."
 SPECIAL_TOKENS_OF_CLASS = (
-    "its tokenizer.json adds other special tokens to a text than transformers does, which is followed here. If the "
-    "model was trained without them, set `tokenizer_class` to PreTrainedTokenizerFast in its tokenizer_config.json."
+    "its tokenizer.json, its tokenizer_config.json and transformers disagree on the special tokens around a text. "
+    "Those that transformers adds are used. Check them against your training code."
 )
 
 
@@ -92,10 +92,12 @@ def make_deterministic(tokenizer: Any, origin: str) -> list[str]:
 
 def _with_saved_special_tokens(tokenizer: Any, saved: SavedTokenizer, folder: Path) -> list[str]:
     """Give the tokenizer the start and end tokens that it was saved with, which some classes forget on loading."""
+    wants_start = read_tokenizer_config(folder).get("add_bos_token")
+    adds_start = tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][:1] == [1]
     if tokenizer("")["input_ids"] == saved.added:
-        return []
-    is_set_in_config = read_tokenizer_config(folder).keys() & {"add_bos_token", "add_eos_token"}
-    if saved.post_processor is None or not tokenizer.is_fast or (is_set_in_config and not saved.added):
+        return [SPECIAL_TOKENS_OF_CLASS] if wants_start and not adds_start else []
+    is_as_configured = wants_start == adds_start and adds_start != (saved.added[:1] == [tokenizer.bos_token_id])
+    if saved.post_processor is None or not tokenizer.is_fast or is_as_configured:
         return [SPECIAL_TOKENS_OF_CLASS]
     tokenizer.backend_tokenizer.post_processor = saved.post_processor
     return [SPECIAL_TOKENS_OF_FILE.format(type(tokenizer).__name__)]

@@ -115,6 +115,13 @@ class TokenizedInput:
                 return positions[index:]
         return positions
 
+    def characters_of(self, position: int) -> str:
+        """The characters that a token stands for, if the tokenizer tells and they are in `string`."""
+        index = position - self.prepended
+        if not self.encoding or self.encoding.sequence_ids[index] != 0:
+            return ""
+        return self.string[slice(*self.encoding.offsets[index])]
+
     def skipped_characters(self) -> str:
         """The characters of `string` that no token stands for. A slow tokenizer does not tell."""
         if not self.encoding:

@@ -16,9 +16,10 @@ def _words_without_offsets(text: TokenizedInput) -> list[int | None]:
 def corrected_word_starts(text: TokenizedInput) -> dict[int, bool]:
     """Whether a word starts, at the positions where a fast tokenizer is wrong about it.
 
-    Some tokenizers end a word at each combining mark. Most take a sentence without spaces for a single word.
+    Some tokenizers end a word at each combining mark. Most take a sentence without spaces for a single word, and
+    a few any sentence.
     """
-    if not text.encoding or text.string.isascii():
+    if not text.encoding:
         return {}
     words, offsets = text.encoding.word_ids, text.encoding.offsets
     corrections = {}
@@ -30,7 +31,9 @@ def corrected_word_starts(text: TokenizedInput) -> dict[int, bool]:
         # Tokens that share a character, as the bytes of one letter do, stay together.
         is_joined = start < offsets[position - 1][1] or is_inside_a_word(text.string, start)
         if words[position] == words[position - 1]:
-            if has_unspaced_letter(around) and not is_joined:
+            previous_token = text.string[slice(*offsets[position - 1])]
+            follows_a_space = previous_token.strip() and any(map(str.isspace, around))
+            if (follows_a_space or has_unspaced_letter(around)) and not is_joined:
                 corrections[position] = True
         elif has_mark(around) and is_joined:
             corrections[position] = False

@@ -21,6 +21,8 @@ from probesweep.probes.variance import (
     variance_of_deviations,
 )
 
+LEAST_SPREAD = 1e-3  # One group may hold all the values that differ.
+
 
 def regression_score(fitter: Fitter) -> Score:
     """On the task's own test rows, or else on all rows by cross-validation, with the folds' predictions pooled."""
@@ -45,9 +47,14 @@ def regression_metrics(
     # Two rows in different folds each help to predict the other, which doubles the variance where little is explained.
     widening = math.sqrt(1 + min(unexplained, 1)) if cross_validated else 1
 
-    # How much each row adds to R², to first order.
-    influence = (unexplained * squared_spread - squared_errors) / squared_spread.sum()
-    deviations = np.append(widening * excess_by_group(influence, buckets_of(groups), BUCKETS), np.zeros(REPEATS))
+    # How much lower R² is without each bucket of groups. A large group also holds much of the values' spread.
+    buckets = buckets_of(groups)
+    deviations = np.zeros(BUCKETS + REPEATS)
+    for bucket in np.unique(buckets):
+        others = buckets != bucket
+        spread = np.var(values[others] / unit) * others.sum() if others.any() else 0
+        unexplained_by_others = squared_errors[others].sum() / max(spread, LEAST_SPREAD * squared_spread.sum())
+        deviations[bucket] = widening * (unexplained_by_others - unexplained)
     margin = float(variance_of_deviations(deviations, effective_count(np.bincount(groups))).margin())
     r2 = float(1 - unexplained)
     columns = Average(r2, r2 - margin, min(r2 + margin, 1)).columns("r2")

@@ -55,7 +55,7 @@ class PairScores(ModelProduct):
     def for_checkpoint(
         cls, checkpoint: Checkpoint, weights: Sequence[Product], vectors: Sequence[Vectors]
     ) -> list[Product]:
-        encoder = checkpoint.encoder.model_fingerprint
+        encoder = checkpoint.encoder.pair_scores_fingerprint
         return [cls(checkpoint, item.task, weights, encoder) for item in vectors if item.task.minimal_pairs]
 
     def estimate_cost(self, store: Store) -> Cost:

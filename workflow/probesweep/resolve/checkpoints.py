@@ -235,7 +235,7 @@ class ModelResolver:
             pinned_weights=pinned_weights,
             allow_identical_weights=self.spec.allow_identical_weights,
             last_step=PYTHIA_STEPS[-1] if is_pythia else None,
-            warnings=(*files.warnings, *(warning for audit in self.audits for warning in audit.warnings)),
+            warnings=(*files.warnings, *dict.fromkeys(warning for audit in self.audits for warning in audit.warnings)),
             in_local_run=listed.run is not None,
             deleted=deleted,
         )

@@ -94,7 +94,7 @@ class _RunResolver:
     def _fingerprints(self, encoder: Encoder) -> list[str]:
         """Those under which the study stores this encoder's results."""
         by_pooling = {encoder.with_pooling(pooling).fingerprint for pooling in {t.pooling for t in self.study.tasks}}
-        return sorted({encoder.model_fingerprint, *by_pooling})
+        return sorted({encoder.model_fingerprint, encoder.pair_scores_fingerprint, *by_pooling})
 
     def _encoders(self, files: CheckpointFiles) -> list[str]:
         return self._fingerprints(self.model.trained_encoder(files))

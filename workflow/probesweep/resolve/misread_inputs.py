@@ -27,6 +27,15 @@ def lost_special_tokens(files: SmallFiles, encoder: Encoder) -> bool:
     return SPECIAL_TOKENS_OF_FILE.format(type(tokenizer).__name__) in warnings
 
 
+def scored_after_another_token(files: SmallFiles, encoder: Encoder) -> bool:
+    """Whether the saved tokenizer begins a text with anything but the start token that scoring would have added."""
+    from probesweep.models.tokenizer_loading import load_tokenizer, start_token_id
+
+    tokenizer, _ = load_tokenizer(files.tokenizer_folder, str(files.tokenizer_folder), encoder.remote_code)
+    text = tokenizer("a", return_special_tokens_mask=True)
+    return text.input_ids[: text.special_tokens_mask.index(0)] not in ([], [start_token_id(tokenizer)])
+
+
 def lost_scales(files: SmallFiles, encoder: Encoder) -> bool:
     """Whether the weights are quantized in a way that transformers does not apply."""
     from transformers.quantizers import AutoHfQuantizer
@@ -109,3 +118,8 @@ def masked_other_words(files: SmallFiles, encoder: Encoder, examples: Examples) 
     inputs = tokenize_without_template(_for_tokenizing(files, encoder), examples.texts)
     # The words of a slow tokenizer are unchanged only in ASCII text.
     return any(corrected_word_starts(text) if text.encoding else not text.string.isascii() for text in inputs)
+
+
+def masked_across_spaces(files: SmallFiles, encoder: Encoder) -> bool:
+    """The same for any text in ASCII, which only a tokenizer that does not split at spaces got wrong."""
+    return masked_other_words(files, encoder, Examples(["the cat sees a dog"]))

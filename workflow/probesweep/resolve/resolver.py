@@ -16,7 +16,7 @@ from probesweep.probes.setting import LabelControl, ProbeSetting
 from probesweep.products.registry import product_versions
 from probesweep.products.user_analyses import UserFunction
 from probesweep.resolve.family_copies import refuse_copied_runs
-from probesweep.resolve.input_audit import InputAudit
+from probesweep.resolve.input_audit import with_corrected_tasks
 from probesweep.resolve.local_runs import resolve_with_history
 from probesweep.resolve.paths import expand, locate
 from probesweep.resolve.pins import Pins
@@ -110,10 +110,9 @@ def resolve(study: Study, study_folder: Path, in_workflow: bool = False) -> Reso
     models = {}
     for spec in study.models:
         models[spec.name] = resolve_with_history(spec, study, store, study_folder, pins, trainings.get(spec.name))
-    audit = InputAudit(store)
-    checkpoints = [
-        audit.with_corrected_tasks(listed, tasks) for model in models.values() for listed in model.checkpoints
-    ]
+    checkpoints = with_corrected_tasks(
+        [listed for model in models.values() for listed in model.checkpoints], tasks, store
+    )
     refuse_copied_runs(study, checkpoints, trainings, store, study_folder)
     for task in tasks:
         _check_task(task, probes, pins, checkpoints)

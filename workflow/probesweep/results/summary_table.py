@@ -90,9 +90,9 @@ def summary_texts(table: pd.DataFrame, options: FigureOptions, partial: bool) ->
             (list(of_task["width"].dropna()) for _, of_task in rows.groupby("task")), key=lambda w: len(set(w))
         )
         caption += caution_sentences(widths, rows.drop_duplicates("task")["rows"].dropna())
-        for task, of_task in rows.groupby("task"):
+        for task_name, of_task in rows.groupby("task"):
             if caution := rows_caution(list(of_task["n"])):
-                caption.append(f"Caution: on {label(task)}, {caution}.")
+                caption.append(f"Caution: on {label(task_name)}, {caution}.")
         header = ["Task", "Model", "Layer", metric, f"{metric} at chance", *headings.values()]
         header = [heading[0].upper() + heading[1:] for heading in header]
         yield TextTable(" ".join(caption).replace("`", ""), header, body, text_columns=2)

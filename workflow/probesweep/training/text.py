@@ -21,9 +21,10 @@ HASH_BITS = 64
 TITLES = ("Mr", "Mrs", "Ms", "Dr", "Prof", "St")
 
 _CLOSING = r"""["'\p{Close_Punctuation}\p{Final_Punctuation}]*"""
-_STOP = r"[\p{Sentence_Terminal}\N{HORIZONTAL ELLIPSIS}]"
+_STOP = r"[\p{Sentence_Terminal}\N{HORIZONTAL ELLIPSIS}[\p{Tibetan}&&\p{Terminal_Punctuation}]]"
 _WIDE_STOP = r"[\p{Sentence_Terminal}&&[\p{ea=Wide}\p{ea=Fullwidth}\p{ea=Halfwidth}]]"  # no space follows these
-_SENTENCE_END = regex.compile(rf"{_WIDE_STOP}+{_CLOSING}\s*|{_STOP}{_CLOSING}\s+", regex.VERSION1)
+_NO_DECIMAL_POINT = r"(?!(?<=[\p{N}\p{Cased_Letter}])\p{Sentence_Break=ATerm})"  # nor the point of an abbreviation
+_SENTENCE_END = regex.compile(rf"{_NO_DECIMAL_POINT}{_WIDE_STOP}+{_CLOSING}\s*|{_STOP}{_CLOSING}\s+", regex.VERSION1)
 _JOINER = regex.compile(r"\p{Join_Control}")
 # Release 0.5 knew only these ends of sentences.
 _RELEASED_END = re.compile(

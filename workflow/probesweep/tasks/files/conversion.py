@@ -21,7 +21,7 @@ _SPLIT_NAMES = {
     "test": ("test", "testing", "tst", "te", "heldout", "holdout"),
 }
 _SPLIT_OF = {name: split for split, names in _SPLIT_NAMES.items() for name in names}
-_PRINTED_LIST = re.compile(r"""\[\s*(['"].*['"],?\s*)?\]""", re.DOTALL)
+_PRINTED_LIST = re.compile(r"""[\[(]\s*(['"].*['"],?\s*)?[\])]""", re.DOTALL)
 _INTEGER_AS_FLOAT = re.compile(r"^(-?\d+)[.,]0$")
 
 
@@ -29,6 +29,8 @@ def task_rows(table: TaskTable) -> TaskRows:
     file = table.file
     if file.spec.format == "tokens" and "text" in table.cells and not is_tagged(table):
         table = join_into_sentences(table)
+    if not is_tagged(table):
+        _refuse_lists_as_text(table)
     # Each branch also returns a table whose row n is the origin of the task's row n.
     if "base" in table.cells:
         rows = swap_rows(table, _read_splits(table, list(range(len(table)))) if "split" in table.cells else None)
@@ -81,7 +83,6 @@ def _labelled_rows(table: TaskTable) -> tuple[TaskTable, TaskRows]:
     if has_spans:
         table = find_span_edges(table)
     _require_enough_rows(table)
-    _refuse_lists_as_text(table)
     _warn_if_texts_are_tokens(table)
     read: tuple[list[Any], list[str]] = read_labels(table) if spec.value is None else (read_values(table), [])
     labels, classes = read
@@ -109,8 +110,10 @@ def _labelled_rows(table: TaskTable) -> tuple[TaskTable, TaskRows]:
 
 def _refuse_lists_as_text(table: TaskTable) -> None:
     """pandas writes a list into a cell of a CSV file as Python prints it."""
-    texts = table.values("text")
-    if table.file.spec.format != "table" and all(_PRINTED_LIST.fullmatch(text) for text in texts):
+    for role in table.cells.keys() & {"text", "text_pair", "good", "bad"} if table.file.spec.format != "table" else ():
+        texts = table.cells[role]
+        if not texts or not all(isinstance(text, str) and _PRINTED_LIST.fullmatch(text.strip()) for text in texts):
+            continue
         raise table.file.error(
             f"every text looks like a printed list, such as {quoted(texts[0])}. Save lists of tokens as JSON Lines or "
             "Parquet. To give the model these texts as they are, set `format: table`."

@@ -79,12 +79,20 @@ def _without_comments(text: str, delimiter: str, quotes: str) -> str:
 
 def _refuse_comments_among_rows(grid: Grid) -> None:
     """Lines above the header are skipped whatever they hold."""
+    marked = []
     has_started = False
     for row in grid.rows:
-        if has_started and len(row.cells) == 1 and row.cells[0].startswith("#"):
-            message = "this line has one cell, and starts with #. If such lines are comments, set `comments: true`."
-            raise grid.file.error(message, grid.location(row))
+        if has_started and row.cells[0].startswith("#" if len(row.cells) == 1 else "# "):
+            marked.append(row)
         has_started = has_started or (count_filled(row.cells) > 1 and not row.cells[0].startswith("#"))
+    if not marked:
+        return
+    # A text may start with # too, but then its label occurs in other rows.
+    known = {cell for row in grid.rows if not row.cells[0].startswith("#") for cell in enumerate(row.cells[1:])}
+    for row in marked:
+        if known.isdisjoint(enumerate(row.cells[1:])):
+            message = "this line looks like a comment. Set `comments: true` if it is one, and false if it is a row."
+            raise grid.file.error(message, grid.location(row))
 
 
 def _detect_delimiter(file: InputFile, text: str) -> str:

@@ -153,8 +153,8 @@ def _read_within_limits(file: InputFile, data: bytes, metadata: Any) -> Any:
 
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
-    # Lists of floats are vectors, which are never converted to cells.
-    n_values = sum(chunk.num_values for chunk in chunks if chunk.physical_type not in ("FLOAT", "DOUBLE"))
+    # Lists of numbers, such as token ids or vectors, take little room and are limited by their bytes alone.
+    n_values = sum(chunk.num_values for chunk in chunks if chunk.physical_type == "BYTE_ARRAY")
     file.check_limits(cells=n_values, bytes=4 * sum(chunk.num_values for chunk in chunks))
     # Repeated texts are read as indices, and measured before they are expanded. No other text is longer than its
     # chunk, which bounds the size of a batch.

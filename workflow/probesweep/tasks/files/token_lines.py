@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from probesweep.tasks.files.columns import table_from_grid
 from probesweep.tasks.files.table import HEADER_SEARCH_ROWS, Grid, GridRow, InputFile, TaskTable, count_matches, quoted
@@ -39,48 +39,64 @@ def has_token_lines(file: InputFile, text: str) -> bool:
 
 
 def read_token_lines(file: InputFile, text: str) -> TaskTable:
-    file.check_limits(rows=count_matches(_LINE_WITH_A_TOKEN, text) - HEADER_SEARCH_ROWS)
+    file.check_limits(rows=count_matches(_LINE_WITH_A_TOKEN, text) - HEADER_SEARCH_ROWS, cells=text.count("\t"))
     lines = _DOCUMENT_START.sub("", text).split("\n")
     # A comment may hold a tab in a file whose tokens have none.
     has_tabs = any("\t" in line for line in lines if not line.startswith("#"))
+    if not has_tabs:
+        file.check_limits(cells=text.count(" ") - 2 * text.count("  "))
     separator = re.compile("\t" if has_tabs else " +")
-    rows = []
-    for number, line in enumerate(lines, start=1):
-        if line.strip() and not _METADATA.fullmatch(line):
-            rows.append(GridRow(number, separator.split(line.strip(" "))))
-    comments = _comment_lines(file, rows)
-    grid = Grid(file, (row for row in rows if row.number not in comments), "line")
+    rows = (
+        GridRow(number, separator.split(line.strip(" ")))
+        for number, line in enumerate(lines, start=1)
+        if not _METADATA.fullmatch(line)
+    )
+    grid = Grid(file, rows, "line")
+    comments = {row.number for row in _comments(file, grid.rows)}
+    grid.rows = [row for row in grid.rows if row.number not in comments]
     return join_into_sentences(table_from_grid(grid, token_lines=True))
 
 
-def _comment_lines(file: InputFile, rows: list[GridRow]) -> set[int]:
-    """The numbers of the comments. They stand before a sentence and start with #, but so may its first token."""
-    opening: list[GridRow] = []  # the lines that start with # and have no token before them in their sentence
-    n_sentences = n_opened = 0
-    previous = -1
-    for row in rows:
-        starts_sentence = row.number != previous + 1
-        n_sentences += starts_sentence
-        if row.cells[0].startswith("#") and (starts_sentence or (opening and opening[-1].number == previous)):
-            opening.append(row)
-            n_opened += starts_sentence
-        previous = row.number
-    tokens = [row for row in rows if not row.cells[0].startswith("#")]
-    if file.spec.comments is not None or not tokens:
-        return {row.number for row in opening if file.spec.comments}
+def _is_marked(row: GridRow) -> bool:
+    return bool(row.cells[0].startswith("#"))
 
+
+def _sentences(rows: list[GridRow]) -> list[list[GridRow]]:
+    sentences: list[list[GridRow]] = []
+    for row in rows:
+        if not sentences or row.number != sentences[-1][-1].number + 1:
+            sentences.append([])
+        sentences[-1].append(row)
+    return sentences
+
+
+def _comments(file: InputFile, rows: list[GridRow]) -> list[GridRow]:
+    """Comments start with # and stand before or after a sentence. But a sentence's first or last token may too."""
+    sentences = _sentences(rows)
+    at_edges: dict[int, GridRow] = {}
+    for sentence in sentences:
+        at_edges |= {row.number: row for end in (sentence, sentence[::-1]) for row in takewhile(_is_marked, end)}
+    tokens = [row for row in rows if row.number not in at_edges]
+    if not tokens or not at_edges:
+        return []
     ((width, _),) = Counter(len(row.cells) for row in tokens).most_common(1)
-    tags = {row.cells[-1] for row in tokens}
-    comments = {row.number for row in opening if len(row.cells) != width or " " in row.cells[0]}
-    # What is left looks like a token. A hashtag is one, and so is a lone # with a tag that other tokens have.
-    lone_marks = [row for row in opening if row.number not in comments and row.cells[0] == "#"]
-    doubtful = [row for row in lone_marks if row.cells[-1] not in tags]
-    if not doubtful:
+    comments = [row for row in at_edges.values() if len(row.cells) != width]
+    if file.spec.comments is False:
         return comments
-    if n_opened < n_sentences:
+
+    comments += [row for row in at_edges.values() if len(row.cells) == width and " " in row.cells[0]]
+    like_tokens = [row for row in at_edges.values() if len(row.cells) == width and " " not in row.cells[0]]
+    tags = {cell for row in tokens for cell in enumerate(row.cells[1:])}
+    untagged = [row for row in like_tokens if tags.isdisjoint(enumerate(row.cells[1:]))]
+    # No text begins every sentence with #, whatever tags those lines seem to have.
+    first_lines = [sentence[0] for sentence in sentences]
+    if {row.number for row in first_lines} <= {row.number for row in like_tokens} and (untagged or file.spec.comments):
+        return comments + first_lines + untagged
+    if untagged and not file.spec.comments:
         raise file.error(
-            f"{quoted(' '.join(doubtful[0].cells))} could be a comment or a token. Set `comments` to true or false.",
-            file.location(doubtful[0].number),
+            f"{quoted(' '.join(untagged[0].cells))} could be a comment or a token. Set `comments` to true or false.",
+            file.location(untagged[0].number),
         )
-    # No text begins every sentence with the token #.
-    return comments | {row.number for row in lone_marks}
+    if file.spec.comments and len(untagged) < len(like_tokens):
+        file.warn(f"{len(like_tokens) - len(untagged):,} lines start with # but have a token's tags, and are kept.")
+    return comments + untagged

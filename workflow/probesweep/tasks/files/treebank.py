@@ -41,7 +41,7 @@ def is_treebank(file: InputFile, text: str) -> bool:
 def read_treebank(file: InputFile, text: str) -> TaskTable:
     if file.spec.value is not None:
         raise file.error("a treebank has no column of numbers for `value`. Use `label`.")
-    rows = _row_pattern((file.spec.label or "upos").casefold())
+    rows = _row_pattern((file.spec.label or "upos").casefold(), _columns(file.path, text))
     file.check_limits(rows=count_matches(rows, text))
     trees = _parse_trees(file.path, text)
     tag_names = {}
@@ -65,12 +65,14 @@ def read_treebank(file: InputFile, text: str) -> TaskTable:
     return TaskTable(file, {"sentence": label}, {"sentence": sentences}, [file.location(tree.line) for tree in trees])
 
 
-def _row_pattern(label: str) -> re.Pattern[str]:
+def _row_pattern(label: str, columns: tuple[str, ...]) -> re.Pattern[str]:
     """Matches once for each row. The root has no arc, and a feature gives a row only to the words that have it."""
     if label == "deprel":
         return re.compile(r"^\d+\t(?!.*\t0\t)", re.MULTILINE)
     if label in _USUAL_COLUMNS:
         return re.compile(r"^\d+\t", re.MULTILINE)
+    if label in columns:
+        return re.compile(rf"^(?!#)([^\t\n]*\t){{{columns.index(label)}}}(?!_(\t|$))", re.MULTILINE)
     return re.compile(rf"[\t|]{re.escape(label)}=", re.IGNORECASE)
 
 
