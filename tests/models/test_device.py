@@ -57,7 +57,7 @@ def test_a_model_that_is_too_large_gets_a_message(tmp_path, monkeypatch):
 
     tiny.save_model(tmp_path)
     monkeypatch.setattr(torch.nn.Module, "to", overflow)
-    with pytest.raises(ProbesweepError, match=r"^The model's .* do not fit on the GPU.*`dtype: bfloat16`"):
+    with pytest.raises(ProbesweepError, match=r"^The model's .* do not fit on the GPU.*`dtype: float16`"):
         load_model(tmp_path)
 
 

@@ -81,10 +81,15 @@ def test_each_pooling_of_a_word_equals_that_of_its_sentence_alone(loaded):
     spans, tokenizer = words(TEXTS), loaded.tokenizer
     alone = [states_alone(loaded, tokenizer.encode(text)) for text in TEXTS]
     states = [alone[row][:, positions_by_counting(tokenizer, TEXTS[row], start, end)] for row, start, end in spans]
+    marks = [not start and tokenizer.tokenize(TEXTS[row])[0] == "▁" for row, start, _ in spans]
     for pooling, pool in POOL.items():
         result = embed(loaded, Examples(TEXTS, spans=spans), pooling, threads=2, batch_tokens=100)
         assert result.lost == []
-        assert_close(result.vectors, np.stack([pool(state) for state in states], axis=1))
+        # At the start of a text, a lone space mark is a token of the word, but not its first.
+        own = [
+            state[:, skipped * (pooling in ("first", "cls")) :] for state, skipped in zip(states, marks, strict=True)
+        ]
+        assert_close(result.vectors, np.stack([pool(state) for state in own], axis=1))
 
 
 def test_a_token_across_a_spans_edge_counts_and_a_space_at_its_edge_does_not(loaded):

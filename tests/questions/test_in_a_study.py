@@ -172,7 +172,9 @@ def test_a_regression_has_scores_controls_onsets_figures_and_findings(asked):
     assert probesweep.compare_cells(cell, "chance", asked.results)["difference_low"] == pytest.approx(row.r2_low)
 
     assert set(read_scores(asked.results / "onsets.parquet").query("task == 'length'")["metric"]) == {"r2"}
-    drawn = pd.read_csv(asked.results / "figures/layer_profile_r2-ridge.csv").query("model == 'run' and layer == 1")
+    drawn = pd.read_csv(asked.results / "figures/layer_profile_r2-ridge.csv").query(
+        "model == 'run' and layer == 1 and control == 'none'"
+    )
     assert (drawn["value"].item(), drawn["relative_depth"].item()) == pytest.approx((row.r2, 1 / 3))
     line = next(
         line for line in (asked.results / "findings.txt").read_text().splitlines() if "In wide, length is" in line

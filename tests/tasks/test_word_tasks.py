@@ -90,7 +90,7 @@ def test_a_sentence_without_its_text_is_made_from_its_tokens(read, text, warning
         ("", {}, "`label` must be upos, xpos, deprel or a feature"),
         ("", {"label": "Cases"}, "Did you mean 'Case'"),
         ("", {"label": "upos", "bins": 2}, "`bins` has no meaning"),
-        ("1\tEr\tPRON\n", {"label": "upos"}, "line 201: .* ten fields"),
+        ("1\tEr\tPRON\n", {"label": "upos"}, "line 201: .* 10 fields"),
         ("1 Er PRON\n", {"label": "upos"}, "line 201: this sentence is not valid CoNLL-U"),
         (tree("", "1|Er|X|_|5|dep"), {"label": "upos"}, "line 201: .* each head must be one of them"),
         (tree("", "1|Er|X|_|0|root")[:-1] * 2, {"label": "upos"}, "line 201: .* must count from 1"),

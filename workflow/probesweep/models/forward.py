@@ -185,6 +185,7 @@ def run_batches(
     for thresholds_passed, group in by_thresholds_passed.items():
         rows = prefix_trees(group, changed_at) if as_trees else _single_rows(group, type_ids or {})
         # Passes that change the model cannot run in parallel. LongRoPE's do, and remote code often caches by length.
-        in_parallel = device.type == "cpu" and not thresholds_passed and not loaded.remote_code
+        changes_model = thresholds_passed or loaded.remote_code or loaded.keeps_state
+        in_parallel = device.type == "cpu" and not changes_model
         batch_tokens = _run_within_memory(rows, run, threads if in_parallel else 1, batch_tokens, may_pad)
     return batch_tokens

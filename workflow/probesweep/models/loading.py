@@ -119,6 +119,12 @@ class LoadedModel:
         """Found by running the model, which works for any architecture."""
         return self.is_independent(layer=-1, position=0, others=slice(1, None))
 
+    @cached_property
+    def keeps_state(self) -> bool:
+        """Whether a forward pass leaves tensors in the model, as RecurrentGemma's does. Loading has run one."""
+        attributes = (value for module in self.model.modules() for value in vars(module).values())
+        return any(isinstance(value, torch.Tensor) and value.is_inference() for value in attributes)
+
 
 def _context_length(model: Any, tokenizer: Any, max_length: int | None) -> int | None:
     """The lowest of the model's, the tokenizer's and the user's limits on the number of tokens."""

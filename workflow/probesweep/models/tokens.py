@@ -111,7 +111,11 @@ class TokenizedInput:
     def without_space_marks(self, positions: list[int]) -> list[int]:
         """From the first token that holds a character. SentencePiece begins a rare word with its space mark alone."""
         for index, position in enumerate(positions):
-            if self.tokenizer.decode([self.ids[position]]).replace(SPACE_MARK, "").strip():
+            token = self.ids[position]
+            if (
+                self.tokenizer.convert_ids_to_tokens(token) != SPACE_MARK
+                and not self.tokenizer.decode([token]).isspace()
+            ):
                 return positions[index:]
         return positions
 
