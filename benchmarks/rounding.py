@@ -1,4 +1,4 @@
-"""What measuring the error of half precision adds to an `extract` job: pythia-160m on one task, on two threads."""
+"""What measuring the error of half precision adds to an `extract` job: pythia-70m on one task, on two threads."""
 
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ def anonymous_megabytes() -> float:
 
 
 def run() -> None:
-    folder = Path(snapshot_download("EleutherAI/pythia-160m", allow_patterns=["*.json", "*.safetensors"]))
+    folder = Path(snapshot_download("EleutherAI/pythia-70m", allow_patterns=["*.json", "*.safetensors"]))
     examples = task_rows("coordinate_structures").examples
     load = partial(load_model, folder, device=torch.device("cpu"), with_head=True)
     # The files hold float16, so loading in float16 needs no second model. The first call pays for imports.
@@ -40,7 +40,7 @@ def run() -> None:
     of_pairs, verdicts = timed(partial(verdict_rounding, loaded, examples.texts, scores, THREADS))
     assert vectors
     assert verdicts
-    print("  " + rounding_warning("pythia-160m", [("", vectors), ("", verdicts)]))
+    print("  " + rounding_warning("pythia-70m", [("", vectors), ("", verdicts)]))
     loading = max(twice - once, 0)
     for what, added, work in (
         ("vectors", loading + of_vectors, once + embedding),
