@@ -19,12 +19,15 @@ $(READY): envs/requirements.lock pyproject.toml
 	$(BIN)/pip install --no-deps --editable .
 	touch $@
 
+# The tests start hundreds of processes, and where Python may not cache bytecode each would compile the package again.
 test: $(READY)
+	$(BIN)/python -m compileall -q workflow/probesweep
 	$(PYTEST)
 
 # The tests that make test leaves out for their length, or because they download real models.
+FULL ?= slow or hub or sweep
 test-full: $(READY)
-	$(PYTEST) -m "slow or hub"
+	$(PYTEST) -m "$(FULL)"
 
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-slurm: $(READY)

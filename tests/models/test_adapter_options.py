@@ -17,6 +17,7 @@ from probesweep.models.loading import load_model
 from probesweep.models.metadata import folder_metadata
 from support import tiny
 from support.saved import TEXTS, TOKENS, assert_read_as, assert_vectors_of, edit_json, save, trained, with_head
+from support.sweeps import sweep
 
 WORDS = len(tiny.WORDS)
 LAYER = r"layers\.\d+\."
@@ -46,6 +47,7 @@ LORA_OPTIONS = {
     "KaSA": {"kasa_config": {}},
     "fast PiSSA": {"init_lora_weights": "pissa_niter_2"},
 }
+LORA_CASES = list(product(LORA_OPTIONS, (False, True), (0, 2)))  # whether the head is tied, and the added tokens
 # What other methods need besides `target_modules`, to fit a tiny model.
 METHOD_OPTIONS = {
     "ADALORA": {"total_step": 10},
@@ -105,7 +107,7 @@ def bases(tmp_path_factory):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("options", "tied", "added", "stack"),
-    [(*case, stack) for case, stack in zip(product(LORA_OPTIONS, (False, True), (0, 2)), cycle(STACKS), strict=False)],
+    sweep([(*case, stack) for case, stack in zip(LORA_CASES, cycle(STACKS), strict=False)], every=3),
 )
 def test_loras_options_with_added_tokens_and_wrappers(options, tied, added, stack, bases, tmp_path):
     model, base = bases[tied]
@@ -127,7 +129,7 @@ def test_loras_options_with_added_tokens_and_wrappers(options, tied, added, stac
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("method", "stack"), list(zip(METHODS, STACKS, strict=False)))
+@pytest.mark.parametrize(("method", "stack"), sweep(zip(METHODS, STACKS, strict=False), every=6))
 def test_each_method_of_peft(method, stack, bases, tmp_path):
     model, base = bases[False]
     settings = {"target_modules": ["q_proj", "v_proj"]} | METHOD_OPTIONS.get(method, {})

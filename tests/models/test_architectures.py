@@ -46,7 +46,7 @@ def sees_later_tokens(model):
 
 
 @pytest.mark.parametrize(
-    ("head", "kind"), [pytest.param(*entry, marks=[] if entry[1] in SAMPLE else pytest.mark.slow) for entry in TYPES]
+    ("head", "kind"), [pytest.param(*entry, marks=[] if entry[1] in SAMPLE else pytest.mark.sweep) for entry in TYPES]
 )
 def test_a_type_is_read_like_plain_transformers_or_refused(head, kind, tmp_path):
     model, tokenizer = tiny_model(head, kind), subwords.tokenizer("wordpiece")

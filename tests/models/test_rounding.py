@@ -15,9 +15,11 @@ from probesweep.models.rounding import vector_rounding, verdict_rounding
 from probesweep.tasks.rows import Examples
 from support import tiny
 from support.saved import save, save_adapter, with_head
+from support.sweeps import sweep
 
 # As many as a sample holds, so that the independent answer needs none.
 TEXTS = [f"the {noun} {verb} a dog" for noun, verb in itertools.product(tiny.NOUNS[:4], tiny.VERBS)]
+KINDS = ("gpt_neox", "llama", "gpt2", "bert", "mamba", "t5")
 DTYPES = ("float32", "bfloat16", "float16")
 
 
@@ -48,8 +50,7 @@ def assert_measured(folder, dtype, **options):
     return half
 
 
-@pytest.mark.parametrize(("saved", "run"), list(itertools.product(DTYPES, DTYPES[1:])))
-@pytest.mark.parametrize("kind", ["gpt_neox", "llama", "gpt2", "bert", "mamba", "t5"])
+@pytest.mark.parametrize(("kind", "saved", "run"), sweep(itertools.product(KINDS, DTYPES, DTYPES[1:]), every=5))
 def test_the_error_is_that_against_the_saved_weights_in_float32(kind, saved, run, tmp_path):
     auto = {"bert": "AutoModelForMaskedLM", "t5": "AutoModelForSeq2SeqLM"}.get(kind, "AutoModelForCausalLM")
     model = with_head(kind, auto).to(getattr(torch, saved))

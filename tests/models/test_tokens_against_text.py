@@ -30,7 +30,11 @@ REAL = (
     "google-t5/t5-small",
     "albert/albert-base-v2",
 )
-TOKENIZERS = ["wordpiece", "sentencepiece", *(pytest.param(name, marks=pytest.mark.hub) for name in REAL)]
+TOKENIZERS = [
+    "wordpiece",
+    "sentencepiece",
+    *(pytest.param(name, marks=[pytest.mark.hub, pytest.mark.sweep]) for name in REAL),
+]
 # The syllables that words are made of, and what stands between words.
 SCRIPTS = {
     "Latin": (["ca", "t", "do", "g", "ze", "bra", "qu", "ing"], " "),

@@ -102,7 +102,7 @@ def under_the_cap():
 
 # The packed files take seconds each to unpack.
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith(".gz")) for name in FILES]
+    "name", [pytest.param(name, marks=[pytest.mark.sweep] * name.endswith(".gz")) for name in FILES]
 )
 def test_a_file_that_expands_is_refused_before_the_memory_is_spent(name, tmp_path):
     (tmp_path / name).write_bytes(FILES[name]())

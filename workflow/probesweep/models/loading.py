@@ -135,6 +135,9 @@ def _context_length(model: Any, tokenizer: Any, max_length: int | None) -> int |
     # RoBERTa's position ids start after its padding id.
     if positions and padding_id is not None:
         positions -= padding_id + 1
+    # ProphetNet's do too, and its decoder also embeds the position after the last.
+    if positions and type(model).__name__ == "ProphetNetDecoder":
+        positions -= config.pad_token_id + 2
     limits = [limit for limit in (positions, tokenizer.model_max_length, max_length) if limit and 0 < limit < NO_LIMIT]
     return int(min(limits)) if limits else None
 
