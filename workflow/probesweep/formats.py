@@ -1,6 +1,8 @@
 """The format version that every stored file carries."""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,3 +50,14 @@ def read_record(path: Path) -> dict[str, Any] | None:
         return None
     check_format(path, content.pop(FORMAT_KEY, None))
     return content
+
+
+def recorded_once(path: Path, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The record at `path`, which is made and stored if there is none."""
+    record = read_record(path)
+    if record is None:
+        record = make()
+        # A store that is read-only can still be planned.
+        with suppress(OSError, ProbesweepError):
+            write_record(path, record)
+    return record

@@ -2,12 +2,11 @@
 
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from probesweep.errors import MachineError, ProbesweepError
-from probesweep.formats import read_record, write_record
+from probesweep.errors import MachineError
+from probesweep.formats import recorded_once
 from probesweep.models.checkpoint import Encoder, Origin
 from probesweep.models.files import ADAPTER_CONFIG
 from probesweep.models.hub import Hub, Listing, MissingRevisionError
@@ -23,16 +22,6 @@ class SmallFiles(NamedTuple):
     folder: Path
     tokenizer_folder: Path
     listing: Listing | None  # None for a local folder
-
-
-def recorded_once(path: Path, make: Callable[[], Record]) -> Record:
-    record = read_record(path)
-    if record is None:
-        record = make()
-        # A store that is read-only can still be planned.
-        with suppress(OSError, ProbesweepError):
-            write_record(path, record)
-    return record
 
 
 def _small_files(weights: Origin, encoder: Encoder, store: Store, scratch: Path) -> SmallFiles:

@@ -7,12 +7,13 @@ import math
 from pathlib import Path
 
 from probesweep.fingerprint import fingerprint
+from probesweep.formats import recorded_once
 from probesweep.models.checkpoint import Encoder
 from probesweep.models.files import ADAPTER_CONFIG, WEIGHTS
 from probesweep.models.hub import Hub
 from probesweep.models.shape import known_shape
 from probesweep.models.tensors import saved_sizes
-from probesweep.resolve.audits import Audit, Record, SmallFiles, recorded_once
+from probesweep.resolve.audits import Audit, Record, SmallFiles
 from probesweep.store.layout import Store
 
 FORMAT_1_POOLINGS = ("mean", "cls", "last")

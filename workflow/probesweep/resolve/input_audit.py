@@ -9,11 +9,11 @@ from typing import get_args
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
-from probesweep.formats import read_record
+from probesweep.formats import read_record, recorded_once
 from probesweep.models.checkpoint import Checkpoint, Correction, Encoder, Origin
 from probesweep.models.shape import known_shape
 from probesweep.resolve import misread_inputs
-from probesweep.resolve.audits import Audit, Record, SmallFiles, recorded_once
+from probesweep.resolve.audits import Audit, Record, SmallFiles
 from probesweep.store.layout import Store
 from probesweep.store.task_rows import find_rows
 from probesweep.study.model_specs import Pooling

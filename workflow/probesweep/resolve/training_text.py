@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import file_sha256, fingerprint
-from probesweep.formats import read_record, write_record
+from probesweep.formats import recorded_once
 from probesweep.models.files import SETTLED_NS
 from probesweep.products.tokenized_corpus import TokenizedCorpus
 from probesweep.resolve.paths import locate
@@ -35,12 +34,7 @@ MAX_WORDS_COUNTED = 10**7
 def cached_in_store(store: Store, key: object, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     """Cache what is slow to compute, so that only the first plan waits for it."""
     path = store.cache / "recipes" / f"{fingerprint(TokenizedCorpus.version, key)}.json"
-    record = read_record(path)
-    if record is None:
-        record = compute()
-        with suppress(OSError, ProbesweepError):
-            write_record(path, record)
-    return record
+    return recorded_once(path, compute)
 
 
 def _sha256(path: Path, store: Store) -> str:
