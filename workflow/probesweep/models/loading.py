@@ -50,7 +50,7 @@ class LoadedModel:
     no_head: str | None = None  # why there is no `language_model`
     # For measuring the error of half precision: the weights before they were rounded, if the files have another dtype.
     as_saved: BuiltModel | None = None
-    rounded_weights: bool = False  # if so, `as_saved` is missing only where it would take memory
+    rounded_weights: bool = False  # whether loading converted the saved weights to a half-precision dtype
     computing: Callable[[], AbstractContextManager[Any]] = nullcontext  # entered by each thread that runs the model
 
     @property

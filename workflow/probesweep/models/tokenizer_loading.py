@@ -90,10 +90,14 @@ def make_deterministic(tokenizer: Any, origin: str) -> list[str]:
     return ["its tokenizer was saved with BPE dropout, which is turned off for probing."] if had_dropout else []
 
 
+def _adds_start_token(tokenizer: Any) -> bool:
+    return bool(tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][:1] == [1])
+
+
 def _with_saved_special_tokens(tokenizer: Any, saved: SavedTokenizer, folder: Path) -> list[str]:
     """Give the tokenizer the start and end tokens that it was saved with, which some classes forget on loading."""
     wants_start = read_tokenizer_config(folder).get("add_bos_token")
-    adds_start = tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][:1] == [1]
+    adds_start = _adds_start_token(tokenizer)
     if tokenizer("")["input_ids"] == saved.added:
         return [SPECIAL_TOKENS_OF_CLASS] if wants_start and not adds_start else []
     is_as_configured = wants_start == adds_start and adds_start != (saved.added[:1] == [tokenizer.bos_token_id])
@@ -154,8 +158,7 @@ def start_token_id(tokenizer: Any) -> int | None:
 
 def require_start_token(tokenizer: Any, name: str) -> None:
     """Raise unless the tokenizer puts a token before each text, or has one that `start_token` can put there."""
-    adds_one = tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][:1] == [1]
-    if not adds_one and start_token_id(tokenizer) is None:
+    if not _adds_start_token(tokenizer) and start_token_id(tokenizer) is None:
         raise ProbesweepError(
             f"The tokenizer of {name} has neither a start token nor an end token. "
             "Set `bos_token` in its tokenizer_config.json, or drop `start_token`."

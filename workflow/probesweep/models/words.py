@@ -16,8 +16,8 @@ def _words_without_offsets(text: TokenizedInput) -> list[int | None]:
 def corrected_word_starts(text: TokenizedInput) -> dict[int, bool]:
     """Whether a word starts, at the positions where a fast tokenizer is wrong about it.
 
-    Some tokenizers end a word at each combining mark. Most take a sentence without spaces for a single word, and
-    a few any sentence.
+    Some tokenizers end a word at each combining mark. Most treat a sentence without spaces as a single word.
+    Those that do not split at spaces treat every sentence as a single word.
     """
     if not text.encoding:
         return {}

@@ -21,7 +21,9 @@ from probesweep.probes.variance import (
     variance_of_deviations,
 )
 
-LEAST_SPREAD = 1e-3  # One group may hold all the values that differ.
+# The jackknife's variance of the values is at least this share of the total. It would otherwise be 0 without the only
+# group whose values differ.
+LEAST_SPREAD = 1e-3
 
 
 def regression_score(fitter: Fitter) -> Score:

@@ -20,18 +20,24 @@ if TYPE_CHECKING:
     from probesweep.models.loading import LoadedModel
 
 
-def lost_special_tokens(files: SmallFiles, encoder: Encoder) -> bool:
-    from probesweep.models.tokenizer_loading import SPECIAL_TOKENS_OF_FILE, load_tokenizer
+def _load_tokenizer(files: SmallFiles, encoder: Encoder) -> tuple[Any, list[str]]:
+    from probesweep.models.tokenizer_loading import load_tokenizer
 
-    tokenizer, warnings = load_tokenizer(files.tokenizer_folder, str(files.tokenizer_folder), encoder.remote_code)
+    return load_tokenizer(files.tokenizer_folder, str(files.tokenizer_folder), encoder.remote_code)
+
+
+def lost_special_tokens(files: SmallFiles, encoder: Encoder) -> bool:
+    from probesweep.models.tokenizer_loading import SPECIAL_TOKENS_OF_FILE
+
+    tokenizer, warnings = _load_tokenizer(files, encoder)
     return SPECIAL_TOKENS_OF_FILE.format(type(tokenizer).__name__) in warnings
 
 
 def scored_after_another_token(files: SmallFiles, encoder: Encoder) -> bool:
     """Whether the saved tokenizer begins a text with anything but the start token that scoring would have added."""
-    from probesweep.models.tokenizer_loading import load_tokenizer, start_token_id
+    from probesweep.models.tokenizer_loading import start_token_id
 
-    tokenizer, _ = load_tokenizer(files.tokenizer_folder, str(files.tokenizer_folder), encoder.remote_code)
+    tokenizer, _ = _load_tokenizer(files, encoder)
     text = tokenizer("a", return_special_tokens_mask=True)
     return text.input_ids[: text.special_tokens_mask.index(0)] not in ([], [start_token_id(tokenizer)])
 
@@ -85,9 +91,8 @@ def _for_tokenizing(files: SmallFiles, encoder: Encoder) -> "LoadedModel":
 
     from probesweep.models.loading import LoadedModel
     from probesweep.models.parts import body_of
-    from probesweep.models.tokenizer_loading import load_tokenizer
 
-    tokenizer, _ = load_tokenizer(files.tokenizer_folder, str(files.tokenizer_folder), encoder.remote_code)
+    tokenizer, _ = _load_tokenizer(files, encoder)
     body = body_of(_without_weights(files, encoder, with_head=False))
     body.set_input_embeddings(torch.nn.Embedding(len(tokenizer), 1))  # An adapter may have added tokens.
     return LoadedModel(body, tokenizer, context=None, chat_template=encoder.chat_template)

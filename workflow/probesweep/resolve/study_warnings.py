@@ -38,8 +38,9 @@ def unused_option_warnings(study: Study, tasks: list[Task]) -> Iterator[str]:
     for task in tasks:
         if "erasure" in study.analyses and task.has_spans and task.target == "numbers":
             yield f"erasure removes classes, so it leaves out the regression '{task.name}'."
-    for probe in study.probes if "probes" in study.model_fields_set else ():
-        if tasks and not any(probe.name in task.probes for task in tasks):
+    lists_probes = "probes" in study.model_fields_set  # An unused default probe is not the user's mistake.
+    for probe in study.probes:
+        if lists_probes and tasks and not any(probe.name in task.probes for task in tasks):
             yield f"the probe '{probe.name}' runs on no task. Check their `probes`, and what it can predict."
 
 

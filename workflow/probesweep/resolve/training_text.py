@@ -72,10 +72,12 @@ def _count(text: TrainingText) -> dict[str, int]:
 
 
 def _survey(file: TextFile) -> dict[str, Any]:
-    """What planning must know of how a file is written."""
+    """Whether the file is JSON Lines, has zero-width joiners, or has sentence ends that release 0.5 missed."""
     first = list(islice(file.paragraphs(), MIN_PARAGRAPHS))
     survey = {"json": bool(first) and all(map(is_json_object, first)), "joiners": False, "other_stops": False}
-    for paragraph in () if survey["json"] else file.paragraphs():
+    if survey["json"]:
+        return survey
+    for paragraph in file.paragraphs():
         survey["joiners"] = survey["joiners"] or has_joiners(paragraph)
         survey["other_stops"] = survey["other_stops"] or was_split_otherwise(paragraph)
     return survey

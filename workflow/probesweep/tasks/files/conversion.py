@@ -110,14 +110,15 @@ def _labelled_rows(table: TaskTable) -> tuple[TaskTable, TaskRows]:
 
 def _refuse_lists_as_text(table: TaskTable) -> None:
     """pandas writes a list into a cell of a CSV file as Python prints it."""
-    for role in table.cells.keys() & {"text", "text_pair", "good", "bad"} if table.file.spec.format != "table" else ():
-        texts = table.cells[role]
-        if not texts or not all(isinstance(text, str) and _PRINTED_LIST.fullmatch(text.strip()) for text in texts):
-            continue
-        raise table.file.error(
-            f"every text looks like a printed list, such as {quoted(texts[0])}. Save lists of tokens as JSON Lines or "
-            "Parquet. To give the model these texts as they are, set `format: table`."
-        )
+    if table.file.spec.format == "table":
+        return
+    for role in ("text", "text_pair", "good", "bad"):
+        texts = table.cells.get(role)
+        if texts and all(isinstance(text, str) and _PRINTED_LIST.fullmatch(text.strip()) for text in texts):
+            raise table.file.error(
+                f"every text looks like a printed list, such as {quoted(texts[0])}. Save lists of tokens as JSON "
+                "Lines or Parquet. To give the model these texts as they are, set `format: table`."
+            )
 
 
 def _warn_if_texts_are_tokens(table: TaskTable) -> None:
