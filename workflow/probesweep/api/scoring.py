@@ -65,7 +65,8 @@ def score(
     """Probe one layer's vectors (texts x width). The result's keys are columns of scores.parquet.
 
     `probe` is written as in a study file, or is a classifier with scikit-learn's interface. Only copies are fitted.
-    With `values=True` the labels are numbers, and the probe is a regression. The default is `paper`, or then `ridge`.
+    With `values=True` the labels are numbers, and the probe is a regression.
+    The default probe is `paper` for classes, and `ridge` for numbers.
     """
     import numpy as np
     from threadpoolctl import threadpool_limits

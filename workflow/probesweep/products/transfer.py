@@ -64,6 +64,7 @@ class Transfer(LayerProduct):
     def read(self, files: Sequence[Path], store: Store) -> Found:
         found = super().read(files, store)
         cell = found.content.slice(0, 1).to_pylist()[0] if found.content else None
+        # A cell that had too few rows to test on is stored with 0 effective groups.
         if cell and not cell["effective_groups"]:
             found.warnings.append(
                 f"transfer from '{self.task.name}' to '{self.target.name}' has no result, because only {cell['rows']} "
