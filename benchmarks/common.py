@@ -78,7 +78,7 @@ def loaded_model(name: str) -> "LoadedModel":
     from probesweep.models.loading import load_model
 
     folder = snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
-    return load_model(Path(folder), device=torch.device("cpu"), with_head=True)
+    return load_model(Path(folder), devices=[torch.device("cpu")], with_head=True)
 
 
 def working_folder(name: str, study: Mapping[str, Any]) -> Path:

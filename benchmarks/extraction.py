@@ -47,7 +47,7 @@ def peer(folder: str) -> Embedder:
 
 def run() -> None:
     folder = snapshot_download("EleutherAI/pythia-70m", allow_patterns=["*.json", "*.safetensors"])
-    loaded = load_model(Path(folder), device=torch.device("cpu"))
+    loaded = load_model(Path(folder), devices=[torch.device("cpu")])
     embedders: dict[str, Embedder] = {
         "product": lambda texts: embed(loaded, texts, "mean", THREADS).vectors,
         "AutoModel, batches of 64 in file order": auto_model(folder),

@@ -32,7 +32,7 @@ def peer_scores(scorer: Any, scoring: str, texts: list[str]) -> list[float]:
 
 def compare(name: str, peer: Any, pairs: int) -> None:
     folder = snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
-    loaded = load_model(Path(folder), device=torch.device("cpu"), with_head=True)
+    loaded = load_model(Path(folder), devices=[torch.device("cpu")], with_head=True)
     scorer, texts = peer(folder, "cpu", dtype=torch.float32), task_rows(TASK).texts[: 2 * pairs]
     # minicons calls this by a name that transformers 5 dropped.
     scorer.tokenizer.batch_encode_plus = scorer.tokenizer

@@ -25,7 +25,7 @@ def anonymous_megabytes() -> float:
 def run() -> None:
     folder = Path(snapshot_download("EleutherAI/pythia-70m", allow_patterns=["*.json", "*.safetensors"]))
     examples = task_rows("coordinate_structures").examples
-    load = partial(load_model, folder, device=torch.device("cpu"), with_head=True)
+    load = partial(load_model, folder, devices=[torch.device("cpu")], with_head=True)
     # The files hold float16, so loading in float16 needs no second model. The first call pays for imports.
     load(dtype="float16")
     once, _ = timed(partial(load, dtype="float16"))

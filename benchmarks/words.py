@@ -57,7 +57,7 @@ def neurox(folder: str) -> Embedder:
 
 def run() -> None:
     folder = snapshot_download("EleutherAI/pythia-70m", allow_patterns=["*.json", "*.safetensors"])
-    loaded = load_model(Path(folder), device=torch.device("cpu"))
+    loaded = load_model(Path(folder), devices=[torch.device("cpu")])
     texts = [" ".join(text.split()) for text in task_rows("ewt_upos").texts]
     # minicons finds a word by its tokens, so it confuses two that are spelt alike. It fails on a lone token.
     unrepeated = [text for text in texts if " " in text and all(text.count(word) == 1 for word in text.split())]

@@ -101,15 +101,20 @@ def loaded_model(
     dtype: str | None,
     base: str | Path | Literal[False] | None,
     remote_code: bool,
+    gpus: int,
+    max_memory: str | int | None,
     with_head: bool = False,
     **options: Any,
 ) -> Iterator["LoadedModel"]:
     """A model from its name or from memory. The block leaves the caller's model and random state as they were."""
     import torch
+    from pydantic import ValidationError
 
     from probesweep.models.by_name import load_by_name
+    from probesweep.models.device import choose_devices
     from probesweep.models.loading import from_objects, quiet_transformers
-    from probesweep.study.model_specs import Dtype
+    from probesweep.study.base import describe_error
+    from probesweep.study.model_specs import Dtype, ModelSpec
 
     require_choice("dtype", dtype or "float32", get_args(Dtype))
     is_named = isinstance(model, str | PathLike)
@@ -117,6 +122,12 @@ def loaded_model(
         raise ProbesweepError("A loaded `tokenizer` goes with a loaded model. Give its Hub id or folder instead.")
     if not is_named and (revision != "main" or dtype or base is not None):
         raise ProbesweepError("`revision`, `dtype` and `base` say what to load, but `model` is already loaded.")
+    if not is_named and (gpus != 1 or max_memory is not None):
+        raise ProbesweepError("`gpus` and `max_memory` say where to load a model, but `model` is already loaded.")
+    try:
+        spec = ModelSpec(name="model", source="model", gpus=gpus, max_memory=max_memory)
+    except ValidationError as error:
+        raise ProbesweepError(describe_error(error.errors()[0])[1]) from None
 
     # Loading draws random numbers for any tensor that is not in the files, such as a pooler's or a new adapter's.
     gpus_in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
@@ -124,6 +135,7 @@ def loaded_model(
         if is_named:
             tokenizer = str(tokenizer) if tokenizer else None
             options |= {"base": base, "remote_code": remote_code, "with_head": with_head}
+            options |= {"devices": choose_devices(spec.gpus), "max_memory": spec.max_memory}
             yield load_by_name(str(model), revision, tokenizer, dtype or "float32", **options)
         else:
             yield from_objects(model, tokenizer, **options)
@@ -145,6 +157,8 @@ def embed(
     max_length: int | None = None,
     base: str | Path | Literal[False] | None = None,
     trust_remote_code: bool = False,
+    gpus: int = 1,
+    max_memory: str | int | None = None,
 ) -> "Floats":
     """One vector for each layer and text, as an array of layers x texts x width.
 
@@ -177,7 +191,7 @@ def embed(
         raise ProbesweepError(f"`max_length` must be a number of tokens of at least 4, not {max_length!r}.")
 
     options: dict[str, Any] = {"chat_template": chat_template, "start_token": start_token, "max_length": max_length}
-    with loaded_model(model, tokenizer, revision, dtype, base, trust_remote_code, **options) as loaded:
+    with loaded_model(model, tokenizer, revision, dtype, base, trust_remote_code, gpus, max_memory, **options) as loaded:
         for message in loaded.warnings:
             warnings.warn(message, stacklevel=2)
         numbers = layer_numbers(layers, loaded.shape.n_layers)

@@ -22,6 +22,8 @@ def score_pairs(
     max_length: int | None = None,
     base: str | Path | Literal[False] | None = None,
     trust_remote_code: bool = False,
+    gpus: int = 1,
+    max_memory: str | int | None = None,
 ) -> dict[str, Any]:
     """Score pairs as the analysis `pair_accuracy` does. `model` and the options that load it are as for `embed`.
 
@@ -48,7 +50,7 @@ def score_pairs(
     require_choice("scoring", scoring or "causal", [name for names in SCORINGS.values() for name in names])
 
     with loaded_model(
-        model, tokenizer, revision, dtype, base, trust_remote_code, with_head=True, max_length=max_length
+        model, tokenizer, revision, dtype, base, trust_remote_code, gpus, max_memory, with_head=True, max_length=max_length
     ) as loaded:
         for message in loaded.warnings:
             warnings.warn(message, stacklevel=2)

@@ -7,6 +7,7 @@ import torch
 
 from probesweep.interventions.blocks import trial_inputs
 from probesweep.models.loading import LoadedModel
+from probesweep.models.streaming import is_plain_weight
 
 
 @contextmanager
@@ -14,7 +15,7 @@ def narrow_head(loaded: LoadedModel, tokens: Sequence[int]) -> Iterator[dict[int
     """Gives the column of each token in the logits. The head stays whole if a trial shows that it cannot be cut."""
     model = loaded.language_model
     head = model.get_output_embeddings()
-    if not isinstance(head, torch.nn.Linear) or type(head.weight) is not torch.nn.Parameter:
+    if not isinstance(head, torch.nn.Linear) or not is_plain_weight(head.weight):
         yield {token: token for token in tokens}
         return
 

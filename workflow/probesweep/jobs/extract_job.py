@@ -15,7 +15,7 @@ import torch
 from probesweep.environment import process_seconds
 from probesweep.jobs.running_job import RunningJob
 from probesweep.models.checkpoint import Checkpoint
-from probesweep.models.device import choose_device
+from probesweep.models.device import choose_device, explaining_lack_of_memory
 from probesweep.products.loaded_checkpoint import ExtractionContext, load_checkpoint
 from probesweep.products.model_product import ModelProduct
 
@@ -70,7 +70,8 @@ def run_extract(job: RunningJob, threads: int) -> None:
         gc.freeze()
         previous: list[ModelProduct] = []
         for index, checkpoint in enumerate(checkpoints):
-            if index + 1 < len(checkpoints):
+            # A model with `max_memory` needs the file cache for its own weights.
+            if index + 1 < len(checkpoints) and not checkpoint.encoder.max_memory:
                 reading_thread.submit(_read_into_cache, checkpoints[index + 1])
             job.notes.working_on(str(checkpoint))
             with job.trying(*work[checkpoint]):
@@ -102,7 +103,7 @@ def _extract_checkpoint(
             writer.wait()
             job.release_inputs(previous)
         writer.product = product
-        with job.trying(product):
+        with job.trying(product), explaining_lack_of_memory():
             product.make(loaded, context)
         if product.may_change_model:
             loaded = None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from probesweep.models.architectures import SPARSE_ATTENTION_ARCHITECTURES, T5_A
 from probesweep.models.files import CONSOLIDATE_HINT
 from probesweep.models.parts import body_of, head_kind, keys_in_body, keys_of_another_head, unwrapped
 from probesweep.models.shape import is_lone_decoder
+from probesweep.models.streaming import weights_left_in_files
 from probesweep.models.tensors import quantized_tensors, saved_sizes
 
 UNTRAINED_SEED = 0
@@ -78,10 +80,11 @@ def from_config(config: Any, dtype: torch.dtype, remote_code: bool, with_head: b
     return _candidate_classes(config, with_head)[0].from_config(config, dtype=dtype, trust_remote_code=remote_code)
 
 
-def build_untrained(folder: Path, dtype: torch.dtype, remote_code: bool) -> BuiltModel:
+def build_untrained(folder: Path, dtype: torch.dtype, remote_code: bool, in_files: bool = False) -> BuiltModel:
     config = read_config(folder, remote_code)
     torch.manual_seed(UNTRAINED_SEED)
-    model = from_config(config, dtype, remote_code)
+    with weights_left_in_files() if in_files else nullcontext():
+        model = from_config(config, dtype, remote_code)
     return BuiltModel(body_of(model), no_head="the untrained control has no saved head")
 
 
@@ -167,9 +170,18 @@ def _unused_tensor_warnings(model: Any, unused: set[str], folder: Path, uses_hea
 
 
 def build(
-    folder: Path, origin: Path, adapter: Path | None, dtype: torch.dtype, remote_code: bool, with_head: bool
+    folder: Path,
+    origin: Path,
+    adapter: Path | None,
+    dtype: torch.dtype,
+    remote_code: bool,
+    with_head: bool,
+    in_files: bool = False,
 ) -> BuiltModel:
-    """Load the weights into the first class that they fit. `origin` is the folder to name in error messages."""
+    """Load the weights into the first class that they fit. `origin` is the folder to name in error messages.
+
+    With `in_files`, the weights take no memory until they are placed on their devices.
+    """
     errors = []
     # An adapter's tensor names fit only a class like the one that it was trained on, which usually has a head.
     head_first = with_head or bool(adapter)
@@ -177,9 +189,10 @@ def build(
         try:
             # Building a model can change its config, so each attempt reads it again.
             config = read_config(folder, remote_code)
-            model, not_loaded, unused = _from_pretrained(
-                model_class, folder, origin, config=config, dtype=dtype, trust_remote_code=remote_code
-            )
+            with weights_left_in_files() if in_files else nullcontext():
+                model, not_loaded, unused = _from_pretrained(
+                    model_class, folder, origin, config=config, dtype=dtype, trust_remote_code=remote_code
+                )
             not_in_adapter, adapters_head = apply_adapter(model, adapter) if adapter else (set(), [])
         except ProbesweepError as error:
             errors.append(str(error))

@@ -49,6 +49,9 @@ class Encoder(BaseModel):
     code: Origin | None = None  # remote code from another repository
     corrected_poolings: tuple[str, ...] = ()  # those for which release 0.1 stored wrong vectors of this model
     corrected: Correction | None = None
+    # Where the weights are placed changes no result, so these two are in no fingerprint.
+    gpus: int = 1
+    max_memory: int | None = None
 
     @cached_property
     def fingerprint(self) -> str:

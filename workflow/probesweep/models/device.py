@@ -4,15 +4,19 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 import torch
 
 from probesweep.environment import processor
 from probesweep.errors import MachineError, ProbesweepError
+from probesweep.gpus import DEVICE_VARIABLE
+from probesweep.models.streaming import is_plain_weight
 
-DEVICE_VARIABLE = "PROBESWEEP_DEVICE"
-HALF_PRECISION_HINT = "`dtype: float16` or `bfloat16` halves the memory, but its rounding changes the results."
+MEMORY_ADVICE = (
+    "Give the model more `gpus`, or a `max_memory` that leaves room on the GPU for a batch. Neither changes its "
+    "scores. `probesweep plan` says how much memory it needs. `dtype: float16` or `bfloat16` halves that, but its "
+    "rounding changes the results."
+)
 # In a smaller linear layer, converting the input and output for oneDNN costs more than it saves.
 ONEDNN_MIN_WEIGHTS = 2**16
 
@@ -23,27 +27,60 @@ def _slurm_gave_a_gpu() -> bool:
     return bool(listed) or os.environ.get("SLURM_GPUS_ON_NODE", "0") not in ("", "0")
 
 
-def working_gpu() -> torch.device:
-    """Check the GPU by running a kernel, because a build of torch can detect a GPU that it has no kernels for."""
+def _why_torch_has_no_gpu(error: Exception) -> str:
+    version = torch.__version__.partition("+")[0]
+    if not torch.backends.cuda.is_built():
+        return (
+            f"it is a build for the CPU alone. Under `--sdm conda`, delete .snakemake/conda and run again with "
+            "CONDA_OVERRIDE_CUDA set to the CUDA version that nvidia-smi shows on the GPU nodes. With pip, run "
+            f"`pip install --force-reinstall torch=={version}`."
+        )
+    reason = str(error).strip().partition("\n")[0].rstrip(".")
+    return (
+        f"{reason}. It is built for CUDA {torch.version.cuda}. For an older driver or GPU, install the cu126 wheel: "
+        f"`pip install --force-reinstall torch=={version} --index-url https://download.pytorch.org/whl/cu126`."
+    )
+
+
+def working_gpus() -> list[torch.device]:
+    """Check the first by running a kernel, because a build of torch can detect a GPU that it has no kernels for."""
     try:
         torch.ones(1, device="cuda").add(1).item()
+    except torch.OutOfMemoryError as error:
+        raise MachineError("The GPU is full. Choose a free one with CUDA_VISIBLE_DEVICES.") from error
     except (RuntimeError, AssertionError) as error:
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise MachineError(
-            f"torch {torch.__version__} cannot use this machine's GPU: {reason}. PyPI's torch needs a driver and a GPU "
-            "for CUDA 13. For older ones, install the cu126 wheel: `pip install --force-reinstall "
-            f"torch=={torch.__version__.partition('+')[0]} --index-url https://download.pytorch.org/whl/cu126`. "
+            f"torch {torch.__version__} cannot use this machine's GPU: {_why_torch_has_no_gpu(error)} "
             f"To run on the CPU instead, set {DEVICE_VARIABLE}=cpu."
         ) from error
-    return torch.device("cuda")
+    # A program that calls probesweep may have chosen its GPU with `torch.cuda.set_device`.
+    indices = sorted(range(torch.cuda.device_count()), key=lambda index: index != torch.cuda.current_device())
+    return [torch.device("cuda", index) for index in indices]
 
 
-def choose_device() -> torch.device:
+def choose_devices(gpus: int = 1) -> list[torch.device]:
+    """Without a GPU it is the CPU alone, so that a study with `gpus` runs on any machine."""
     requested = os.environ.get(DEVICE_VARIABLE, "")
     if requested not in ("", "cpu", "cuda"):
         raise MachineError(f"{DEVICE_VARIABLE} must be cpu or cuda, not '{requested}'.")
     wants_gpu = requested == "cuda" if requested else _slurm_gave_a_gpu() or torch.cuda.is_available()
-    return working_gpu() if wants_gpu else torch.device("cpu")
+    if not wants_gpu:
+        return [torch.device("cpu")]
+    available = working_gpus()
+    if len(available) < gpus:
+        raise ProbesweepError(
+            f"The model has `gpus: {gpus}`, but this process sees only {len(available)}. Lower `gpus`, and set "
+            "`max_memory` if the model then does not fit."
+        )
+    return available[:gpus]
+
+
+def choose_device() -> torch.device:
+    return choose_devices()[0]
+
+
+def device_name(device: torch.device) -> str:
+    return f"cuda: {torch.cuda.get_device_name(device)}" if device.type == "cuda" else f"{device.type}: {processor()}"
 
 
 def set_precision(tf32: bool) -> bool:
@@ -54,15 +91,12 @@ def set_precision(tf32: bool) -> bool:
     return tf32
 
 
-def move_model(model: Any, device: torch.device) -> None:
+@contextmanager
+def explaining_lack_of_memory() -> Iterator[None]:
     try:
-        model.to(device)
+        yield
     except torch.OutOfMemoryError as error:
-        size = sum(parameter.nbytes for parameter in model.parameters()) / 1e9
-        raise ProbesweepError(
-            f"The model's {size:.1f} GB of weights do not fit on the GPU. Use a larger GPU, or {DEVICE_VARIABLE}=cpu. "
-            + HALF_PRECISION_HINT
-        ) from error
+        raise ProbesweepError(f"The GPU ran out of memory. {MEMORY_ADVICE}") from error
 
 
 @contextmanager
@@ -109,7 +143,7 @@ def use_onednn(model: torch.nn.Module) -> None:
     if not _onednn_is_faster():
         return
     for module in model.modules():
-        # A subclass of Linear or of Parameter may be quantised.
-        is_plain = type(module) is torch.nn.Linear and type(module.weight) is torch.nn.Parameter
+        # A subclass of Linear may be quantized.
+        is_plain = type(module) is torch.nn.Linear and is_plain_weight(module.weight)
         if is_plain and module.get_parameter("weight").numel() >= ONEDNN_MIN_WEIGHTS:
             module.__class__ = _OnednnLinear

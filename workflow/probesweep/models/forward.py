@@ -12,7 +12,7 @@ import torch
 
 from probesweep.errors import ProbesweepError
 from probesweep.models.architectures import PADDED_ARCHITECTURES, TREE_ARCHITECTURES, longrope_thresholds
-from probesweep.models.device import HALF_PRECISION_HINT, torch_threads
+from probesweep.models.device import MEMORY_ADVICE, torch_threads
 from probesweep.models.loading import LoadedModel
 
 log = logging.getLogger(__name__)
@@ -139,9 +139,7 @@ def _run_within_memory(
             if not failed:
                 return batch_tokens
             if any(len(batch) == 1 for batch in failed):
-                raise ProbesweepError(
-                    "Out of memory on a single text. Use a larger GPU or a lower `max_length`. " + HALF_PRECISION_HINT
-                )
+                raise ProbesweepError(f"Out of memory on a single text, which `max_length` can shorten. {MEMORY_ADVICE}")
             rows = [row for batch in failed for row in batch]
             batch_tokens = min(len(batch) * len(batch[0].tokens) for batch in failed) // 2
             log.warning("Out of memory: halving the batch to %d tokens.", batch_tokens)

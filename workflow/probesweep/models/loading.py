@@ -4,7 +4,7 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -20,10 +20,11 @@ from numpy.typing import NDArray
 from probesweep.errors import ProbesweepError
 from probesweep.models.architectures import RECURRENT_ARCHITECTURES, SPARSE_ATTENTION_ARCHITECTURES
 from probesweep.models.building import BuiltModel, build, build_untrained, from_config, move_projection_to_head
-from probesweep.models.device import choose_device, move_model, use_onednn
-from probesweep.models.files import ADAPTER_CONFIG, CONFIG, TOKENIZER_CONFIG
+from probesweep.models.device import choose_devices, explaining_lack_of_memory, use_onednn
+from probesweep.models.files import ADAPTER_CONFIG, CONFIG, TOKENIZER_CONFIG, read_json
 from probesweep.models.metadata import START_TOKEN_NEEDS_CAUSAL, require_mergeable
 from probesweep.models.parts import HeadKind, body_of, head_kind
+from probesweep.models.placement import place
 from probesweep.models.shape import Shape
 from probesweep.models.tensors import check_saved, saved_dtypes, saved_sizes
 from probesweep.models.tokenizer_loading import load_tokenizer, make_deterministic, require_start_token
@@ -274,7 +275,8 @@ def load_model(
     adapter: Path | None = None,
     code: Path | None = None,
     dtype: str = "float32",
-    device: torch.device | None = None,
+    devices: Sequence[torch.device] | None = None,
+    max_memory: int | None = None,
     untrained: bool = False,
     max_length: int | None = None,
     remote_code: bool = False,
@@ -282,29 +284,40 @@ def load_model(
     start_token: bool = False,
     with_head: bool = False,
 ) -> LoadedModel:
-    """Load the full weights in `folder`, and apply `adapter`. `code` holds remote code from another repository."""
-    device = device or choose_device()
+    """Load the full weights in `folder`, and apply `adapter`. `code` holds remote code from another repository.
+
+    The model is spread over `devices`, and each of them holds at most `max_memory` bytes of its weights.
+    """
+    devices = devices or choose_devices()
+    in_parts = len(devices) > 1 or max_memory is not None
     name = f"the model in {adapter or folder}"
     tokenizer_folder = tokenizer_folder or folder
     with (
         quiet_transformers(),
         _as_loading_error(name),
+        explaining_lack_of_memory(),
         _staged(folder, code) as staged_model,
         _staged(tokenizer_folder, code) as staged_tokenizer,
     ):
+        if in_parts and read_json(folder / CONFIG).get("quantization_config"):
+            raise ProbesweepError(f"`gpus` and `max_memory` do not work for {name}, which is quantized. Remove them.")
         as_saved = unrounded = None
         if untrained:
             warnings = []
-            built = build_untrained(staged_model, getattr(torch, dtype), remote_code)
+            built = build_untrained(staged_model, getattr(torch, dtype), remote_code, in_parts)
         else:
             warnings = check_saved(folder)
-            built = build(staged_model, folder, adapter, getattr(torch, dtype), remote_code, with_head)
+            built = build(staged_model, folder, adapter, getattr(torch, dtype), remote_code, with_head, in_parts)
             unrounded = _unrounded_dtype(folder, getattr(torch, dtype))
             if unrounded and _is_mapped(built, folder):
                 as_saved = _as_saved(staged_model, folder, adapter, unrounded, remote_code, with_head)
         tokenizer, tokenizer_warnings = load_tokenizer(staged_tokenizer, str(tokenizer_folder), remote_code)
         warnings += tokenizer_warnings
-        move_model((built.language_model or built.body).eval(), device)
+        model = (built.language_model or built.body).eval()
+        if in_parts:
+            place(model, built.body, devices, max_memory)
+        else:
+            model.to(devices[0])
         loaded = _prepare_for_probing(
             built, tokenizer, warnings, name, max_length, remote_code, chat_template, start_token
         )

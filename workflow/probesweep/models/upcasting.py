@@ -12,13 +12,13 @@ HALF_DTYPES = (torch.bfloat16, torch.float16)
 class InFloat32(TorchFunctionMode):
     """While this is active in a thread, each operation gets float32 copies of its half-precision tensors.
 
-    The model's weights are also copied to `device`, so they may stay in the files that they are mapped from.
+    Weights that are on the CPU are also copied to `device`, so they may stay in the files that they are mapped from.
     """
 
     def __init__(self, model: torch.nn.Module, device: torch.device) -> None:
         super().__init__()
         self.device = device
-        self.weights = {id(tensor) for tensor in (*model.parameters(), *model.buffers())}
+        self.weights = {id(tensor) for tensor in (*model.parameters(), *model.buffers()) if tensor.is_cpu}
 
     def _widened(self, value: Any) -> Any:
         if type(value) in (list, tuple):

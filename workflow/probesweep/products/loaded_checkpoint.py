@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-
-from probesweep.environment import package_versions, processor
+from probesweep.environment import package_versions
 from probesweep.errors import ProbesweepError
 from probesweep.fingerprint import fingerprint
 from probesweep.models.checkpoint import Encoder
-from probesweep.models.device import set_precision
+from probesweep.models.device import choose_devices, device_name, set_precision
 from probesweep.models.files import TOKENIZER, local_hashes, matching, read_architecture, weight_hashes, weights_sha256
 from probesweep.models.loading import LoadedModel, load_model
 from probesweep.store.layout import Store
@@ -61,10 +59,9 @@ def load_checkpoint(encoder: Encoder, store: Store, with_head: bool) -> LoadedCh
     tf32 = set_precision(encoder.tf32)
     identify_files(encoder, store)
     model = load_encoder(encoder, with_head)
-    on_gpu = model.model.device.type == "cuda"
     # The files are identified again, in case they were being replaced while they were loaded.
     record = identify_files(encoder, store) | {
-        "device": f"cuda: {torch.cuda.get_device_name()}" if on_gpu else f"cpu: {processor()}",
+        "device": device_name(model.model.device),
         "dtype": encoder.dtype,
         "tf32": tf32,
         "parameters": model.parameters,
@@ -82,6 +79,8 @@ def load_encoder(encoder: Encoder, with_head: bool) -> LoadedModel:
         adapter=encoder.weights.folder if encoder.base else None,
         code=encoder.code.folder if encoder.code else None,
         dtype=encoder.dtype,
+        devices=choose_devices(encoder.gpus),
+        max_memory=encoder.max_memory,
         untrained=encoder.untrained,
         max_length=encoder.max_length,
         remote_code=encoder.remote_code,

@@ -194,6 +194,8 @@ class ModelResolver:
             batch_tokens=self.study.batch_tokens,
             chat_template=spec.chat_template,
             start_token=spec.start_token,
+            gpus=spec.gpus,
+            max_memory=spec.max_memory,
         )
         for audit in self.audits:
             encoder = audit.corrected(encoder)

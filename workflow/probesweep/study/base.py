@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from probesweep.errors import suggestion
@@ -74,7 +74,14 @@ def _refuse_booleans(value: Any) -> Any:
     return value
 
 
+def _require_a_unit(size: ByteSize) -> ByteSize:
+    if size < 10_000:
+        raise ValueError(f"that is {int(size)} bytes. Give a unit, as in 100GB.")
+    return size
+
+
 Name = Annotated[str, AfterValidator(_check_name)]
 Natural = Annotated[int, BeforeValidator(_refuse_booleans), Field(ge=0, lt=2**63)]
 Names = Annotated[list[Name], BeforeValidator(as_list), Field(min_length=1)]
 Positive = Annotated[int, BeforeValidator(_refuse_booleans), Field(ge=1, lt=2**63)]
+Size = Annotated[ByteSize, AfterValidator(_require_a_unit)]

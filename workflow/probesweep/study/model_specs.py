@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from probesweep.study.base import Name, Natural, Positive, Section, as_list, refuse_repeats
+from probesweep.study.base import Name, Natural, Positive, Section, Size, as_list, refuse_repeats
 
 PYTHIA_STEPS = (0, *(2**power for power in range(10)), *range(1000, 143_001, 1000))
 Pooling = Literal["mean", "cls", "last", "first"]
@@ -212,6 +212,8 @@ class ModelSpec(Section):
     max_length: Positive | None = Field(default=None, ge=4)
     trust_remote_code: bool = False
     allow_identical_weights: bool = False
+    gpus: Positive = 1
+    max_memory: Size | None = None
 
     @model_validator(mode="before")
     @classmethod

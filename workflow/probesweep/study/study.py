@@ -3,9 +3,9 @@
 import re
 from typing import Any, Literal, Self
 
-from pydantic import ByteSize, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from probesweep.study.base import Name, Names, Natural, Positive, Section, refuse_repeats
+from probesweep.study.base import Name, Names, Natural, Positive, Section, Size, refuse_repeats
 from probesweep.study.figure_options import FigureOptions
 from probesweep.study.model_specs import Layers, ModelSpec, Pooling
 from probesweep.study.task_specs import TaskSpec
@@ -91,7 +91,7 @@ class StudyFile(Section):
     keep_weights: bool = False
     keep_embeddings: bool = True
     max_checkpoints_on_disk: Positive | None = None
-    max_disk: ByteSize | None = None
+    max_disk: Size | None = None
     batch_tokens: Positive | None = None
     tf32: bool = False
     pin: str | None = None
@@ -130,10 +130,3 @@ class StudyFile(Section):
         if value != default and not (type(value) is int and value > 0):
             raise ValueError(f"expected `{default}` or a number above 0, not {value!r}.")
         return value
-
-    @field_validator("max_disk")
-    @classmethod
-    def _has_a_unit(cls, size: ByteSize | None) -> ByteSize | None:
-        if size is not None and size < 10_000:
-            raise ValueError(f"that is {int(size)} bytes. Give a unit, as in 100GB.")
-        return size
