@@ -5,7 +5,7 @@ READY := .venv/installed
 PYTEST := $(BIN)/pytest --numprocesses $(CORES) --maxprocesses 8 --dist worksteal
 PEERS := sentence-transformers minicons wonderwords neurox h5py pyvene
 
-.PHONY: demo install test test-full test-slurm test-install test-conda lint bench noise lock
+.PHONY: demo install test test-full test-gpu test-slurm test-install test-conda lint bench noise lock
 
 demo: $(READY)
 	$(BIN)/snakemake --cores $(CORES) --configfile resources/studies/demo.yaml
@@ -27,11 +27,17 @@ test: $(READY)
 # The tests that make test leaves out for their length, or because they download real models.
 FULL ?= slow or hub or sweep
 test-full: $(READY)
-	$(PYTEST) -m "$(FULL)"
+	$(PYTEST) -m "($(FULL)) and not gpu"
+
+# On the machine's GPUs, or on stand-ins where it has none.
+GPU ?= gpu
+test-gpu: $(READY)
+	$(PYTEST) -m "$(GPU)" tests/gpu
 
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-slurm: $(READY)
-	tests/slurm/mini-slurm run $(PYTEST) -m slurm
+	NUMBA_CACHE_DIR=$(CURDIR)/build/slurm/numba tests/slurm/mini-slurm run build/slurm \
+		$(PYTEST) -m slurm --basetemp build/slurm/tests
 
 test-install: $(READY)
 	$(BIN)/pytest -m install tests/test_installed.py

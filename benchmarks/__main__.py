@@ -12,7 +12,7 @@ from probesweep.errors import ProbesweepError, suggestion
 
 DEFAULT = (
     *("probes", "logistic", "regression", "ridge_memory"),
-    *("extraction", "words", "pairs", "rounding", "interchange", "treebank"),
+    *("extraction", "words", "pairs", "rounding", "placement", "interchange", "treebank"),
     *("jobs", "scaling", "planning", "packing", "watching"),
     "report",
 )
@@ -21,6 +21,7 @@ ON_REQUEST = (
     "contrasts",
     "coverage",
     "disk",
+    "gpu",
     "interventions",
     "last_layer",
     "noise",

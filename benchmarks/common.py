@@ -49,6 +49,12 @@ def cpu_seconds(action: Callable[[], object]) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def anonymous_megabytes() -> float:
+    """The process's memory, without the files that it has mapped."""
+    status = Path("/proc/self/status").read_text().split()
+    return int(status[status.index("RssAnon:") + 1]) / 1000
+
+
 def must_agree(agrees: bool, what: str) -> None:
     if not agrees:
         raise ProbesweepError(f"The baseline and the product disagree on {what}.")

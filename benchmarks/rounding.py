@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from huggingface_hub import snapshot_download
 
-from benchmarks.common import task_rows, timed
+from benchmarks.common import anonymous_megabytes, task_rows, timed
 from probesweep.models.embedding import embed
 from probesweep.models.likelihood import sentence_scores
 from probesweep.models.loading import load_model
@@ -14,12 +14,6 @@ from probesweep.models.rounding import vector_rounding, verdict_rounding
 from probesweep.models.rounding_warnings import rounding_warning
 
 THREADS = 2
-
-
-def anonymous_megabytes() -> float:
-    """The process's memory, without the files that it has mapped."""
-    status = Path("/proc/self/status").read_text().split()
-    return int(status[status.index("RssAnon:") + 1]) / 1000
 
 
 def run() -> None:

@@ -4,10 +4,9 @@ import sys
 import pytest
 
 from probesweep import assets
-from support.project import Project
+from support.project import MINI_SLURM, Project
 
 pytestmark = pytest.mark.install
-MINI_SLURM = assets.ROOT / "tests/slurm/mini-slurm"
 
 
 @pytest.mark.parametrize("how", ["wheel", "git"])
@@ -37,7 +36,10 @@ def test_an_installed_package_runs_both_commands_outside_the_checkout(how, tmp_p
     project.save().replace(project.folder / "config.yaml")
     polling = ("--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "1")
     assert (
-        project.finish(project.start(MINI_SLURM, "run", "snakemake", "--profile", "slurm", *polling)).jobs["probe"] == 1
+        project.finish(project.start(MINI_SLURM, "run", tmp_path, "snakemake", "--profile", "slurm", *polling)).jobs[
+            "probe"
+        ]
+        == 1
     )
     assert set(project.scores().pooling) == {"last"}
     assert (project.results / "report.html").exists()

@@ -120,7 +120,7 @@ def test_check_gpu_compares_a_spread_model_with_an_unspread_one(gpus, tmp_path, 
 
 
 SAMPLE = {"gpt_neox", "gpt2", "llama", "mixtral", "roberta"}
-NOT_SPREAD = set()
+NOT_SPREAD = {"albert", "dory", "hrm_text"}  # Their layers share blocks.
 
 
 @pytest.mark.parametrize(
@@ -131,14 +131,16 @@ def test_a_type_gives_the_cpus_results_when_spread_and_streamed(gpus, head, kind
     subwords.tokenizer("wordpiece").save_pretrained(tmp_path)
     try:
         on_cpu = load_model(tmp_path, devices=CPU, with_head=True)
+        expected = embed(on_cpu, TEXTS, "mean").vectors
     except ProbesweepError:
         pytest.skip("it cannot be probed on any device")
+    if kind == "rwkv":
+        pytest.skip("it changes its own weights, so it cannot be placed")
     if kind in NOT_SPREAD:
         with pytest.raises(ProbesweepError, match="cannot be spread"):
             load_model(tmp_path, devices=gpus)
         gpus = gpus[:1]
     placed = load_model(tmp_path, devices=gpus, max_memory=10_000, with_head=True)
-    expected = embed(on_cpu, TEXTS, "mean").vectors
     np.testing.assert_allclose(embed(placed, TEXTS, "mean").vectors, expected, atol=1e-3 * np.abs(expected).max())
     if on_cpu.head_kind:
         for scoring, scores in sentence_scores(placed, TEXTS).items():

@@ -5,10 +5,9 @@ import torch
 
 from probesweep import ProbesweepError
 from probesweep.errors import MachineError
-from probesweep.models import device, gpu_check
+from probesweep.models import device
 from probesweep.models.loading import load_model
-from support import tiny
-from support.saved import TEXTS
+from probesweep.products.vectors import Vectors
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a working GPU")
 
@@ -27,7 +26,7 @@ def _outside_slurm(monkeypatch):
 )
 def test_a_granted_gpu_that_cannot_be_used_fails_and_names_the_cure(name, value, monkeypatch):
     monkeypatch.setenv(name, value)
-    with pytest.raises(MachineError, match=r"cannot use this machine's GPU.*whl/cu126.*PROBESWEEP_DEVICE=cpu"):
+    with pytest.raises(MachineError, match=r"cannot use this machine's GPU.*PROBESWEEP_DEVICE=cpu"):
         device.choose_device()
     monkeypatch.setenv("PROBESWEEP_DEVICE", "cpu")
     assert device.choose_device().type == "cpu"
@@ -37,8 +36,13 @@ def test_a_gpu_that_is_seen_but_runs_no_kernel_fails_too(monkeypatch):
     monkeypatch.setenv("SLURM_GPUS_ON_NODE", "0")
     assert device.choose_device().type == "cpu"
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    with pytest.raises(MachineError, match="cu126"):
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    with pytest.raises(MachineError, match="older driver.*whl/cu126"):
         device.choose_device()
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
+    with pytest.raises(MachineError, match="a build for the CPU alone.*CONDA_OVERRIDE_CUDA") as raised:
+        device.choose_device()
+    assert "driver" not in str(raised.value)
 
 
 @pytest.mark.parametrize(
@@ -51,20 +55,15 @@ def test_tf32_is_set_for_matrix_products_and_for_cudnn(asked, place, used, monke
     assert torch.backends.cuda.matmul.allow_tf32 == used
 
 
-def test_a_model_that_is_too_large_gets_a_message(tmp_path, monkeypatch):
+def test_running_out_of_memory_names_the_keys_that_help(project, monkeypatch):
     def overflow(*_):
         raise torch.OutOfMemoryError
 
-    tiny.save_model(tmp_path)
+    advice = r"out of memory.*`gpus`.*`max_memory`.*`dtype: float16`"
+    # Outside the batches, which are retried in smaller ones.
+    monkeypatch.setattr(Vectors, "make", overflow)
+    with pytest.raises(ProbesweepError, match=advice):
+        project.run_here()
     monkeypatch.setattr(torch.nn.Module, "to", overflow)
-    with pytest.raises(ProbesweepError, match=r"^The model's .* do not fit on the GPU.*`dtype: float16`"):
-        load_model(tmp_path)
-
-
-def test_check_gpu_runs_every_trial_on_one_copy_of_the_model(tmp_path):
-    loaded, seen = load_model(tiny.save_model(tmp_path)), []
-    loaded.model.register_forward_pre_hook(lambda model, _: seen.append((model, model.dtype)))
-    errors = [trial.error for trial in gpu_check.trials(loaded, TEXTS, torch.device("cpu"))]
-    assert set(seen) == {(loaded.model, torch.float32), (loaded.model, torch.bfloat16)}
-    assert errors[:3] == [0, 0, 0]
-    assert 0 < errors[3] < 0.5
+    with pytest.raises(ProbesweepError, match=advice):
+        load_model(project.folder / "other")

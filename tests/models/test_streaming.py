@@ -51,9 +51,13 @@ def test_a_type_gives_the_same_bits_when_streamed(head, kind, tmp_path):
     tiny_model(head, kind).half().save_pretrained(tmp_path)
     subwords.tokenizer("wordpiece").save_pretrained(tmp_path)
     try:
-        load_model(tmp_path)
+        embed(load_model(tmp_path), TEXTS, "mean")
     except ProbesweepError:
         pytest.skip("it cannot be probed at all")
+    if kind == "rwkv":  # It rescales its weights in its first pass.
+        with pytest.raises(ProbesweepError, match="cannot be changed"):
+            load_model(tmp_path, max_memory=LITTLE)
+        return
     assert bytes_outside_files(assert_same_when_streamed(tmp_path).model) <= LITTLE
 
 

@@ -2,15 +2,19 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+from probesweep import assets
 from support import tiny
 from support.edits import EDITS
-from support.project import BIN, SLURM, task, wait_for
+from support.project import BIN, MINI_SLURM, SLURM, task, wait_for
 
 pytestmark = pytest.mark.slurm
 
@@ -28,6 +32,13 @@ if sys.orig_argv[2:3] == ["extract"]:
     open("held", "w").close()
     while not os.path.exists("released"):
         time.sleep(0.1)
+"""
+
+RECORD_GPUS = """
+import os, sys
+if sys.orig_argv[2:3] == ["extract"]:
+    with open("gpus", "w") as file:
+        file.write(os.environ["CUDA_VISIBLE_DEVICES"])
 """
 
 
@@ -61,6 +72,27 @@ def jobs_of(project, rule, state=None):
     lines = slurm("scontrol", "--oneliner", "show", "job").splitlines()
     jobs = [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines if f"WorkDir={project.folder} " in line]
     return [j for j in jobs if j["Comment"].startswith(f"rule_{rule}") and state in (None, j["JobState"])]
+
+
+def test_the_hosts_share_only_one_folder_and_find_slurm_only_through_its_variable(tmp_path, hub):
+    def works_on(host, script):
+        return not subprocess.run([MINI_SLURM, "on", host, "sh", "-c", script], capture_output=True).returncode
+
+    assert slurm("hostname") == "login\n"
+    assert works_on("node1", f"[ $(hostname) = node1 ] && touch $HOME/mine $TMPDIR/mine {tmp_path}/ours")
+    assert works_on("node2", f"[ $(hostname) = node2 ] && [ -e {tmp_path}/ours ]")
+    assert not works_on("node2", "[ -e $HOME/mine ] || [ -e $TMPDIR/mine ]")
+    assert not (Path.home() / "mine").exists()
+    assert not works_on("node1", f"touch {assets.ROOT}/mine")
+    connect = [
+        sys.executable,
+        "-c",
+        f"import socket; socket.create_connection(('127.0.0.1', {hub.url.split(':')[-1]}))",
+    ]
+    slurm(*connect)
+    assert not works_on("node1", shlex.join(connect))
+    assert shutil.which("srun") == "/usr/bin/srun"
+    assert not Path("/etc/slurm/slurm.conf").exists()
 
 
 def test_the_literal_command_places_each_rule(project, hub):
@@ -103,7 +135,7 @@ def test_a_job_that_cannot_use_its_gpu_fails_and_names_the_cure(finished, monkey
     add_one_checkpoint_on_slurm(finished)
     monkeypatch.delenv("PROBESWEEP_DEVICE")
     output = finished.run("tables", "--retries", "0", ok=False).output
-    assert re.search("Failed: torch .* cannot use this machine's GPU.*cu126.*PROBESWEEP_DEVICE=cpu", output)
+    assert re.search("Failed: torch .* cannot use this machine's GPU.*PROBESWEEP_DEVICE=cpu", output)
     assert "embedded" not in output
 
 
@@ -192,8 +224,20 @@ def test_a_job_that_outlives_its_killed_controller_is_not_redone(finished, tmp_p
     finished.assert_equals_a_fresh_run(tmp_path / "fresh")
 
 
+def test_a_spread_model_gets_its_gpus_on_one_host_and_snakemake_may_itself_be_a_job(finished):
+    add_one_checkpoint_on_slurm(finished)
+    finished.study["models"] = [{"name": "third", "source": "third", "gpus": 2}]
+    finished.inject(RECORD_GPUS)
+    command = shlex.join(["snakemake", "tables", "--configfile", "study.yaml", *SLURM])
+    finished.finish(finished.start("sbatch", "--wait", "--comment=snakemake", "--mem=100", "--wrap", command))
+    (job,) = jobs_of(finished, "extract")
+    assert (job["TresPerJob"], job["NumNodes"], job["JobState"]) == ("gres:gpu:2", "1", "COMPLETED")
+    assert (finished.folder / "gpus").read_text() == "0,1"
+
+
 def test_a_site_sets_its_account_gres_and_limits_in_the_profile(finished):
     add_one_checkpoint_on_slurm(finished)
+    finished.study["models"] = [{"name": "third", "source": "third", "gpus": 2}]
     profile = finished.folder / "profiles/slurm/config.yaml"
     profile.write_text(
         profile.read_text()
@@ -204,5 +248,6 @@ def test_a_site_sets_its_account_gres_and_limits_in_the_profile(finished):
 
     (extract,), (probe,) = jobs_of(finished, "extract"), jobs_of(finished, "probe")
     assert extract["Account"] == probe["Account"] == "my-account"
-    assert (extract["Partition"], extract["TresPerNode"]) == ("gpu", "gres:gpu:1")
+    assert (extract["Partition"], extract["TresPerNode"]) == ("gpu", "gres:gpu:2")
+    assert "TresPerJob" not in extract
     assert (extract["MinMemoryNode"], extract["TimeLimit"]) == ("4321M", "01:17:00")

@@ -13,6 +13,7 @@ class StandInHub:
     def __init__(self):
         self.commits = {}  # (repo, commit): files
         self.branches = {}  # (repo, branch): commit
+        self.parameters = {}  # by repo
         self.busy = Counter()  # answers of 429 still to give, by "api" or a file's name
         self.busy_headers = {"Retry-After": 0}
         self.cut_short = Counter()  # transfers still to break off, by a file's name
@@ -79,7 +80,10 @@ class _Handler(BaseHTTPRequestHandler):
                 }
                 for n, b in files.items()
             ]
-            return self.answer(200, json.dumps({"id": repo, "sha": commit, "siblings": siblings}).encode())
+            info = {"id": repo, "sha": commit, "siblings": siblings}
+            if total := self.hub.parameters.get(repo):
+                info["safetensors"] = {"parameters": {"F32": total}, "total": total}
+            return self.answer(200, json.dumps(info).encode())
         if name not in files:
             return self.answer(404, headers={"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         if part := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):

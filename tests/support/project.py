@@ -26,6 +26,7 @@ from probesweep.store.job_files import failure_notes
 from support import tiny
 
 BIN = Path(sys.executable).parent
+MINI_SLURM = Path(__file__).parents[1] / "slurm/mini-slurm"
 LOCAL = ("--cores", "2")
 SLURM = (
     "--profile",

@@ -5,6 +5,7 @@ import io
 import logging
 import math
 import shlex
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -119,7 +120,14 @@ def export(args: Arguments) -> int:
 
 
 def check_gpu(args: Arguments) -> int:
-    """Check a model's vectors on CUDA against the CPU, and time both."""
+    """Check a model's vectors on the GPUs against the CPU, and time both."""
+    if args.conda:
+        from probesweep.assets import PACKAGE
+        from probesweep.scaffold import built_environment
+
+        python = built_environment(Path(), "gpu", args.conda) / "bin/python"
+        command = ["-P", str(PACKAGE / "__main__.py"), "check-gpu", args.model, "--texts", str(args.texts)]
+        return subprocess.run([python, *command]).returncode
     from probesweep.models.gpu_check import check_gpu
 
     return 0 if check_gpu(args.model, args.texts) else 1
@@ -166,6 +174,8 @@ def _parser() -> argparse.ArgumentParser:
     command = add(check_gpu)
     command.add_argument("model", nargs="?", default="EleutherAI/pythia-160m", help="a Hub id or a folder")
     command.add_argument("--texts", type=int, default=2000)
+    meaning = "check the environment of `snakemake --sdm conda`; give the folder if you use --conda-prefix"
+    command.add_argument("--conda", nargs="?", type=Path, const=".snakemake/conda", metavar="FOLDER", help=meaning)
     # Without `help`, it is not listed.
     command = commands.add_parser("job")
     command.set_defaults(run=job)

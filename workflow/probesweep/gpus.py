@@ -67,7 +67,7 @@ def _lock_free_gpus(gpus: dict[str, str], count: int, locks: ExitStack) -> list[
 @contextmanager
 def own_gpus(count: int) -> Iterator[None]:
     """Wait until `count` GPUs are free of other probesweep jobs, and hide the rest from this process."""
-    gpus = visible_gpus()
+    gpus = visible_gpus() if count else {}
     require_gpus(count, len(gpus))
     # Slurm has chosen already. It may share a GPU on purpose, and waiting would use up the job's time.
     if not gpus or ("SLURM_JOB_ID" in os.environ and len(gpus) == count):

@@ -20,6 +20,18 @@ def environment(folder: Path, name: str) -> Path:
     return own if packages(own) >= packages(bundled) - {"conda-forge"} else bundled
 
 
+def built_environment(folder: Path, name: str, conda_prefix: Path) -> Path:
+    """The conda environment that Snakemake made for the jobs. It keeps a copy of the file beside each one."""
+    content = environment(folder, name).read_bytes()
+    for copy in sorted(conda_prefix.glob("*.yaml"), key=lambda path: -path.stat().st_mtime):
+        if copy.read_bytes() == content and (copy.with_suffix("") / "bin/python").exists():
+            return copy.with_suffix("")
+    raise ProbesweepError(
+        f"{conda_prefix} has no environment for envs/{name}.yaml. Make it with "
+        "`snakemake --cores 1 --sdm conda --conda-create-envs-only --forceall`."
+    )
+
+
 def init(folder: Path) -> list[Path]:
     """Returns the files that were there already and differ. None is overwritten."""
     kept = []

@@ -14,8 +14,9 @@ rule download:
         RESULTS / "benchmarks/download/{model}/{checkpoints}.{run}.tsv"
     priority: 2
     localrule: True
+    # Reading .bin weights needs torch.
     conda:
-        conda_environment("cpu")
+        conda_environment("gpu")
     resources:
         on_failure=on_failure,
     params:

@@ -10,6 +10,7 @@ from snakemake.settings.types import DeploymentMethod
 
 from probesweep.assets import PACKAGE
 from probesweep.scaffold import environment
+from probesweep.schedule.slurm import at_least
 
 
 def probesweep_command():
@@ -50,6 +51,17 @@ def job_file(rule):
 
 def cores(rule):
     return lambda wildcards: planned_job(rule, wildcards).threads
+
+
+def gpus(rule):
+    return lambda wildcards: planned_job(rule, wildcards).gpus
+
+
+def ask_for_each_jobs_gpus(rule):
+    """A profile asks for one GPU in its site's way, with `gpu` or `gres`. A model with `gpus` needs more of them."""
+    resources = workflow.get_rule(rule).resources
+    for name in {"gpu", "gres"} & set(resources):
+        resources[name] = lambda wildcards, request=resources[name].raw: at_least(gpus(rule)(wildcards), request)
 
 
 def memory(rule):

@@ -19,6 +19,8 @@ rule extract:
     resources:
         mem_mb=memory("extract"),
         runtime=minutes("extract"),
+        nodes=1,
+        model_gpus=gpus("extract"),
         on_failure=on_failure,
     params:
         probesweep=probesweep_command(),
@@ -26,4 +28,8 @@ rule extract:
         quiet=quiet,
     shell:
         "{params.probesweep} extract {params.job_file:q} --weights {input.weights:q} --out {output:q}"
-        " --threads {threads} --on-failure {resources.on_failure} --log {log:q} {params.quiet}"
+        " --threads {threads} --gpus {resources.model_gpus} --on-failure {resources.on_failure}"
+        " --log {log:q} {params.quiet}"
+
+
+ask_for_each_jobs_gpus("extract")

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from probesweep.errors import ProbesweepError
+from probesweep.schedule import slurm
 from probesweep.schedule.graph import JOB_RULES, Graph
 
 
@@ -39,6 +40,16 @@ def plan_the_study():
     return Plan(resolved, workflow.resource_settings.cores)
 
 
+def share_this_machines_gpus(jobs):
+    """Snakemake starts a job only when enough GPUs are free. The job then reserves particular ones."""
+    from probesweep.gpus import require_gpus, visible_gpus
+
+    needed = max((job.gpus for job in jobs), default=0)
+    if needed and (count := len(visible_gpus())):
+        require_gpus(needed, count)
+        workflow.register_resource("model_gpus", count)
+
+
 @cache
 def launch():
     """This runs when Snakemake asks for the first job. Only then does it tell which rules are forced."""
@@ -54,6 +65,10 @@ def launch():
         logger.info(describe(plan))
     elif workflow.execution_settings:
         plan.graph.retries = workflow.execution_settings.retries
+        if workflow.local_exec:
+            or_exit(share_this_machines_gpus, plan.jobs)
+        else:
+            slurm.use_wrappers()
     launched = Launch(plan)
     launched.write_table_inputs()
     return launched
@@ -94,6 +109,7 @@ if workflow.is_main_process:
 else:
     # A cluster job reads this file too, perhaps after the study has been edited. It gets the graph as it was launched.
     GRAPH = Graph.from_record(config["probesweep_graph"])
+    slurm.use_wrappers()
 
 RESULTS = Path(GRAPH.results)
 DONE = Path(GRAPH.runs, "{run}", "done")
@@ -111,6 +127,7 @@ wildcard_constraints:
 onstart:
     from probesweep.schedule.estimate import describe, describe_briefly
 
+    slurm.restore_slurm_conf()
     or_exit(launch().begin)
     # Snakemake passes its config files on to cluster jobs. They must get the graph in place of the study file.
     workflow.config_settings.configfiles = [launch().graph_file]

@@ -16,7 +16,7 @@ rule fetch:
         RESULTS / "benchmarks/fetch/{model}.{run}.tsv"
     localrule: True
     conda:
-        conda_environment("cpu")
+        conda_environment("gpu")
     params:
         probesweep=probesweep_command(),
         job_file=job_file("fetch"),
@@ -69,9 +69,15 @@ rule train:
     resources:
         mem_mb=memory("train"),
         runtime=lambda wildcards, attempt: min(minutes("train")(wildcards, attempt), LONGEST_TRAINING_MINUTES),
+        nodes=1,
+        model_gpus=gpus("train"),
     params:
         probesweep=probesweep_command(),
         job_file=job_file("train"),
         quiet=quiet,
     shell:
-        "{params.probesweep} train {params.job_file:q} --out {output:q} --log {log:q} {params.quiet}"
+        "{params.probesweep} train {params.job_file:q} --out {output:q} --gpus {resources.model_gpus}"
+        " --log {log:q} {params.quiet}"
+
+
+ask_for_each_jobs_gpus("train")

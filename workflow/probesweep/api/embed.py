@@ -191,7 +191,9 @@ def embed(
         raise ProbesweepError(f"`max_length` must be a number of tokens of at least 4, not {max_length!r}.")
 
     options: dict[str, Any] = {"chat_template": chat_template, "start_token": start_token, "max_length": max_length}
-    with loaded_model(model, tokenizer, revision, dtype, base, trust_remote_code, gpus, max_memory, **options) as loaded:
+    with loaded_model(
+        model, tokenizer, revision, dtype, base, trust_remote_code, gpus, max_memory, **options
+    ) as loaded:
         for message in loaded.warnings:
             warnings.warn(message, stacklevel=2)
         numbers = layer_numbers(layers, loaded.shape.n_layers)

@@ -50,7 +50,16 @@ def score_pairs(
     require_choice("scoring", scoring or "causal", [name for names in SCORINGS.values() for name in names])
 
     with loaded_model(
-        model, tokenizer, revision, dtype, base, trust_remote_code, gpus, max_memory, with_head=True, max_length=max_length
+        model,
+        tokenizer,
+        revision,
+        dtype,
+        base,
+        trust_remote_code,
+        gpus,
+        max_memory,
+        with_head=True,
+        max_length=max_length,
     ) as loaded:
         for message in loaded.warnings:
             warnings.warn(message, stacklevel=2)

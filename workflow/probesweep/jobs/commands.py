@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from probesweep.errors import ProbesweepError
+from probesweep.gpus import own_gpus
 
 JOB_COMMANDS = {
     "task": "Get the built-in tasks' files, and store their rows.",
@@ -33,12 +34,18 @@ INPUT_FLAGS = {"extract": "--weights", "probe": "--vectors"}
 
 
 def run_job(
-    rule: str, job_file: Path, output: Path, inputs: Sequence[Path] = (), threads: int = 1, on_failure: str = "stop"
+    rule: str,
+    job_file: Path,
+    output: Path,
+    inputs: Sequence[Path] = (),
+    threads: int = 1,
+    on_failure: str = "stop",
+    gpus: int = 0,
 ) -> None:
     from probesweep.jobs.running_job import FailureNotes, RunningJob, run_standalone
     from probesweep.models.hub import configure_hugging_face
 
-    with FailureNotes(job_file) as notes:
+    with FailureNotes(job_file) as notes, own_gpus(gpus):
         job = RunningJob(job_file, notes, inputs, on_failure)
         configure_hugging_face(job.store.cache)
         # Each kind of job imports only its own libraries.
@@ -129,7 +136,7 @@ def _run(args: argparse.Namespace) -> None:
         if args.rule in JOB_COMMANDS:
             # These flags also take the stored weights or vectors themselves, which the job finds without them.
             outputs = [path for path in args.inputs if path.suffix == ".json" and not path.is_dir()]
-            run_job(args.rule, args.file, args.out, outputs, args.threads, args.on_failure)
+            run_job(args.rule, args.file, args.out, outputs, args.threads, args.on_failure, args.gpus)
         else:
             _write_results(args)
 
@@ -137,7 +144,7 @@ def _run(args: argparse.Namespace) -> None:
 def add_rule_commands(commands: Any) -> None:
     for rule, summary in (JOB_COMMANDS | RESULT_COMMANDS).items():
         command = commands.add_parser(rule, help=f"(a rule) {summary}", description=summary)
-        command.set_defaults(run=_run, rule=rule, inputs=[], threads=1, on_failure="stop")
+        command.set_defaults(run=_run, rule=rule, inputs=[], threads=1, on_failure="stop", gpus=0)
         command.add_argument("file", type=Path, metavar="JOB.json" if rule in JOB_COMMANDS else "RESOLVED_STUDY.json")
         command.add_argument("--out", type=Path, required=True, metavar="PATH")
         command.add_argument("--log", type=Path, metavar="FILE")
@@ -146,6 +153,8 @@ def add_rule_commands(commands: Any) -> None:
             meaning = "the outputs of the jobs before it"
             command.add_argument(INPUT_FLAGS[rule], dest="inputs", type=Path, nargs="*", metavar="PATH", help=meaning)
             command.add_argument("--threads", type=int)
+        if rule in ("extract", "train"):
+            command.add_argument("--gpus", type=int, default=1, help="how many of the machine's GPUs to reserve")
         if rule in ("download", "extract", "probe"):
             meaning = "whether a failed result fails the job: always, only if another attempt may help, or never"
             command.add_argument("--on-failure", choices=["stop", "retry", "leave-out"], help=meaning)

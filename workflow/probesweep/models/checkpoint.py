@@ -49,6 +49,7 @@ class Encoder(BaseModel):
     code: Origin | None = None  # remote code from another repository
     corrected_poolings: tuple[str, ...] = ()  # those for which release 0.1 stored wrong vectors of this model
     corrected: Correction | None = None
+    saved_parameters: int | None = None  # known before the download for safetensors files
     # Where the weights are placed changes no result, so these two are in no fingerprint.
     gpus: int = 1
     max_memory: int | None = None
@@ -88,6 +89,11 @@ class Encoder(BaseModel):
     def with_pooling(self, pooling: str | None) -> "Encoder":
         """The encoder for a task, which may have its own pooling."""
         return self if pooling in (None, self.pooling) else self.changed(pooling=pooling)
+
+    @property
+    def parameters(self) -> int:
+        """The estimate from the shape is far too low for a mixture of experts."""
+        return self.saved_parameters or self.shape.parameters
 
     @property
     def origins(self) -> list[Origin]:

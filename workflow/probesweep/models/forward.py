@@ -14,13 +14,13 @@ from probesweep.errors import ProbesweepError
 from probesweep.models.architectures import PADDED_ARCHITECTURES, TREE_ARCHITECTURES, longrope_thresholds
 from probesweep.models.device import MEMORY_ADVICE, torch_threads
 from probesweep.models.loading import LoadedModel
+from probesweep.models.memory import BATCH_TOKENS
 
 log = logging.getLogger(__name__)
 
 TokenIds = Sequence[int]
 Inputs = dict[str, torch.Tensor]
 
-BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
 # The cost of attention within a prefix tree is quadratic, so trees are kept small compared with a model's width.
 TREE_TOKENS = 96
 
@@ -139,7 +139,9 @@ def _run_within_memory(
             if not failed:
                 return batch_tokens
             if any(len(batch) == 1 for batch in failed):
-                raise ProbesweepError(f"Out of memory on a single text, which `max_length` can shorten. {MEMORY_ADVICE}")
+                raise ProbesweepError(
+                    f"Out of memory on a single text, which `max_length` can shorten. {MEMORY_ADVICE}"
+                )
             rows = [row for batch in failed for row in batch]
             batch_tokens = min(len(batch) * len(batch[0].tokens) for batch in failed) // 2
             log.warning("Out of memory: halving the batch to %d tokens.", batch_tokens)

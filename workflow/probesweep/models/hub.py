@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -140,6 +140,7 @@ class Listing:
     commit: str
     checksums: dict[str, str | None]  # the Hub knows the SHA-256 of large files only
     sizes: dict[str, int] = field(default_factory=dict)
+    parameters: int | None = None  # the Hub counts those in safetensors files
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ class Hub:
         files = info.siblings or ()
         checksums = {file.rfilename: file.lfs.sha256 if file.lfs else None for file in files}
         sizes = {file.rfilename: file.size or 0 for file in files}
-        return Listing(str(info.sha), checksums, sizes)
+        return Listing(str(info.sha), checksums, sizes, getattr(getattr(info, "safetensors", None), "total", None))
 
     def fetch(self, repo: str, listing: Listing, name: str, folder: Path) -> Path:
         """Put one file into `folder`, from the user's own Hugging Face cache if it is there and else from the Hub."""
@@ -200,7 +201,8 @@ class Hub:
         listing = self.listing(repo, revision)
         with tempfile.TemporaryDirectory() as scratch:
             fetch = partial(self.fetch, repo, listing, folder=Path(scratch))
-            return read_metadata(listing.checksums, fetch, repo, remote_code)
+            metadata = read_metadata(listing.checksums, fetch, repo, remote_code)
+        return replace(metadata, parameters=listing.parameters)
 
     def tensor_sizes(self, repo: str, commit: str) -> dict[str, list[int]]:
         """Read from the headers of a model's safetensors files, without downloading the tensors."""

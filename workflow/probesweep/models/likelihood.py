@@ -11,8 +11,9 @@ import torch
 from numpy.typing import NDArray
 
 from probesweep.errors import ProbesweepError
-from probesweep.models.forward import BATCH_TOKENS, BatchRow, Inputs, flat_positions, run_batches
+from probesweep.models.forward import BatchRow, Inputs, flat_positions, run_batches
 from probesweep.models.loading import LoadedModel
+from probesweep.models.memory import BATCH_TOKENS
 from probesweep.models.token_checks import TokenChecks
 from probesweep.models.tokenizer_loading import start_token_id
 from probesweep.models.tokens import TokenizedInput, tokenize_without_template

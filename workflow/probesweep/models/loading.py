@@ -80,7 +80,8 @@ class LoadedModel:
     def hidden_states(self, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
         """The output of the embedding layer and of each block, each as batch x tokens x width."""
         output = self.model(**inputs, output_hidden_states=True, return_dict=True)
-        states = list(output.hidden_states or ())
+        # A few models, such as Zamba, record their states inside a block, which may be on another device.
+        states = [state.to(inputs["input_ids"].device) for state in output.hidden_states or ()]
         sizes = [tuple(state.shape[1:]) for state in states]
         expected_count = self.shape.n_layers + 1
         expected_size = (inputs["input_ids"].shape[1], self.shape.width)

@@ -43,6 +43,7 @@ class ModelMetadata:
     code: str | None = None  # another repository that holds the model's remote code
     has_tokenizer: bool = True
     masked: bool = False  # False if the config does not show it
+    parameters: int | None = None  # as the Hub counts them
 
     def record(self, remote_code: bool) -> dict[str, Any]:
         """The stored form. `remote_code` says whether remote code was looked for."""
@@ -51,6 +52,8 @@ class ModelMetadata:
             record |= {"base": self.base, "has_tokenizer": self.has_tokenizer}
         if self.masked:
             record["masked"] = True
+        if self.parameters:
+            record["parameters"] = self.parameters
         if remote_code:
             record["code"] = self.code
         return record

@@ -137,5 +137,7 @@ def _require_same_states(body: Any, expected: list[torch.Tensor]) -> None:
         is_same = (state - on_one_device).norm() <= SPREAD_TOLERANCE * on_one_device.norm()
         # Damaged weights get a message of their own later.
         if not is_same and on_one_device.isfinite().all():
-            reason = f"its layer {layer} then differs from what one GPU computes, perhaps for a faulty link between them"
+            reason = (
+                f"its layer {layer} then differs from what one GPU computes, perhaps for a faulty link between them"
+            )
             raise ProbesweepError(CANNOT_SPREAD.format(reason))

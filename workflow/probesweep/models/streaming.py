@@ -65,7 +65,9 @@ class StreamedWeight(torch.Tensor):
         # An operation that writes to an argument has a name that ends in an underscore, or it takes `out`.
         written = args[0] if func.overloadpacket.__name__.endswith("_") else kwargs.get("out")
         if isinstance(written, cls):
-            raise ProbesweepError("Weights that are read from their files cannot be changed. Remove `max_memory`.")
+            raise ProbesweepError(
+                "The model's weights stay in their files, and cannot be changed. Remove `max_memory` and `gpus`."
+            )
         if func is aten.embedding.default and isinstance(args[0], cls):
             table, ids, *options = args
             return func(table.source, ids.cpu(), *options).to(table.device, table.dtype)
@@ -94,7 +96,10 @@ def _give_back_freed_memory() -> None:
 def _read(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_read, value))
-    return value.read() if isinstance(value, StreamedWeight) else value
+    if not isinstance(value, StreamedWeight):
+        return value
+    # `matmul` chooses its method by this flag, and the methods round differently.
+    return value.read().detach().requires_grad_(value.requires_grad)
 
 
 def is_plain_weight(weight: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 import zipfile
 from collections.abc import Iterator
@@ -77,6 +78,12 @@ def saved_sizes(folder: Path, part: Part = "model", read_pickles: bool = False) 
         if "flat_param" in name or (size == [0] and name.endswith(".weight")):
             raise ProbesweepError(f"{folder} holds only one process's shard of {name}. {CONSOLIDATE_HINT}")
     return sizes
+
+
+def saved_parameters(folder: Path) -> int | None:
+    """None for .bin files, which have no header to count from."""
+    sizes = saved_sizes(folder)
+    return sum(math.prod(size) for name, size in sizes.items() if not CONSTANT_BUFFER.search(name)) or None
 
 
 def saved_dtypes(folder: Path) -> dict[str, Any]:

@@ -59,7 +59,7 @@ class CheckpointDownload(_Download):
             is_kept_already = origin.folder.parent != store.transient and origin.folder.is_dir()
             if origin.part == "model" and not is_kept_already:
                 bytes_per_parameter = PYTHIA_BYTES_PER_PARAMETER if PYTHIA.fullmatch(origin.source) else 4
-                size += int(bytes_per_parameter * self.checkpoint.encoder.shape.parameters)
+                size += int(bytes_per_parameter * self.checkpoint.encoder.parameters)
         if store.keep_weights:
             return Cost(size / HUB_BYTES_PER_SECOND, kept_bytes=size)
         return Cost(size / HUB_BYTES_PER_SECOND, temporary_bytes=size)

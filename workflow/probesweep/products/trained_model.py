@@ -73,7 +73,7 @@ class TrainedModel(StandaloneProduct):
         recipe = self.run.recipe
         vocabulary = self.run.corpus.vocabulary if self.run.corpus else 0
         parameters = 12 * recipe.layers * recipe.width**2 + vocabulary * recipe.width
-        teacher_parameters = self.run.teacher.encoder.shape.parameters if self.run.teacher else 0
+        teacher_parameters = self.run.teacher.encoder.parameters if self.run.teacher else 0
 
         steps_taught = recipe.last_step - recipe.steps_before_distilling
         flops = recipe.tokens_per_step * (6 * parameters * recipe.last_step + 2 * teacher_parameters * steps_taught)

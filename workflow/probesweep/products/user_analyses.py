@@ -200,7 +200,7 @@ class UserModelAnalysis(ModelAnalysis):
 
     def estimate_cost(self, store: Store) -> Cost:
         """A guess: half a minute, and room for a copy of the weights."""
-        return Cost(30, 4 * self.checkpoint.encoder.shape.parameters)
+        return Cost(30, 4 * self.checkpoint.encoder.parameters)
 
     def _forget_unhashed_files(self, model: "LoadedModel") -> None:
         """transformers reads two files that are not in the fingerprint. An edit of them would leave a stale result."""

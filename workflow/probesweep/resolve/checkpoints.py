@@ -18,7 +18,7 @@ from probesweep.models.files import (
 )
 from probesweep.models.metadata import START_TOKEN_NEEDS_CAUSAL, ModelMetadata
 from probesweep.models.shape import PYTHIA, Shape
-from probesweep.models.tensors import check_saved, digests, saved_sizes
+from probesweep.models.tensors import check_saved, digests, saved_parameters, saved_sizes
 from probesweep.products.vectors import Vectors
 from probesweep.resolve.checkpoint_lists import UNTRAINED, ListedCheckpoint, list_checkpoints
 from probesweep.resolve.format_1_audit import Format1Audit
@@ -55,6 +55,7 @@ class CheckpointFiles:
     code: Origin | None = None
     ignore_adapter: bool = False
     warnings: tuple[str, ...] = ()
+    parameters: int | None = None
 
 
 def _trained_files(recipe: TrainingRecipe, folder: Path, step: int | None) -> CheckpointFiles:
@@ -169,6 +170,7 @@ class ModelResolver:
             code=self.finder.hub_origin(full_metadata.code, "main", "code") if full_metadata.code else None,
             ignore_adapter=ignore_adapter,
             warnings=tuple(check_saved(full_folder)) if full_folder else (),
+            parameters=saved_parameters(full_folder) if full_folder else full_metadata.parameters,
         )
 
     def _encoder(self, identity: object, files: CheckpointFiles, untrained: bool) -> Encoder:
@@ -194,6 +196,7 @@ class ModelResolver:
             batch_tokens=self.study.batch_tokens,
             chat_template=spec.chat_template,
             start_token=spec.start_token,
+            saved_parameters=files.parameters,
             gpus=spec.gpus,
             max_memory=spec.max_memory,
         )
@@ -264,7 +267,9 @@ class ModelResolver:
             architecture = remembered_config if like.deleted else read_architecture(weights.folder)
         else:
             architecture = weights.folder.parent.name
-        files = CheckpointFiles(weights, like.encoder.tokenizer, shape, code=like.encoder.code)
+        files = CheckpointFiles(
+            weights, like.encoder.tokenizer, shape, code=like.encoder.code, parameters=like.encoder.saved_parameters
+        )
         return Checkpoint(
             model=like.model,
             name=UNTRAINED,

@@ -1,9 +1,11 @@
 """What a plan will cost, in words."""
 
-from collections import Counter
-from pathlib import Path
+from collections import Counter, defaultdict
 
 from probesweep.export.dashboards import missing_package_warnings
+from probesweep.gpus import visible_gpus
+from probesweep.models.checkpoint import Encoder
+from probesweep.models.memory import batch_bytes, weight_bytes
 from probesweep.products.predictions import Predictions
 from probesweep.products.product import CPU_FLOPS, Cost
 from probesweep.products.vectors import Vectors
@@ -41,7 +43,7 @@ def expected_seconds(plan: Plan, on_cluster: bool) -> float:
     if on_cluster:
         return wall_seconds(plan, QUEUE_WAIT_MINUTES) + RESULTS_SECONDS
     cores = plan.cores or 1
-    has_gpu = Path("/dev/nvidiactl").exists()
+    has_gpu = bool(visible_gpus())
     seconds = 0.0
     for job in plan.jobs:
         threads = min(job.threads, cores)
@@ -101,6 +103,29 @@ def _prediction_lines(plan: Plan) -> list[str]:
     return [f"  predictions about {size_in_words(stored)} more in the store, and a table of {size_in_words(table)}"]
 
 
+def _gpu_memory(encoder: Encoder) -> str:
+    weights = weight_bytes(encoder)
+    text = f"{size_in_words(weights)} of weights in {encoder.dtype}"
+    on_each = min(weights // encoder.gpus, encoder.max_memory or weights)
+    if on_each < weights:
+        where = f"each of {encoder.gpus} GPUs" if encoder.gpus > 1 else "the GPU"
+        text += f" ({size_in_words(on_each)} on {where})"
+    return f"{text}, and {size_in_words(batch_bytes(encoder))} for a full batch"
+
+
+def _gpu_memory_lines(plan: Plan) -> list[str]:
+    """The largest model comes first. Models with the same needs share a line."""
+    encoders = {checkpoint.model: checkpoint.encoder for checkpoint in plan.resolved.checkpoints}
+    models_by_need = defaultdict(list)
+    for model in sorted(encoders, key=lambda model: -weight_bytes(encoders[model])):
+        models_by_need[_gpu_memory(encoders[model])].append(model)
+    lines: list[str] = []
+    for need, (first, *others) in models_by_need.items():
+        models = f"{first} and {len(others)} more" if others else first
+        lines.append(f"  {'' if lines else 'GPU memory':12}{models}: about {need}")
+    return lines
+
+
 def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
     study = plan.resolved.study
     packing = plan.packing
@@ -109,7 +134,7 @@ def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
     expected: Counter[str] = Counter()
     requested: Counter[str] = Counter()
     for job in plan.jobs:
-        units = job.threads if job.rule == "probe" else 1
+        units = job.threads if job.rule == "probe" else max(job.gpus, 1)
         expected[job.rule] += round(units * job.seconds)
         requested[job.rule] += units * 60 * job.minutes
 
@@ -146,6 +171,7 @@ def describe(plan: Plan, queue_wait_minutes: float = QUEUE_WAIT_MINUTES) -> str:
         *_prediction_lines(plan),
         f"  disk        {size_in_words(peak_bytes)} more at the peak; "
         f"{size_in_words(packing.free_bytes)} free in {plan.store.root}",
+        *_gpu_memory_lines(plan),
         f"  files       about {files:,} more",
         f"  extraction  roughly {_duration(expected['extract'])} of GPU, or {on_cpu('extract')} of CPU cores",
         f"  probes      roughly {_duration(expected['probe'])} of CPU cores",

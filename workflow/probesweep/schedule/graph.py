@@ -17,6 +17,7 @@ class Job:
     seconds: float = 0  # the expected wall time
     minutes: int = 0  # the requested time
     mem_mb: int = 0
+    gpus: int = 0
 
     @property
     def key(self) -> str:

@@ -78,7 +78,7 @@ class WeightsWork:
             self.temporary_bytes += cost.temporary_bytes
         for checkpoint in {product.checkpoint for product in self.extractions}:
             assert checkpoint
-            self.extract_seconds += LOAD_SECONDS + 4 * checkpoint.encoder.shape.parameters / DISK_BYTES_PER_SECOND
+            self.extract_seconds += LOAD_SECONDS + 4 * checkpoint.encoder.parameters / DISK_BYTES_PER_SECOND
         for product in self.extractions:
             cost = product.cost(store)
             self.extract_seconds += cost.seconds
@@ -171,7 +171,8 @@ class Packing:
             """Only work of one kind shares a batch. With `auto`, that includes different models of one shape."""
             if work.checkpoint is None:
                 return None
-            return turn(work), work.checkpoint.encoder.shape, per_job == "auto" or work.checkpoint.model
+            encoder = work.checkpoint.encoder
+            return turn(work), encoder.shape, encoder.gpus, per_job == "auto" or work.checkpoint.model
 
         for _, group in groupby(sorted(self.work, key=turn), kind):
             alike = list(group)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from probesweep.fingerprint import fingerprint
+from probesweep.models.memory import host_bytes
 from probesweep.products.layer_product import LayerProduct
 from probesweep.products.product import CPU_FLOPS, MB, Product, StandaloneProduct
 from probesweep.products.trained_model import TrainedModel
@@ -78,7 +79,9 @@ class Plan:
             job = Job(rule, slug(name), seconds=sum(cost.seconds for cost in costs))
             job.mem_mb = max(cost.memory_bytes for cost in costs) // MB
             if isinstance(products[0], TrainedModel):
-                job.threads = products[0].run.recipe.threads
+                run = products[0].run
+                job.threads = run.recipe.threads
+                job.gpus = run.teacher.encoder.gpus if run.teacher else 1
             output = self._add(job, products)
             if rule == "task":
                 self._task_outputs.append(output)
@@ -110,8 +113,9 @@ class Plan:
 
         job = Job("extract", name, waits_for=earlier, seconds=sum(work.extract_seconds for work in batch))
         costs = [product.cost(self.store) for product in products]
-        parameters = max(work.checkpoint.encoder.shape.parameters for work in batch if work.checkpoint)
-        job.mem_mb = (6 * parameters + max(cost.memory_bytes for cost in costs)) // MB
+        encoders = [product.checkpoint.encoder for product in products if product.checkpoint]
+        job.gpus = max(encoder.gpus for encoder in encoders)
+        job.mem_mb = (max(map(host_bytes, encoders)) + max(cost.memory_bytes for cost in costs)) // MB
         # A tiny model's job is nearly all start-up, which uses one core.
         if sum(cost.flops for cost in costs) / CPU_FLOPS > START_SECONDS["extract"] / 2:
             job.threads = EXTRACT_THREADS
