@@ -1,4 +1,4 @@
-# Your site: these are the only lines that most clusters need changed.
+# Your site: these are the only lines that most clusters need changed. A model with `gpus` raises the number of GPUs.
 set-resources:
   extract:
     slurm_partition: gpu

@@ -37,10 +37,10 @@ def test_a_gpu_that_is_seen_but_runs_no_kernel_fails_too(monkeypatch):
     assert device.choose_device().type == "cpu"
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
-    with pytest.raises(MachineError, match="older driver.*whl/cu126"):
+    with pytest.raises(MachineError, match=r"older driver.*whl/cu126"):
         device.choose_device()
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
-    with pytest.raises(MachineError, match="a build for the CPU alone.*CONDA_OVERRIDE_CUDA") as raised:
+    with pytest.raises(MachineError, match=r"a build for the CPU alone.*CONDA_OVERRIDE_CUDA") as raised:
         device.choose_device()
     assert "driver" not in str(raised.value)
 

@@ -89,6 +89,16 @@ def test_an_adapter_applies_to_streamed_weights(settings, tmp_path):
     assert_same_when_streamed(base, adapter=tmp_path / "adapter")
 
 
+@pytest.mark.parametrize("start", ["pissa", "olora"])
+def test_an_adapter_that_changes_the_base_is_refused(start, tmp_path):
+    base = saved.save(saved.with_head(), tmp_path / "base")
+    config = peft.LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=start)
+    saved.save_adapter(saved.with_head(), base, tmp_path / "adapter", config)
+    saved.save(saved.with_head().half(), base)
+    with pytest.raises(ProbesweepError, match="cannot be changed"):
+        load_model(base, adapter=tmp_path / "adapter", max_memory=LITTLE)
+
+
 def test_a_streamed_weight_reads_like_any_other_and_no_write_to_it_is_lost():
     source = torch.randn(4, 6).half()
     weight = torch.nn.Parameter(StreamedWeight(source, torch.float32, torch.device("cpu")))
@@ -98,6 +108,7 @@ def test_a_streamed_weight_reads_like_any_other_and_no_write_to_it_is_lost():
     assert torch.equal(weight.detach().view(torch.int32), source.float().view(torch.int32))
     for write in (
         lambda: weight.zero_(),
+        lambda: setattr(weight, "data", torch.zeros(4, 6)),
         lambda: weight.data[0].mul_(2),
         lambda: weight.__setitem__((slice(None), 1), 0),
         lambda: weight.chunk(2)[1].float().copy_(torch.ones(2, 6)),

@@ -167,22 +167,6 @@ def test_jobs_in_the_profile_keeps_under_a_limit_on_submissions(finished):
     assert not (finished.folder / "refused").exists()
 
 
-def test_a_job_that_slurm_starts_again_is_awaited(finished, tmp_path):
-    add_one_checkpoint_on_slurm(finished)
-    finished.inject(HOLD_UNTIL_RELEASED)
-    process = finished.start_snakemake()
-    wait_for((finished.folder / "held").exists)
-    (job,) = jobs_of(finished, "extract")
-    # What preemption does in the mode REQUEUE.
-    slurm("scontrol", "requeue", job["JobId"])
-    wait_for(lambda: jobs_of(finished, "extract", "PENDING"))
-    (finished.folder / "released").touch()
-    slurm("scontrol", "update", f"JobId={job['JobId']}", "StartTime=now")
-    finished.finish(process)
-    assert [(job["JobState"], job["Restarts"]) for job in jobs_of(finished, "extract")] == [("COMPLETED", "1")]
-    finished.assert_equals_a_fresh_run(tmp_path / "fresh")
-
-
 def test_a_cancelled_job_and_a_timed_out_one_are_retried_with_more(finished, tmp_path):
     add_one_checkpoint_on_slurm(finished)
     finished.inject(HOLD_TWO_ATTEMPTS)

@@ -85,10 +85,8 @@ def check_gpu(model: str, count: int) -> bool:
     """Print the trials on about `count` sentences. Returns whether all those in float32 agree."""
     gpus = working_gpus()
     texts = [text for pair in minimal_pairs(task_names()[0], max(count // 2, 16)) for text in pair]
-    print(f"torch {torch.__version__} in {sys.prefix}")
-    print(
-        f"{model}, {len(texts)} sentences; {len(gpus)} x {device_name(gpus[0])}; {torch.get_num_threads()} CPU threads"
-    )
+    print(f"torch {torch.__version__} in {sys.prefix}; {len(gpus)} x {device_name(gpus[0])}")
+    print(f"{model}, {len(texts)} sentences, {torch.get_num_threads()} CPU threads")
     with explaining_lack_of_memory():
         results = trials(load_by_name(model, devices=[torch.device("cpu")]), texts, gpus)
     for trial in results:

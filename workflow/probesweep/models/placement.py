@@ -57,7 +57,7 @@ def _assign_blocks(model: Any, body: Any, devices: Sequence[torch.device]) -> di
     layers = [torch.nn.ModuleList(blocks) for blocks in zip(*lists, strict=True)]
     total = _weight_bytes(model)
     placed = total - _weight_bytes(torch.nn.ModuleList(layers))
-    device_of_block = {}
+    device_of_block: dict[Any, torch.device] = {}
     for blocks in layers:
         size = _weight_bytes(blocks)
         index = int(len(devices) * (placed + size / 2) / total)
@@ -137,7 +137,5 @@ def _require_same_states(body: Any, expected: list[torch.Tensor]) -> None:
         is_same = (state - on_one_device).norm() <= SPREAD_TOLERANCE * on_one_device.norm()
         # Damaged weights get a message of their own later.
         if not is_same and on_one_device.isfinite().all():
-            reason = (
-                f"its layer {layer} then differs from what one GPU computes, perhaps for a faulty link between them"
-            )
+            reason = f"its layer {layer} then differs from one GPU's, so a link between them may be faulty"
             raise ProbesweepError(CANNOT_SPREAD.format(reason))

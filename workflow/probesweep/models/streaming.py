@@ -25,6 +25,7 @@ LARGE_BYTES = 2**20
 C_LIBRARY = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 # It makes transformers load in the calling thread, which is the only one that a torch mode sees.
 ONE_THREAD_VARIABLE = "HF_DEACTIVATE_ASYNC_LOAD"
+READ_ONLY = "The model's weights stay in their files, and cannot be changed. Remove `max_memory` and `gpus`."
 
 
 class StreamedWeight(torch.Tensor):
@@ -51,7 +52,7 @@ class StreamedWeight(torch.Tensor):
     def tolist(self) -> Any:
         return self.read().tolist()
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"StreamedWeight({tuple(self.shape)}, {self.dtype}, {self.device})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
@@ -60,14 +61,26 @@ class StreamedWeight(torch.Tensor):
         return torch.nn.Parameter(copy, self.requires_grad) if isinstance(self, torch.nn.Parameter) else copy
 
     @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # `weight.data = new` would not reach `source`. A `model.to` that has nothing to do assigns the weight itself.
+        if func == torch.Tensor.data.__set__ and args[1] is not args[0]:  # type: ignore[attr-defined]
+            raise ProbesweepError(READ_ONLY)
+        # For a strided input, a linear layer multiplies a parameter in another way than it does a plain tensor, and
+        # the two round differently.
+        if func is torch.nn.functional.linear and isinstance(args[1], cls):
+            with torch.inference_mode(args[1].is_inference()):
+                weight = torch.nn.Parameter(args[1].read(), args[1].requires_grad)
+            args = (args[0], weight, *args[2:])
+        with torch._C.DisableTorchFunctionSubclass():
+            return func(*args, **kwargs or {})
+
+    @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         kwargs = kwargs or {}
         # An operation that writes to an argument has a name that ends in an underscore, or it takes `out`.
         written = args[0] if func.overloadpacket.__name__.endswith("_") else kwargs.get("out")
         if isinstance(written, cls):
-            raise ProbesweepError(
-                "The model's weights stay in their files, and cannot be changed. Remove `max_memory` and `gpus`."
-            )
+            raise ProbesweepError(READ_ONLY)
         if func is aten.embedding.default and isinstance(args[0], cls):
             table, ids, *options = args
             return func(table.source, ids.cpu(), *options).to(table.device, table.dtype)
@@ -96,10 +109,7 @@ def _give_back_freed_memory() -> None:
 def _read(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_read, value))
-    if not isinstance(value, StreamedWeight):
-        return value
-    # `matmul` chooses its method by this flag, and the methods round differently.
-    return value.read().detach().requires_grad_(value.requires_grad)
+    return value.read() if isinstance(value, StreamedWeight) else value
 
 
 def is_plain_weight(weight: Any) -> bool:
