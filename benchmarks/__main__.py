@@ -12,7 +12,7 @@ from probesweep.errors import ProbesweepError, suggestion
 
 DEFAULT = (
     *("probes", "logistic", "regression", "ridge_memory"),
-    *("extraction", "words", "pairs", "rounding", "placement", "interchange", "treebank"),
+    *("extraction", "words", "pairs", "rounding", "placement", "interchange", "treebank", "training"),
     *("jobs", "scaling", "planning", "packing", "watching"),
     "report",
 )

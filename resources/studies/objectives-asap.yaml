@@ -6,8 +6,8 @@ models:
     checkpoints: [4000]
     train: &shared
       objective: mlm_nsp
-      text: [$PROBESWEEP_DATA/text/fairytales.txt, $PROBESWEEP_DATA/text/onestop.txt]
-      held_out_from: $PROBESWEEP_DATA/text/fairytales.txt # onestop.txt has three versions of each article
+      text: [fairytales, onestop]
+      held_out_from: fairytales # onestop has three versions of each article
       vocabulary: 4096
       layers: 4
       width: 128

@@ -1,12 +1,12 @@
 # Trains the second paper's three objectives and a causal model on one text with one token budget, and probes them over
-# training. docs/reproduction-objectives.md says where to get the text.
+# training. See docs/reproduction-objectives.md.
 name: objectives
 models:
   - name: Original
     train: &shared
       objective: mlm_nsp
-      text: [$PROBESWEEP_DATA/text/fairytales.txt, $PROBESWEEP_DATA/text/onestop.txt]
-      held_out_from: $PROBESWEEP_DATA/text/fairytales.txt # onestop.txt has three versions of each article
+      text: [fairytales, onestop]
+      held_out_from: fairytales # onestop has three versions of each article
       vocabulary: 4096
       layers: 4
       width: 128

@@ -15,7 +15,8 @@ import transformers
 
 from probesweep import ProbesweepError
 from probesweep.jobs import write_results
-from probesweep.products.trained_model import TrainedModel, loss_with_interval
+from probesweep.products.held_out_tables import loss_with_interval
+from probesweep.products.trained_model import TrainedModel
 from probesweep.resolve.refresh import refresh_revisions
 from probesweep.results.collect import collect
 from probesweep.schedule.cleaning import needs_of, unneeded

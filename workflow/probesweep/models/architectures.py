@@ -13,7 +13,7 @@ TREE_ARCHITECTURES = frozenset({"gpt_neox", "gpt2", "llama", "olmo", "olmo2"})
 PADDED_ARCHITECTURES = frozenset(
     {
         *("bert", "roberta", "xlm-roberta", "distilbert", "albert", "electra", "mpnet", "modernbert", "t5", "bart"),
-        *("bloom", "opt", "mistral", "qwen2", "qwen3", "gemma2"),
+        *("roformer", "bloom", "opt", "mistral", "qwen2", "qwen3", "gemma2"),
     }
 )
 
@@ -28,7 +28,7 @@ CAUSAL_ARCHITECTURES = frozenset(
 
 # Lets planning refuse `start_token` in the same way. A config with `is_decoder` makes one of these causal.
 MASKED_ARCHITECTURES = frozenset(
-    {"bert", "roberta", "xlm-roberta", "distilbert", "albert", "electra", "mpnet", "modernbert"}
+    {"bert", "roberta", "xlm-roberta", "distilbert", "albert", "electra", "mpnet", "modernbert", "roformer"}
 )
 
 # These have a class for the encoder alone, which also loads checkpoints that were saved without a decoder.

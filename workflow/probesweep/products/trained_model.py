@@ -1,12 +1,11 @@
 """The checkpoints of a model that the study trains from a recipe, and their losses on held-out text."""
 
 import fcntl
-import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from probesweep.atomic import remove
 from probesweep.environment import package_versions
@@ -15,8 +14,9 @@ from probesweep.fingerprint import file_sha256
 from probesweep.formats import read_record, write_record
 from probesweep.models.checkpoint import Checkpoint
 from probesweep.products.downloads import TeacherDownload
+from probesweep.products.held_out_tables import GAIN_COLUMNS, LOSS_COLUMNS, gain_rows, loss_rows
 from probesweep.products.product import CPU_FLOPS, GPU_FLOPS, Cost, Found, Product, StandaloneProduct
-from probesweep.products.table_keys import CHECKPOINT_COLUMNS, checkpoint_keys, table_of
+from probesweep.products.table_keys import table_of
 from probesweep.products.tokenized_corpus import TokenizedCorpus
 from probesweep.store.layout import Store, StoreListing
 from probesweep.store.locks import Lock, folder_hashes, matches_lock, read_lock, write_lock
@@ -34,22 +34,13 @@ BYTES_PER_PARAMETER = 32
 # A layer keeps about this many numbers for each token and unit of width, until the backward pass.
 ACTIVATIONS = 24
 
-LOSS_COLUMNS = CHECKPOINT_COLUMNS | {
-    "objective": str,
-    "predicted": str,
-    "loss": float,
-    "loss_low": float,
-    "loss_high": float,
-    "predictions": int,
-}
-
 
 class TrainedModel(StandaloneProduct):
     name = "train"
     version = 1
     rule = "train"
     stored_as = "trained/*"
-    tables: ClassVar = {"held_out_loss": LOSS_COLUMNS}
+    tables: ClassVar = {"held_out_loss": LOSS_COLUMNS, "held_out_gain": GAIN_COLUMNS}
 
     def __init__(self, run: TrainingRun, checkpoint: Checkpoint | None = None) -> None:
         """One job trains the whole run. `checkpoint` chooses the losses that `read` gives."""
@@ -148,7 +139,7 @@ class TrainedModel(StandaloneProduct):
         path = store.trained(self.run.key) / name
         lock = read_lock(store.lock(self.run.key))
         if lock and path.exists() and lock.hashes[name] == file_sha256(path):
-            return Found(self, (read_record(path) or {})["losses"])
+            return Found(self, read_record(path))
         warning = (
             f"{self}: held_out_loss lacks checkpoints, since its run in the store is missing or damaged. "
             "`--forcerun extract` trains it again."
@@ -157,27 +148,8 @@ class TrainedModel(StandaloneProduct):
 
     @classmethod
     def make_tables(cls, found: Sequence[Found], study: str, store: Store) -> dict[str, "pa.Table"]:
-        rows = []
-        for item in found:
-            keys = checkpoint_keys(study, item.product.checkpoint) | {"objective": item.product.run.recipe.objective}
-            for predicted, sums in (item.content or {}).items():
-                rows.append(keys | {"predicted": predicted} | loss_with_interval(**sums))
-        return {"held_out_loss": table_of(rows, LOSS_COLUMNS)}
-
-
-def loss_with_interval(nats: list[float], predictions: list[int]) -> dict[str, Any]:
-    """The mean loss, from each paragraph's sums. The interval treats paragraphs, not tokens, as independent."""
-    import numpy as np
-    from scipy.special import stdtrit
-
-    sums = np.array(nats)
-    counts = np.array(predictions)
-    loss = sums.sum() / counts.sum()
-    n = np.count_nonzero(counts)
-    if n < 2:
-        return {"loss": loss, "predictions": counts.sum()}
-    half = stdtrit(n - 1, 0.975) * math.sqrt(n / (n - 1) * ((sums - loss * counts) ** 2).sum()) / counts.sum()
-    return {"loss": loss, "loss_low": max(loss - half, 0), "loss_high": loss + half, "predictions": counts.sum()}
+        losses = table_of(loss_rows(found, study), LOSS_COLUMNS)
+        return {"held_out_loss": losses, "held_out_gain": table_of(gain_rows(found, study), GAIN_COLUMNS)}
 
 
 def _is_stored(store: Store, key: str) -> bool:

@@ -14,6 +14,7 @@ from probesweep.products.tokenized_corpus import TokenizedCorpus
 from probesweep.resolve.paths import locate
 from probesweep.store.layout import Store
 from probesweep.study.model_specs import SENTENCE_PAIR_OBJECTIVES, TrainingRecipe
+from probesweep.training.builtin_texts import BUILTIN_TEXTS, obtain_text
 from probesweep.training.text import (
     MIN_HELD_OUT,
     TextFile,
@@ -124,13 +125,19 @@ def _check(text: TrainingText, recipe: TrainingRecipe, store: Store) -> None:
         )
 
 
+def _locate_text(written: str, store: Store, study_folder: Path) -> Path:
+    """A file wins over a built-in text of the same name."""
+    path = locate(written, study_folder)
+    return obtain_text(written, store.data) if written in BUILTIN_TEXTS and not path.is_file() else path
+
+
 def resolve_text(recipe: TrainingRecipe, store: Store, study_folder: Path) -> TrainingText:
-    paths = [locate(written, study_folder) for written in recipe.text or ()]
+    paths = [_locate_text(written, store, study_folder) for written in recipe.text or ()]
     hashes = [_sha256(path, store) for path in paths]
     resolved_paths = [path.resolve() for path in paths]
     held_out_from = set()
     for written in recipe.held_out_from or ():
-        path = locate(written, study_folder).resolve()
+        path = _locate_text(written, store, study_folder).resolve()
         if path not in resolved_paths:
             raise ProbesweepError(f"`held_out_from` names {written}, which is not among the files of `text`.")
         held_out_from.add(path)

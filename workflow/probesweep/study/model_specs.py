@@ -118,6 +118,7 @@ class TrainingRecipe(Section):
     seed: Natural = 0
 
     objective: ObjectiveName = "causal"
+    architecture: Literal["bert", "rotary"] = "bert"  # of a masked model
     text: Files | None = None
     held_out: float = Field(default=0.05, gt=0, le=0.5)  # a share of the paragraphs
     held_out_from: Files | None = None
@@ -155,6 +156,8 @@ class TrainingRecipe(Section):
     def settings(self) -> dict[str, Any]:
         """The keys that go into the fingerprint. Files and teachers are left out, since they count by content."""
         changed = self.model_dump(mode="json", exclude_defaults=True, exclude={"text", "held_out_from", "teacher"})
+        if self.objective == "causal":  # Its GPT-NeoX is rotary whatever the key says.
+            changed.pop("architecture", None)
         return self.model_dump(mode="json", include=GRAMMAR_KEYS) | changed
 
     @model_validator(mode="after")

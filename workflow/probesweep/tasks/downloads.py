@@ -19,23 +19,27 @@ def _data_folder() -> Path | None:
     return Path(os.environ[DATA_VARIABLE]).expanduser() if os.environ.get(DATA_VARIABLE) else None
 
 
-def _where_to_put(path: str, downloads: Path) -> str:
+def where_to_put(path: str, downloads: Path) -> str:
     if folder := _data_folder():
         return f"save it as {folder / path}"
     return f"save it as {downloads / path}, or as {path} in a folder that you name in {DATA_VARIABLE}"
 
 
+def users_copy(file: PinnedFile, advice: str) -> Path | None:
+    """The file in PROBESWEEP_DATA, if it is there. `advice` says what to do if it is not the pinned one."""
+    folder = _data_folder()
+    if not folder or not (folder / file.path).is_file():
+        return None
+    path = folder / file.path
+    found = file_sha256(path)
+    if found != file.sha256:
+        raise ProbesweepError(f"{path} has SHA-256 {found}, not {file.sha256}. {advice}")
+    return path
+
+
 def obtain(file: PinnedFile, downloads: Path) -> Path:
     """The path of a local copy with the right checksum. If there is none, it is downloaded into `downloads`."""
-    folder = _data_folder()
-    if folder and (folder / file.path).is_file():
-        path = folder / file.path
-        found = file_sha256(path)
-        if found != file.sha256:
-            raise ProbesweepError(
-                f"{path} has SHA-256 {found}, not {file.sha256}. Replace it with {file.url}, "
-                "or use it as your own task, with `file`."
-            )
+    if path := users_copy(file, f"Replace it with {file.url}, or use it as your own task, with `file`."):
         return path
     path = downloads / file.path
     if not path.is_file() or file_sha256(path) != file.sha256:
@@ -46,7 +50,7 @@ def obtain(file: PinnedFile, downloads: Path) -> Path:
 def _download(file: PinnedFile, path: Path, downloads: Path) -> None:
     import pooch
 
-    advice = f"Get {file.url} and {_where_to_put(file.path, downloads)}."
+    advice = f"Get {file.url} and {where_to_put(file.path, downloads)}."
     pooch.get_logger().setLevel("WARNING")
     try:
         # The file is copied, because only its owner can read a file that pooch writes.
@@ -87,5 +91,5 @@ def find_asap(downloads: Path) -> Path:
                 return path
     raise ProbesweepError(
         f"The ASAP-SAS answers have no open licence, so they are not downloaded. Get train_rel_2.tsv (or train.tsv) "
-        f"from {source['url']} and {_where_to_put(source['paths'][0], downloads)}."
+        f"from {source['url']} and {where_to_put(source['paths'][0], downloads)}."
     )

@@ -3,13 +3,11 @@
 import logging
 import math
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from transformers import AutoTokenizer, PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
@@ -20,8 +18,9 @@ from probesweep.models.device import choose_device
 from probesweep.models.loading import LoadedModel
 from probesweep.study.model_specs import SENTENCE_PAIR_OBJECTIVES, TrainingRecipe
 from probesweep.training import HELD_OUT_FILE
-from probesweep.training.batches import held_out_batches, training_batches
+from probesweep.training.batches import training_batches
 from probesweep.training.corpus import Paragraphs
+from probesweep.training.held_out import HeldOutText
 from probesweep.training.objectives import OBJECTIVES, Objective, TrainingBatch
 from probesweep.training.reproducibility import TrainingStream, seed_for, training_settings
 
@@ -54,7 +53,7 @@ def train_on_corpus(
             model.set_attn_implementation("eager")
             if objective.teacher:
                 objective.teacher.set_attn_implementation("eager")
-        callback = _CheckpointCallback(objective, held_out, folder, resume)
+        callback = _CheckpointCallback(objective, HeldOutText(objective, held_out, paragraphs), folder, resume)
         log.info(
             f"Training {model.num_parameters():,} parameters with {recipe.objective} on the {device.type.upper()}: "
             f"{recipe.last_step:,} steps of {recipe.tokens_per_step:,} tokens, "
@@ -159,10 +158,10 @@ class _CheckpointCallback(TrainerCallback):  # type: ignore[misc]
     Trainer writes its state to `resume/checkpoint-N`, which is renamed to `resume/step-N` once it is complete.
     """
 
-    def __init__(self, objective: Objective, held_out: Paragraphs, folder: Path, resume: Path) -> None:
+    def __init__(self, objective: Objective, held_out: HeldOutText, folder: Path, resume: Path) -> None:
         self.objective = objective
         self.recipe = objective.recipe
-        self.held_out = held_out_batches(objective, held_out)
+        self.held_out = held_out
         self.folder = folder
         self.resume = resume
         states = {int(path.name.removeprefix("step-")): path for path in resume.glob("step-*")}
@@ -174,13 +173,14 @@ class _CheckpointCallback(TrainerCallback):  # type: ignore[misc]
         self.start_time = self.last_report_time = self.last_state_time = time.monotonic()
 
     def save_checkpoint(self, model: Any, step: int) -> None:
-        losses = _held_out_losses(self.objective, model, self.held_out)
+        record = self.held_out.measure(model)
+        losses = record["losses"]
         means = {name: sum(sums["nats"]) / sum(sums["predictions"]) for name, sums in losses.items()}
         _require_finite(sum(means.values()), step)
         with replacing(self.folder / f"checkpoint-{step}") as scratch:
             model.save_pretrained(scratch)
             self.objective.tokenizer.save_pretrained(scratch)
-            write_record(scratch / HELD_OUT_FILE, {"losses": losses})
+            write_record(scratch / HELD_OUT_FILE, record)
         described = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
         log.info("saved checkpoint-%d  held-out loss: %s", step, described)
 
@@ -219,28 +219,3 @@ class _CheckpointCallback(TrainerCallback):  # type: ignore[misc]
 def _require_finite(loss: float, step: int) -> None:
     if not math.isfinite(loss):
         raise ProbesweepError(f"Training diverged by step {step}: the loss is {loss}. Lower `learning_rate`.")
-
-
-@torch.no_grad()
-def _held_out_losses(
-    objective: Objective, model: Any, batches: Sequence[tuple[TrainingBatch, list[int]]]
-) -> dict[str, dict[str, list[float]]]:
-    """For each of the objective's losses, each paragraph's summed `nats` and its number of `predictions`.
-
-    The model runs in float32 and without dropout, as it does when it is probed.
-    """
-    nats: dict[str, list[float]] = defaultdict(list)
-    paragraphs: dict[str, list[int]] = defaultdict(list)
-    was_training = model.training
-    model.eval()
-    for batch, paragraph_of in batches:
-        on_device = {key: tensor.to(model.device) for key, tensor in batch.items()}
-        for name, losses in objective.losses(model, on_device).items():
-            nats[name] += losses.nats.tolist()
-            paragraphs[name] += [paragraph_of[example] for example in losses.examples.tolist()]
-    model.train(was_training)
-    return {
-        name: {"nats": np.bincount(indices, nats[name]).tolist(), "predictions": np.bincount(indices).tolist()}
-        for name, indices in paragraphs.items()
-        if indices
-    }

@@ -16,6 +16,8 @@ from transformers import (
     DataCollatorForLanguageModeling,
     GPTNeoXConfig,
     GPTNeoXForCausalLM,
+    RoFormerConfig,
+    RoFormerForMaskedLM,
 )
 
 from probesweep.study.model_specs import HEAD_WIDTH, ObjectiveName, TrainingRecipe
@@ -28,6 +30,7 @@ FOLLOWS = 0
 DOES_NOT_FOLLOW = 1
 
 TrainingBatch = dict[str, torch.Tensor]
+Baselines = dict[tuple[str, str], torch.Tensor]
 
 
 class TrainingExample(NamedTuple):
@@ -78,6 +81,13 @@ class Objective(ABC):
     @abstractmethod
     def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
         """The losses, keyed by what is predicted. Each key is reported on the held-out paragraphs."""
+
+    @abstractmethod
+    def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
+        """What each prediction of a held-out batch would cost without learning, keyed by the loss and the baseline.
+
+        `token_nats` is the cost of each token under the token frequencies of the training text.
+        """
 
     def loss(self, model: Any, batch: TrainingBatch, step: int) -> torch.Tensor:
         """The loss that is minimized at this step. Steps count from 1."""
@@ -147,9 +157,13 @@ class CausalLm(Objective):
         logits = model.get_output_embeddings()(states[:, :-1][has_next])
         return {"next_token": Losses.at(has_next, logits, batch["input_ids"][:, 1:][has_next])}
 
+    def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
+        targets = batch["input_ids"][:, 1:][batch["attention_mask"][:, 1:].bool()]
+        return {("next_token", "token_frequencies"): token_nats[targets]}
+
 
 def _encode(model: Any, batch: TrainingBatch) -> Any:
-    return model.bert(**{name: batch[name] for name in ("input_ids", "attention_mask", "token_type_ids")})
+    return model.base_model(**{name: batch[name] for name in ("input_ids", "attention_mask", "token_type_ids")})
 
 
 def _masked_token_losses(model: Any, states: torch.Tensor, labels: torch.Tensor) -> Losses:
@@ -164,12 +178,18 @@ class MaskedLm(Objective):
     Of the chosen tokens, 80% are masked, 10% are replaced with a random token, and 10% are left unchanged.
     """
 
+    @property
+    def is_rotary(self) -> bool:
+        return self.recipe.architecture == "rotary"
+
     def config(self) -> Any:
         dropout = self.recipe.dropout
-        return BertConfig(**self.shared_config(), hidden_dropout_prob=dropout, attention_probs_dropout_prob=dropout)
+        config_class = RoFormerConfig if self.is_rotary else BertConfig
+        return config_class(**self.shared_config(), hidden_dropout_prob=dropout, attention_probs_dropout_prob=dropout)
 
     def new_model(self) -> Any:
-        return BertForMaskedLM(self.config())
+        """RoFormer is BERT with rotary positions in place of learned ones."""
+        return (RoFormerForMaskedLM if self.is_rotary else BertForMaskedLM)(self.config())
 
     def examples(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> Iterator[TrainingExample]:
         for passage in passages(paragraphs[index], self.recipe.context - self.single.n_special):
@@ -184,6 +204,10 @@ class MaskedLm(Objective):
     def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
         return {"masked_token": _masked_token_losses(model, _encode(model, batch).last_hidden_state, batch["labels"])}
 
+    def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
+        labels = batch["labels"]
+        return {("masked_token", "token_frequencies"): token_nats[labels[labels != IGNORED]]}
+
 
 class NextSentence(MaskedLm):
     """MLM with next sentence prediction (Devlin et al. 2019).
@@ -195,7 +219,16 @@ class NextSentence(MaskedLm):
     pair_loss_name = "next_sentence"
 
     def new_model(self) -> Any:
-        return BertForPreTraining(self.config())
+        if not self.is_rotary:
+            return BertForPreTraining(self.config())
+        # transformers has no RoFormer with BERT's pooler and classifier. A plain one ignores them when loading.
+        model = super().new_model()
+        width = self.recipe.width
+        model.pair_classifier = nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 2))
+        for linear in model.pair_classifier[::2]:
+            nn.init.normal_(linear.weight, std=model.config.initializer_range)
+            nn.init.zeros_(linear.bias)
+        return model
 
     def pairs(self, paragraphs: Paragraphs, index: int, rng: np.random.Generator) -> list[tuple[TokenIds, TokenIds]]:
         # Each text gets half of the context. A false pair then never needs truncating, which would give it away.
@@ -223,11 +256,18 @@ class NextSentence(MaskedLm):
     def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
         encoded = _encode(model, batch)
         pair_labels = batch["next_sentence_label"]
-        pair_logits = model.cls.seq_relationship(encoded.pooler_output)
+        if self.is_rotary:
+            pair_logits = model.pair_classifier(encoded.last_hidden_state[:, 0])
+        else:
+            pair_logits = model.cls.seq_relationship(encoded.pooler_output)
         return {
             "masked_token": _masked_token_losses(model, encoded.last_hidden_state, batch["labels"]),
             self.pair_loss_name: Losses.at(torch.ones_like(pair_labels), pair_logits, pair_labels),
         }
+
+    def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
+        guessing = torch.full(batch["next_sentence_label"].shape, math.log(2))
+        return super().baselines(model, batch, token_nats) | {(self.pair_loss_name, "guessing"): guessing}
 
 
 class SentenceOrder(NextSentence):
@@ -250,10 +290,16 @@ class ConditionalMlm(MaskedLm):
     N vectors beside the neighbouring sentence, and predicts that sentence's masked tokens.
     """
 
+    def config(self) -> Any:
+        config = super().config()
+        if self.is_rotary:
+            config.max_position_embeddings += self.recipe.projections
+        return config
+
     def new_model(self) -> Any:
         model = super().new_model()
         width = self.recipe.width
-        # The projection is saved with the other weights. A plain BertForMaskedLM ignores it when loading.
+        # The projection is saved with the other weights. A plain masked model ignores it when loading.
         model.projection = nn.Sequential(
             nn.Linear(width, 2 * width),
             nn.ReLU(),
@@ -281,20 +327,27 @@ class ConditionalMlm(MaskedLm):
     def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
         n = self.recipe.projections
         mask = batch["neighbour_mask"]
-        states = model.bert(batch["neighbour_ids"], attention_mask=mask).last_hidden_state
+        states = model.base_model(batch["neighbour_ids"], attention_mask=mask).last_hidden_state
         sentence_vectors = (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
         conditions = model.projection(sentence_vectors).unflatten(1, (n, -1))
 
         tokens = model.get_input_embeddings()(batch["input_ids"])
-        # The conditions all get position 0, so that the tokens keep the positions that they have when probed.
+        # The tokens must keep the positions that they have when probed, so BERT's conditions all get position 0.
+        # Rotary positions are relative, and the conditions simply come first.
         positions = pad(torch.arange(tokens.shape[1], device=tokens.device), (n, 0))
-        states = model.bert(
+        states = model.base_model(
             inputs_embeds=torch.cat([conditions.to(tokens.dtype), tokens], dim=1),
-            position_ids=positions[None],
             token_type_ids=pad(batch["token_type_ids"], (n, 0), value=1),
             attention_mask=pad(batch["attention_mask"], (n, 0), value=1),
+            **({} if self.is_rotary else {"position_ids": positions[None]}),
         ).last_hidden_state
         return {"masked_token": _masked_token_losses(model, states[:, n:], batch["labels"])}
+
+    def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
+        """A false neighbour is that of an example from another paragraph. In a batch, they have similar lengths."""
+        false_neighbours = {key: batch[key][batch["unrelated"]] for key in ("neighbour_ids", "neighbour_mask")}
+        nats = self.losses(model, batch | false_neighbours)["masked_token"].nats
+        return super().baselines(model, batch, token_nats) | {("masked_token", "false_neighbour"): nats}
 
 
 class Distillation(MaskedLm):
