@@ -36,9 +36,9 @@ def test_an_installed_package_runs_both_commands_outside_the_checkout(how, tmp_p
     project.save().replace(project.folder / "config.yaml")
     polling = ("--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "1")
     assert (
-        project.finish(project.start(MINI_SLURM, "run", tmp_path, "snakemake", "--profile", "slurm", *polling)).jobs[
-            "probe"
-        ]
+        project.finish(
+            project.start(MINI_SLURM, "run", tmp_path, "snakemake", "--profile", "slurm", "-p", *polling)
+        ).jobs["probe"]
         == 1
     )
     assert set(project.scores().pooling) == {"last"}

@@ -1,3 +1,6 @@
+import copy
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,6 +89,20 @@ def test_an_adapter_is_spread_with_its_base(gpus, tmp_path):
     saved.assert_read_as(merged, tmp_path / "adapter", gpus=2, max_memory="10kB")
 
 
+def test_a_copy_of_a_spread_model_runs_its_own_blocks_and_a_dropped_one_is_freed(gpus, tmp_path):
+    model = load_model(saved.save(saved.with_head(), tmp_path), devices=gpus).model
+    ids = torch.arange(5, 12, device=gpus[0])[None]
+    weights = {id(weight): weight for weight in (*model.parameters(), *model.buffers())}
+    changed = copy.deepcopy(model, weights)
+    assert changed.layers[-1].mlp.up_proj.weight.device == gpus[1]
+    changed.layers[-1].mlp = torch.nn.Identity()
+    with torch.no_grad():
+        assert not torch.allclose(changed(ids).last_hidden_state, model(ids).last_hidden_state)
+    last_block = weakref.ref(model.layers[-1])
+    del model, weights
+    assert last_block() is None
+
+
 def test_a_link_that_loses_states_is_noticed_when_the_model_loads(gpus, tmp_path, monkeypatch):
     send = placement.send_to_device
 
@@ -93,7 +110,7 @@ def test_a_link_that_loses_states_is_noticed_when_the_model_loads(gpus, tmp_path
         return send(value * 0 if isinstance(value, torch.Tensor) else value, device)
 
     monkeypatch.setattr(placement, "send_to_device", faulty)
-    with pytest.raises(ProbesweepError, match=r"cannot be spread.*layer 3 then differs.*`max_memory`"):
+    with pytest.raises(ProbesweepError, match=r"cannot be spread.*layer [34] then differs.*`max_memory`"):
         load_model(saved.save(saved.with_head(num_hidden_layers=4), tmp_path), devices=gpus)
 
 

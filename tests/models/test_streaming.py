@@ -1,5 +1,7 @@
 """`max_memory` on the CPU, where a streamed model must give the very same bits as a resident one."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import peft
@@ -104,10 +106,14 @@ def test_a_streamed_weight_reads_like_any_other_and_no_write_to_it_is_lost():
     weight = torch.nn.Parameter(StreamedWeight(source, torch.float32, torch.device("cpu")))
     np.testing.assert_array_equal(weight.detach().cpu().numpy(), source.float())
     assert weight.T[1:3].tolist() == source.T[1:3].tolist()
+    assert not weight.detach().numpy().flags.writeable
+    with torch.inference_mode():
+        assert torch.equal(torch.nn.functional.linear(torch.eye(6), weight=weight), source.float().T)
     assert weight.norm() == source.float().norm()
     assert torch.equal(weight.detach().view(torch.int32), source.float().view(torch.int32))
     for write in (
         lambda: weight.zero_(),
+        lambda: torch._foreach_mul_([torch.ones(1), weight], 2),
         lambda: setattr(weight, "data", torch.zeros(4, 6)),
         lambda: weight.data[0].mul_(2),
         lambda: weight.__setitem__((slice(None), 1), 0),
@@ -116,6 +122,19 @@ def test_a_streamed_weight_reads_like_any_other_and_no_write_to_it_is_lost():
     ):
         with torch.no_grad(), pytest.raises(ProbesweepError, match=r"cannot be changed.*`max_memory`"):
             write()
+
+
+def test_a_users_analysis_gets_the_same_gradients_and_may_change_a_copy(tmp_path):
+    folder, ids = saved.save(saved.with_head().half(), tmp_path), torch.arange(5, 12)[None]
+    resident, streamed = (load_model(folder, max_memory=size, with_head=True).language_model for size in (None, LITTLE))
+    for model in (resident, streamed):
+        model(ids, labels=ids).loss.backward()
+    for found, expected in zip(streamed.parameters(), resident.parameters(), strict=True):
+        torch.testing.assert_close(found.grad, expected.grad)
+    changed = copy.deepcopy(streamed)
+    changed.lm_head.weight.data.zero_()
+    assert not changed(ids).logits.any()
+    torch.testing.assert_close(streamed(ids).logits, resident(ids).logits)
 
 
 def test_placement_changes_no_result_and_reruns_nothing(project):

@@ -52,7 +52,9 @@ def test_the_plan_counts_the_saved_weights_in_the_models_dtype(project, hub):
     ("profile", "for_four"),
     [
         (1, 4),
+        ("1", 4),
         (8, 8),
+        (None, None),
         (0, 0),
         ("gpu", "gpu:4"),
         ("gpu:1", "gpu:4"),
@@ -65,3 +67,21 @@ def test_the_plan_counts_the_saved_weights_in_the_models_dtype(project, hub):
 def test_a_profiles_request_for_gpus_is_raised_and_never_lowered(profile, for_four):
     assert at_least(1, profile) == profile
     assert at_least(4, profile) == for_four
+
+
+@pytest.mark.parametrize(
+    ("request_", "for_one", "for_two"),
+    [
+        ("gres='gpu:a100:1'", "gres=gpu:a100:1", "gres=gpu:a100:2"),
+        ("gpu=attempt", "gpu=1", "gpu=2"),
+        ("gpu_model=a100", "gpu=1", "gpu=2"),
+    ],
+)
+def test_snakemake_evaluates_a_profiles_request_before_it_is_raised(request_, for_one, for_two, project):
+    project.study["models"][1]["gpus"] = 2
+    output = project.run("tables", "--dry-run", "--set-resources", f"extract:{request_}").output
+    lines = [line.partition("resources: ")[2] for line in output.splitlines() if "model_gpus=" in line]
+    one, two = (set(line.split(", ")) for line in sorted(lines, key=lambda line: "model_gpus=2" in line))
+    assert for_one in one
+    assert "nodes=1" not in one
+    assert {for_two, "nodes=1"} <= two

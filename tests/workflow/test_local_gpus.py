@@ -103,6 +103,7 @@ def test_more_gpus_than_the_machine_has_are_refused_before_any_job(project):
     project.study["models"][1]["gpus"] = 5
     run = project.run(ok=False)
     assert "`gpus: 5`, but only 4" in run.output
+    assert "Traceback" not in run.output
     assert not project.is_launched()
 
 

@@ -43,7 +43,7 @@ def require_gpus(needed: int, visible: int) -> None:
     if 0 < visible < needed:
         raise MachineError(
             f"A model has `gpus: {needed}`, but only {visible} can be used here. Lower `gpus`, and set `max_memory` "
-            "if the model then does not fit."
+            "if the model then does not fit. Under Slurm, the profile must ask for GPUs with `gpu` or `gres`."
         )
 
 

@@ -57,11 +57,23 @@ def gpus(rule):
     return lambda wildcards: planned_job(rule, wildcards).gpus
 
 
+def one_node(rule):
+    """Without it, Slurm may take a job's GPUs from several nodes."""
+    return lambda wildcards: 1 if planned_job(rule, wildcards).gpus > 1 else None
+
+
+def raised_request(rule, request):
+    """The profile's `request` may be an expression, which Snakemake evaluates for each job."""
+    return lambda wildcards, **context: at_least(gpus(rule)(wildcards), request.evaluate(wildcards, **context).value)
+
+
 def ask_for_each_jobs_gpus(rule):
     """A profile asks for one GPU in its site's way, with `gpu` or `gres`. A model with `gpus` needs more of them."""
     resources = workflow.get_rule(rule).resources
+    if "gpu_model" in resources and not {"gpu", "gres"} & set(resources):
+        resources["gpu"] = 1
     for name in {"gpu", "gres"} & set(resources):
-        resources[name] = lambda wildcards, request=resources[name].raw: at_least(gpus(rule)(wildcards), request)
+        resources[name] = raised_request(rule, resources[name])
 
 
 def memory(rule):

@@ -19,7 +19,7 @@ rule extract:
     resources:
         mem_mb=memory("extract"),
         runtime=minutes("extract"),
-        nodes=1,
+        nodes=one_node("extract"),
         model_gpus=gpus("extract"),
         on_failure=on_failure,
     params:

@@ -40,14 +40,11 @@ def plan_the_study():
     return Plan(resolved, workflow.resource_settings.cores)
 
 
-def share_this_machines_gpus(jobs):
-    """Snakemake starts a job only when enough GPUs are free. The job then reserves particular ones."""
-    from probesweep.gpus import require_gpus, visible_gpus
+@cache
+def local_gpus():
+    from probesweep.gpus import visible_gpus
 
-    needed = max((job.gpus for job in jobs), default=0)
-    if needed and (count := len(visible_gpus())):
-        require_gpus(needed, count)
-        workflow.register_resource("model_gpus", count)
+    return len(visible_gpus()) if workflow.local_exec else 0
 
 
 @cache
@@ -65,10 +62,11 @@ def launch():
         logger.info(describe(plan))
     elif workflow.execution_settings:
         plan.graph.retries = workflow.execution_settings.retries
-        if workflow.local_exec:
-            or_exit(share_this_machines_gpus, plan.jobs)
-        else:
+        if workflow.non_local_exec:
             slurm.use_wrappers()
+        # Snakemake starts a job only when enough GPUs are free. The job then reserves particular ones.
+        if local_gpus():
+            workflow.register_resource("model_gpus", local_gpus())
     launched = Launch(plan)
     launched.write_table_inputs()
     return launched
@@ -125,9 +123,11 @@ wildcard_constraints:
 
 
 onstart:
+    from probesweep.gpus import require_gpus
     from probesweep.schedule.estimate import describe, describe_briefly
 
     slurm.restore_slurm_conf()
+    or_exit(require_gpus, max((job.gpus for job in launch().plan.jobs), default=0), local_gpus())
     or_exit(launch().begin)
     # Snakemake passes its config files on to cluster jobs. They must get the graph in place of the study file.
     workflow.config_settings.configfiles = [launch().graph_file]

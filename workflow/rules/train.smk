@@ -69,7 +69,7 @@ rule train:
     resources:
         mem_mb=memory("train"),
         runtime=lambda wildcards, attempt: min(minutes("train")(wildcards, attempt), LONGEST_TRAINING_MINUTES),
-        nodes=1,
+        nodes=one_node("train"),
         model_gpus=gpus("train"),
     params:
         probesweep=probesweep_command(),

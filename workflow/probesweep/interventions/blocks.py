@@ -79,8 +79,9 @@ class Blocks:
         if replacement is not None and layer == current.layer:
             return _with_states(output, replacement)
         if current.recorded is not None:
-            # A copy, since the next block may work in place.
-            current.recorded.append(_with_states(output, _states_in(output).clone()))
+            # A copy, since the next block may work in place. In a spread model, this block may be on another device.
+            states = _states_in(output).to(self.loaded.model.device, copy=True)
+            current.recorded.append(_with_states(output, states))
         return output
 
     @contextmanager

@@ -5,8 +5,8 @@ probesweep therefore sees a model on one device.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -33,7 +33,9 @@ def place(model: Any, body: Any, devices: Sequence[torch.device], max_memory: in
     _place_weights(model, device_of_block, devices[0], max_memory)
     for block, device in device_of_block.items():
         if device != devices[0]:
-            block.forward = _running_on(device, devices[0], block.forward)
+            # The hooks do not refer to their block, so a copy of the model gets hooks that work for it.
+            block.register_forward_pre_hook(partial(_send_inputs, device), with_kwargs=True)
+            block.register_forward_hook(partial(_send_output, devices[0]), always_call=True)
     _require_same_states(body, expected)
 
 
@@ -110,13 +112,20 @@ def _weights_to_hold(weights: list[torch.Tensor], max_memory: int | None) -> set
     return held
 
 
-def _running_on(device: torch.device, first: torch.device, forward: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(forward)
-    def moving_forward(*arguments: Any, **options: Any) -> Any:
-        output = forward(*send_to_device(arguments, device), **send_to_device(options, device))
-        return send_to_device(output, first)
+def _make_current(device: torch.device) -> None:
+    """Kernels from outside torch, such as Triton's, run on the current GPU wherever their tensors are."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
 
-    return moving_forward
+
+def _send_inputs(device: torch.device, block: Any, arguments: Any, options: Any) -> Any:
+    _make_current(device)
+    return send_to_device((arguments, options), device)
+
+
+def _send_output(first: torch.device, block: Any, arguments: Any, output: Any) -> Any:
+    _make_current(first)
+    return send_to_device(output, first)
 
 
 @torch.inference_mode()

@@ -47,7 +47,9 @@ class StreamedWeight(torch.Tensor):
         return self.source.to(self.device).to(self.dtype)
 
     def numpy(self, *, force: bool = False) -> Any:
-        return self.read().clone().numpy(force=force)
+        values = self.read().numpy(force=force)
+        values.flags.writeable = False
+        return values
 
     def tolist(self) -> Any:
         return self.read().tolist()
@@ -66,8 +68,9 @@ class StreamedWeight(torch.Tensor):
         if func == torch.Tensor.data.__set__ and args[1] is not args[0]:  # type: ignore[attr-defined]
             raise ProbesweepError(READ_ONLY)
         # For a strided input, a linear layer multiplies a parameter in another way than it does a plain tensor, and
-        # the two round differently.
-        if func is torch.nn.functional.linear and isinstance(args[1], cls):
+        # the two round differently. Outside inference, this new parameter would take the weight's gradient.
+        is_linear = func is torch.nn.functional.linear and len(args) > 1 and isinstance(args[1], cls)
+        if is_linear and torch.is_inference_mode_enabled():
             with torch.inference_mode(args[1].is_inference()):
                 weight = torch.nn.Parameter(args[1].read(), args[1].requires_grad)
             args = (args[0], weight, *args[2:])
@@ -77,9 +80,7 @@ class StreamedWeight(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         kwargs = kwargs or {}
-        # An operation that writes to an argument has a name that ends in an underscore, or it takes `out`.
-        written = args[0] if func.overloadpacket.__name__.endswith("_") else kwargs.get("out")
-        if isinstance(written, cls):
+        if any(isinstance(tensor, cls) for tensor in _written_tensors(func, args, kwargs)):
             raise ProbesweepError(READ_ONLY)
         if func is aten.embedding.default and isinstance(args[0], cls):
             table, ids, *options = args
@@ -104,6 +105,15 @@ def _give_back_freed_memory() -> None:
     """glibc keeps the copies that were freed, and they would soon add up to much of the model."""
     if C_LIBRARY:
         C_LIBRARY.malloc_trim(0)
+
+
+def _written_tensors(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    written = []
+    for position, argument in enumerate(func._schema.arguments):
+        if argument.alias_info and argument.alias_info.is_write:
+            value = args[position] if position < len(args) else kwargs.get(argument.name)
+            written += value if isinstance(value, list | tuple) else [value]
+    return written
 
 
 def _read(value: Any) -> Any:

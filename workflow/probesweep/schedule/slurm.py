@@ -26,9 +26,11 @@ def restore_slurm_conf() -> None:
         os.environ["SLURM_CONF"] = os.environ["PROBESWEEP_SLURM_CONF"]
 
 
-def at_least(gpus: int, request: int | str) -> int | str:
+def at_least(gpus: int, request: int | str | None) -> int | str | None:
     """A profile's request for GPUs, such as 1 or "gpu:a100:1", with its number raised to `gpus`."""
-    if isinstance(request, int):
-        return max(request, gpus) if request else 0
+    if not request:
+        return request
+    if isinstance(request, int) or request.isdecimal():
+        return gpus if int(request) < gpus else request
     gres = GPU_GRES.fullmatch(request)
     return f"{gres[1]}:{gpus}" if gres and int(gres[2] or 1) < gpus else request

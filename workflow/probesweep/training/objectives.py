@@ -374,8 +374,12 @@ class Distillation(MaskedLm):
 
     @torch.no_grad()
     def _teacher_probabilities(self, batch: TrainingBatch, predicted: torch.Tensor) -> torch.Tensor:
+        # Autocast's cache would hold all of the weights of a teacher with `max_memory`.
+        device = predicted.device.type
+        uncached = torch.autocast(device, torch.bfloat16, torch.is_autocast_enabled(device), cache_enabled=False)
         # In any architecture, this hook restricts the costly output projection to the predicted positions.
-        with self.teacher.get_output_embeddings().register_forward_pre_hook(lambda _, states: states[0][predicted]):
+        head = self.teacher.get_output_embeddings()
+        with uncached, head.register_forward_pre_hook(lambda _, states: states[0][predicted]):
             logits: torch.Tensor = self.teacher(batch["input_ids"], attention_mask=batch["attention_mask"]).logits
         if logits.dim() == 3:  # A few heads never call that module.
             logits = logits[predicted]
