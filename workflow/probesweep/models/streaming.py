@@ -108,7 +108,7 @@ def _give_back_freed_memory() -> None:
 
 
 def _written_tensors(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
-    written = []
+    written: list[Any] = []
     for position, argument in enumerate(func._schema.arguments):
         if argument.alias_info and argument.alias_info.is_write:
             value = args[position] if position < len(args) else kwargs.get(argument.name)
