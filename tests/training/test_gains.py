@@ -29,14 +29,22 @@ def measured(name, corpus, tokenizer):
 def test_token_frequencies_cost_what_a_count_of_the_training_text_says(name, predicted, corpus, tokenizer):
     held_out, _, record = measured(name, corpus, tokenizer)
     counts = Counter(Paragraphs(corpus / "training").tokens.tolist())
+    frequencies = np.array([counts[token] + 1.0 for token in range(len(tokenizer))])
     expected = Counter()
     for batch, paragraphs in held_out.batches:
         for n, paragraph in enumerate(paragraphs):
-            targets = (
-                batch["labels"][n] if "labels" in batch else batch["input_ids"][n, 1 : batch["attention_mask"][n].sum()]
-            )
-            for token in targets[targets != -100].tolist():
-                expected[paragraph] -= math.log((counts[token] + 1) / (counts.total() + len(tokenizer)))
+            shown = batch["input_ids"][n, : batch["attention_mask"][n].sum()].tolist()
+            targets = batch["labels"][n].tolist() if name != "causal" else shown[1:]
+            for token, seen in zip(targets, shown, strict=False):
+                # Bayes' rule: the chance of seeing this, for each token that may have stood there.
+                likelihoods = np.ones(len(tokenizer))
+                if name != "causal" and seen != tokenizer.mask_token_id:
+                    likelihoods *= 0.1 / len(tokenizer)
+                    likelihoods[seen] += 0.1
+                if token != -100:
+                    expected[paragraph] -= math.log(
+                        frequencies[token] * likelihoods[token] / (frequencies @ likelihoods)
+                    )
     found = record["baselines"][predicted]["token_frequencies"]
     assert found == pytest.approx([expected[paragraph] for paragraph in range(len(found))])
 

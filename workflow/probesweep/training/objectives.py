@@ -205,8 +205,14 @@ class MaskedLm(Objective):
         return {"masked_token": _masked_token_losses(model, _encode(model, batch).last_hidden_state, batch["labels"])}
 
     def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
-        labels = batch["labels"]
-        return {("masked_token", "token_frequencies"): token_nats[labels[labels != IGNORED]]}
+        """The best prediction without context. It sees the shown token, which is as often unchanged as random."""
+        chosen = batch["labels"] != IGNORED
+        targets, shown = batch["labels"][chosen], batch["input_ids"][chosen]
+        frequencies = (-token_nats).exp()
+        at_random = 1 / len(frequencies)
+        given_shown = frequencies[targets] * ((targets == shown) + at_random) / (frequencies[shown] + at_random)
+        nats = torch.where(shown == self.tokenizer.mask_token_id, token_nats[targets], -given_shown.log())
+        return {("masked_token", "token_frequencies"): nats}
 
 
 class NextSentence(MaskedLm):
