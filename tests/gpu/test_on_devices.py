@@ -137,7 +137,8 @@ def test_check_gpu_compares_a_spread_model_with_an_unspread_one(gpus, tmp_path, 
 
 
 SAMPLE = {"gpt_neox", "gpt2", "llama", "mixtral", "roberta"}
-NOT_SPREAD = {"albert", "dory", "hrm_text"}  # Their layers share blocks.
+# The layers of the first three share blocks, and the last calls its blocks without their hooks.
+NOT_SPREAD = {"albert", "dory", "hrm_text", "squeezebert"}
 
 
 @pytest.mark.parametrize(
