@@ -29,7 +29,7 @@ def plain_loop(recipe: TrainingRecipe, corpus: Path) -> float:
     tokenizer: Any = AutoTokenizer.from_pretrained(corpus)
     model = MaskedLm(recipe, tokenizer).new_model()
     tokens = torch.tensor(Paragraphs(corpus / "training").tokens, dtype=torch.long)
-    optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.98))
+    optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.98), fused=True)
     losses = []
     for step in range(1, recipe.last_step + 1):
         starts = torch.randint(len(tokens) - recipe.context, (recipe.batch, 1))

@@ -66,6 +66,9 @@ def test_consecutive_blocks_share_a_device_and_each_device_keeps_to_max_memory(g
     model = load_model(folder, devices=gpus, max_memory=12_000, with_head=True).language_model
     assert [block.mlp.up_proj.weight.device for block in model.model.layers] == [gpus[0]] * 3 + [gpus[1]] * 3
     assert model.device == model.lm_head.weight.device == gpus[0]
+    with torch.no_grad():
+        output = model(torch.arange(5, 9, device=gpus[0])[None], output_hidden_states=True)
+    assert {state.device for state in output.hidden_states} == {gpus[0]}
     for device in gpus:
         weights = [weight for weight in model.parameters() if weight.device == device]
         held = sum(weight.nbytes for weight in weights if not isinstance(weight, StreamedWeight))
@@ -110,7 +113,7 @@ def test_a_link_that_loses_states_is_noticed_when_the_model_loads(gpus, tmp_path
         return send(value * 0 if isinstance(value, torch.Tensor) else value, device)
 
     monkeypatch.setattr(placement, "send_to_device", faulty)
-    with pytest.raises(ProbesweepError, match=r"cannot be spread.*layer [34] then differs.*`max_memory`"):
+    with pytest.raises(ProbesweepError, match=r"cannot be spread.*layer 3 then differs.*`max_memory`"):
         load_model(saved.save(saved.with_head(num_hidden_layers=4), tmp_path), devices=gpus)
 
 

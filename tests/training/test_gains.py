@@ -28,7 +28,13 @@ def measured(name, corpus, tokenizer):
 @pytest.mark.parametrize(("name", "predicted"), [("mlm_nsp", "masked_token"), ("causal", "next_token")])
 def test_token_frequencies_cost_what_a_count_of_the_training_text_says(name, predicted, corpus, tokenizer):
     held_out, _, record = measured(name, corpus, tokenizer)
-    counts = Counter(Paragraphs(corpus / "training").tokens.tolist())
+    training = Paragraphs(corpus / "training")
+    counts = Counter(training.tokens.tolist())
+    if name == "causal":
+        # What a model without context would learn: every target of every example, its end token included.
+        examples = [e for n in range(len(training)) for e in held_out.objective.examples(training, n, None)]
+        counts = Counter(token for example in examples for token in example.inputs[0].ids[1:])
+        assert counts[tokenizer.sep_token_id] == len(examples)
     frequencies = np.array([counts[token] + 1.0 for token in range(len(tokenizer))])
     expected = Counter()
     for batch, paragraphs in held_out.batches:

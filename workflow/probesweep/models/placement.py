@@ -33,9 +33,10 @@ def place(model: Any, body: Any, devices: Sequence[torch.device], max_memory: in
     _place_weights(model, device_of_block, devices[0], max_memory)
     for block, device in device_of_block.items():
         if device != devices[0]:
-            # The hooks do not refer to their block, so a copy of the model gets hooks that work for it.
+            # The hooks do not refer to their block, so a copy of the model gets hooks that work for it. The output
+            # is sent back first, before transformers' own hooks record it as a hidden state.
             block.register_forward_pre_hook(partial(_send_inputs, device), with_kwargs=True)
-            block.register_forward_hook(partial(_send_output, devices[0]), always_call=True)
+            block.register_forward_hook(partial(_send_output, devices[0]), prepend=True, always_call=True)
     _require_same_states(body, expected)
 
 

@@ -48,7 +48,7 @@ def loss_rows(found: Sequence[Found], study: str) -> list[dict[str, Any]]:
     return rows
 
 
-def _apart_from_the_teacher(item: Found) -> str:
+def _twin_key(item: Found) -> str:
     """The same for a student and for the `mlm` model that starts from the same weights and reads the same batches."""
     run = item.product.run
     settings = {
@@ -58,17 +58,17 @@ def _apart_from_the_teacher(item: Found) -> str:
 
 
 def gain_rows(found: Sequence[Found], study: str) -> list[dict[str, Any]]:
-    """A baseline makes the very same predictions, so the interval is that of the paired differences."""
+    """A baseline is scored on the same tokens, so the interval is that of the paired differences."""
     measured = [item for item in found if item.content]
     without_teacher = {}
     for item in measured:
         if item.product.run.recipe.objective == "mlm":
-            without_teacher[_apart_from_the_teacher(item)] = item.content["losses"]
+            without_teacher[_twin_key(item)] = item.content["losses"]
 
     rows = []
     for item in measured:
         is_student = item.product.run.recipe.objective == "distill"
-        twin = without_teacher.get(_apart_from_the_teacher(item), {}) if is_student else {}
+        twin = without_teacher.get(_twin_key(item), {}) if is_student else {}
         for predicted, sums in item.content["losses"].items():
             # Runs from before release 0.7 have no baselines.
             baselines = dict(item.content.get("baselines", {}).get(predicted, {}))

@@ -18,6 +18,7 @@ from probesweep.training.text import TrainingText, sentence_starts
 
 # A longer paragraph is stored as several, so that a book on one line cannot fill many steps in a row.
 MAX_SENTENCES = 100
+COUNTED_AT_ONCE = 2**24  # tokens
 
 TokenIds = list[int]
 Paragraph = list[TokenIds]  # its sentences
@@ -75,6 +76,12 @@ class Paragraphs:
     def __getitem__(self, index: int) -> Paragraph:
         boundaries = self._sentence_offsets[self._paragraph_offsets[index] : self._paragraph_offsets[index + 1] + 1]
         return [self.tokens[start:stop].tolist() for start, stop in pairwise(boundaries)]
+
+    def token_counts(self, vocabulary: int) -> NDArray[np.float64]:
+        counts = np.zeros(vocabulary)
+        for start in range(0, len(self.tokens), COUNTED_AT_ONCE):
+            counts += np.bincount(self.tokens[start : start + COUNTED_AT_ONCE], minlength=vocabulary)
+        return counts
 
     @property
     def n_with_adjacent_sentences(self) -> int:

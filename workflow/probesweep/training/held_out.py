@@ -10,16 +10,6 @@ from probesweep.training.batches import held_out_batches
 from probesweep.training.corpus import Paragraphs
 from probesweep.training.objectives import Objective
 
-COUNTED_AT_ONCE = 2**24  # tokens
-
-
-def _token_nats(training: Paragraphs, vocabulary: int) -> torch.Tensor:
-    """Each token's cost under the token frequencies of the training text, with one added to every count."""
-    counts = np.ones(vocabulary)
-    for start in range(0, len(training.tokens), COUNTED_AT_ONCE):
-        counts += np.bincount(training.tokens[start : start + COUNTED_AT_ONCE], minlength=vocabulary)
-    return torch.from_numpy(-np.log(counts / counts.sum()))
-
 
 def _unrelated(paragraph_of: list[int]) -> torch.Tensor:
     """For each example of a batch, the next one that is from another paragraph, or itself if there is none."""
@@ -35,7 +25,9 @@ class HeldOutText:
     def __init__(self, objective: Objective, held_out: Paragraphs, training: Paragraphs) -> None:
         self.objective = objective
         self.batches = held_out_batches(objective, held_out)
-        self.token_nats = _token_nats(training, len(objective.tokenizer))
+        # With one added to every count, a token that training never saw still has a finite cost.
+        counts = objective.target_counts(training) + 1
+        self.token_nats = torch.from_numpy(-np.log(counts / counts.sum()))
 
     @torch.no_grad()
     def measure(self, model: Any) -> dict[str, Any]:

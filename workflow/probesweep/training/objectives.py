@@ -2,11 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 from torch.nn.functional import cross_entropy, pad
 from transformers import (
@@ -28,6 +30,8 @@ from probesweep.training.tokenization import InputTemplate, ModelInput
 IGNORED = -100  # a position that is not predicted
 FOLLOWS = 0
 DOES_NOT_FOLLOW = 1
+
+SAMPLED_PARAGRAPHS = 2000
 
 TrainingBatch = dict[str, torch.Tensor]
 Baselines = dict[tuple[str, str], torch.Tensor]
@@ -86,8 +90,13 @@ class Objective(ABC):
     def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
         """What each prediction of a held-out batch would cost without learning, keyed by the loss and the baseline.
 
-        `token_nats` is the cost of each token under the token frequencies of the training text.
+        `token_nats` is the cost of each token under the token frequencies of the training text. The batch also has
+        `unrelated`: for each example, the index of one from another paragraph.
         """
+
+    def target_counts(self, training: Paragraphs) -> NDArray[np.float64]:
+        """How often each token can be the one to predict, in one pass over the training text."""
+        return training.token_counts(len(self.tokenizer))
 
     def loss(self, model: Any, batch: TrainingBatch, step: int) -> torch.Tensor:
         """The loss that is minimized at this step. Steps count from 1."""
@@ -157,6 +166,22 @@ class CausalLm(Objective):
         logits = model.get_output_embeddings()(states[:, :-1][has_next])
         return {"next_token": Losses.at(has_next, logits, batch["input_ids"][:, 1:][has_next])}
 
+    def target_counts(self, training: Paragraphs) -> NDArray[np.float64]:
+        """The token that ends a passage is predicted too. It is not in the text, so a sample gives its share."""
+        rng = np.random.default_rng(0)
+        added: Counter[int] = Counter()
+        sampled_tokens = 0
+        for index in range(0, len(training), math.ceil(len(training) / SAMPLED_PARAGRAPHS)):
+            for example in self.examples(training, index, rng):
+                added.update(example.inputs[0].ids[1:])
+            for sentence in training[index]:
+                added.subtract(sentence)
+                sampled_tokens += len(sentence)
+        counts = super().target_counts(training)
+        for token, count in added.items():
+            counts[token] += max(count, 0) * len(training.tokens) / sampled_tokens
+        return counts
+
     def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
         targets = batch["input_ids"][:, 1:][batch["attention_mask"][:, 1:].bool()]
         return {("next_token", "token_frequencies"): token_nats[targets]}
@@ -205,7 +230,11 @@ class MaskedLm(Objective):
         return {"masked_token": _masked_token_losses(model, _encode(model, batch).last_hidden_state, batch["labels"])}
 
     def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
-        """The best prediction without context. It sees the shown token, which is as often unchanged as random."""
+        """The best prediction without context.
+
+        A chosen token that is not masked is left unchanged half of the time, and otherwise replaced by one of V at
+        random. By Bayes' rule, P(target | shown) = P(target) x ([target = shown] + 1/V) / (P(shown) + 1/V).
+        """
         chosen = batch["labels"] != IGNORED
         targets, shown = batch["labels"][chosen], batch["input_ids"][chosen]
         frequencies = (-token_nats).exp()
