@@ -78,7 +78,7 @@ def test_a_job_obeys_its_grant_of_a_gpu_and_turns_cudnns_tf32_off(project, monke
     monkeypatch.setenv("SLURM_JOB_GPUS", "0")
     monkeypatch.delenv("PROBESWEEP_DEVICE", raising=False)
     if not torch.cuda.is_available():
-        with pytest.raises(ProbesweepError, match="cu126"):
+        with pytest.raises(ProbesweepError, match="PROBESWEEP_DEVICE=cpu"):
             project.run_here()
         assert not project.stored()
     monkeypatch.setenv("PROBESWEEP_DEVICE", "cpu")

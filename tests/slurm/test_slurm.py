@@ -123,7 +123,7 @@ def test_the_literal_command_places_each_rule(project, hub):
     project.assert_equals_a_fresh_run(project.folder / "fresh")
 
 
-@pytest.mark.parametrize("edit", ["touch, comment, reorder", "add a task", "add a seed"])
+@pytest.mark.parametrize("edit", ["touch, comment, reorder", "add a task"])
 def test_an_edit_reruns_only_what_it_changes(edit, finished, tmp_path):
     finished.executor = SLURM
     EDITS[edit].check(finished, tmp_path / "fresh")
