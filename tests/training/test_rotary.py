@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,8 @@ import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer, RoFormerForMaskedLM
 
 import probesweep
+from probesweep.training import objectives
+from probesweep.training.batches import training_batches
 from probesweep.training.corpus import Paragraphs
 from probesweep.training.objectives import OBJECTIVES
 from support import texts, tiny
@@ -63,3 +67,21 @@ def test_every_masked_objective_is_trained_opened_probed_and_scored(trainee):
         plain = [model(**tokenizer(text, return_tensors="pt"), output_hidden_states=True) for text in sentences]
         expected = torch.stack([output.hidden_states[-1][0].mean(0) for output in plain]).detach()
         np.testing.assert_allclose(probesweep.embed(folders[name], sentences)[-1], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", MASKED[:4])
+def test_skipping_the_last_blocks_unread_positions_changes_no_gradient(name, corpus, tokenizer, monkeypatch):
+    objective = OBJECTIVES[name](texts.recipe(name, architecture="rotary", dropout=0), tokenizer)
+    model = objective.new_model()
+    batch = next(training_batches(objective, Paragraphs(corpus / "training")))
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    computed = []
+    feed_forward = model.roformer.encoder.layer[-1].intermediate
+    feed_forward.register_forward_hook(lambda _, inputs, output: computed.append(output[..., 0].numel()))
+
+    short = torch.autograd.grad(objective.loss(model, batch, 1), weights, allow_unused=True)
+    fewer = computed[-1]
+    monkeypatch.setattr(objectives, "final_states_only_at", lambda *_: nullcontext())
+    whole = torch.autograd.grad(objective.loss(model, batch, 1), weights, allow_unused=True)
+    torch.testing.assert_close(short, whole)
+    assert 0 < fewer < computed[-1] / 2

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from transformers import (
 
 from probesweep.study.model_specs import HEAD_WIDTH, ObjectiveName, TrainingRecipe
 from probesweep.training.corpus import Paragraphs, TokenIds, adjacent_pairs, passages
+from probesweep.training.last_block import final_states_only_at
 from probesweep.training.tokenization import InputTemplate, ModelInput
 
 # These labels are those of transformers.
@@ -187,8 +189,8 @@ class CausalLm(Objective):
         return {("next_token", "token_frequencies"): token_nats[targets]}
 
 
-def _encode(model: Any, batch: TrainingBatch) -> Any:
-    return model.base_model(**{name: batch[name] for name in ("input_ids", "attention_mask", "token_type_ids")})
+def _encoder_inputs(batch: TrainingBatch) -> TrainingBatch:
+    return {name: batch[name] for name in ("input_ids", "attention_mask", "token_type_ids")}
 
 
 def _masked_token_losses(model: Any, states: torch.Tensor, labels: torch.Tensor) -> Losses:
@@ -226,8 +228,15 @@ class MaskedLm(Objective):
         masked_ids, labels = collator.torch_mask_tokens(batch["input_ids"], batch["special_tokens_mask"])
         return batch | {"input_ids": masked_ids, "labels": labels}
 
+    def encode(self, model: Any, inputs: TrainingBatch, needed: torch.Tensor) -> Any:
+        """The encoder's output, of which only the states under the mask `needed` may be read."""
+        # The shortcut changes rounding and dropout's draws, and a BERT recipe must keep giving the same weights.
+        with final_states_only_at(needed, model) if self.is_rotary else nullcontext():
+            return model.base_model(**inputs)
+
     def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
-        return {"masked_token": _masked_token_losses(model, _encode(model, batch).last_hidden_state, batch["labels"])}
+        states = self.encode(model, _encoder_inputs(batch), batch["labels"] != IGNORED).last_hidden_state
+        return {"masked_token": _masked_token_losses(model, states, batch["labels"])}
 
     def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
         """The best prediction without context.
@@ -289,7 +298,9 @@ class NextSentence(MaskedLm):
         return super().batch(examples) | {"next_sentence_label": torch.tensor([example.label for example in examples])}
 
     def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
-        encoded = _encode(model, batch)
+        needed = batch["labels"] != IGNORED
+        needed[:, 0] = True  # [CLS]
+        encoded = self.encode(model, _encoder_inputs(batch), needed)
         pair_labels = batch["next_sentence_label"]
         if self.is_rotary:
             pair_logits = model.pair_classifier(encoded.last_hidden_state[:, 0])
@@ -367,15 +378,16 @@ class ConditionalMlm(MaskedLm):
         conditions = model.projection(sentence_vectors).unflatten(1, (n, -1))
 
         tokens = model.get_input_embeddings()(batch["input_ids"])
+        inputs = {
+            "inputs_embeds": torch.cat([conditions.to(tokens.dtype), tokens], dim=1),
+            "token_type_ids": pad(batch["token_type_ids"], (n, 0), value=1),
+            "attention_mask": pad(batch["attention_mask"], (n, 0), value=1),
+        }
         # The tokens must keep the positions that they have when probed, so BERT's conditions all get position 0.
         # Rotary positions are relative, and the conditions simply come first.
-        positions = pad(torch.arange(tokens.shape[1], device=tokens.device), (n, 0))
-        states = model.base_model(
-            inputs_embeds=torch.cat([conditions.to(tokens.dtype), tokens], dim=1),
-            token_type_ids=pad(batch["token_type_ids"], (n, 0), value=1),
-            attention_mask=pad(batch["attention_mask"], (n, 0), value=1),
-            **({} if self.is_rotary else {"position_ids": positions[None]}),
-        ).last_hidden_state
+        if not self.is_rotary:
+            inputs["position_ids"] = pad(torch.arange(tokens.shape[1], device=tokens.device), (n, 0))[None]
+        states = self.encode(model, inputs, pad(batch["labels"] != IGNORED, (n, 0))).last_hidden_state
         return {"masked_token": _masked_token_losses(model, states[:, n:], batch["labels"])}
 
     def baselines(self, model: Any, batch: TrainingBatch, token_nats: torch.Tensor) -> Baselines:
@@ -401,7 +413,8 @@ class Distillation(MaskedLm):
 
     def losses(self, model: Any, batch: TrainingBatch) -> dict[str, Losses]:
         predicted = batch["labels"] != IGNORED
-        logits = model.cls.predictions(_encode(model, batch).last_hidden_state[predicted])
+        states = self.encode(model, _encoder_inputs(batch), predicted).last_hidden_state
+        logits = model.cls.predictions(states[predicted])
         return {
             "masked_token": Losses.at(predicted, logits, batch["labels"][predicted]),
             "teacher": Losses.at(predicted, logits, self._teacher_probabilities(batch, predicted)),
