@@ -3,13 +3,15 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from probesweep import compare_cells, score
+from probesweep import compare_cells, read_scores, score
 from probesweep.errors import ProbesweepError
 from probesweep.probes.chance_code import ChanceCode
 from probesweep.probes.online_code import cut_points
 from probesweep.probes.probe import PAPER_PORTIONS
 from probesweep.probes.probe_input import ProbeInput
 from probesweep.probes.variance import BUCKETS, LATER_TRAINING_FACTOR, REPEATS, deviations
+from probesweep.results.derive import write_derived_tables
+from probesweep.study.figure_options import FigureOptions
 from results.synthetic import ALL_CONTROLS, Model, Task, make_scores, write_folder
 from support.simulated import Population, coverage
 
@@ -153,6 +155,7 @@ def test_stored_cells_are_compared_by_their_keys(results, second, query):
         (CELL, "layer 1", "by its keys"),
         (CELL | {"probe": "paper"}, "chance", "needs 3 seeds"),
         (CELL | {"probe": "head"}, "chance", "no compression"),
+        (CELL | {"probe": "head"}, CELL, "on weighted F1, and the other on compression"),
     ],
 )
 def test_a_comparison_that_cannot_be_made_names_the_cause(results, first, second, message):
@@ -164,3 +167,26 @@ def test_results_without_deviations_say_so(tmp_path):
     (write_folder(tmp_path, make_scores(), error=0) / "deviations.parquet").unlink()
     with pytest.raises(ProbesweepError, match="Run the study again"):
         compare_cells(CELL, "chance", tmp_path)
+
+
+def test_cross_validated_cells_are_compared_in_weighted_f1_as_two_models_are(tmp_path):
+    scores = make_scores([Model("a", layers=[4]), Model("b", layers=[4], pace=0.1)], probes={"head": "cv"})
+    write_derived_tables(write_folder(tmp_path, scores), FigureOptions())
+    (contrast,) = read_scores(tmp_path / "contrasts.parquet").to_dict("records")
+    found = compare_cells({"model": "a"}, {"model": "b"}, tmp_path, step=100)
+    for key in ("difference", "difference_low", "difference_high", "p_value"):
+        assert found[key] == pytest.approx(contrast[key])
+
+
+def test_a_hidden_layer_is_found_to_help_only_where_no_line_parts_the_labels():
+    x = np.random.default_rng(0).normal(size=(600, 4))
+
+    def lead_of_hidden_layer(labels):
+        layers, simple = (score(3 * x, labels, probe) for probe in ("cv-layers", "cv-simple"))
+        found = compare_cells(layers, simple)
+        assert found["difference"] == pytest.approx(layers["f1_weighted"] - simple["f1_weighted"])
+        return found["difference_low"], found["difference_high"]
+
+    assert lead_of_hidden_layer(x[:, 0] * x[:, 1] > 0)[0] > 0.2
+    low, high = lead_of_hidden_layer(np.arange(600) % 2)
+    assert low < 0 < high

@@ -32,7 +32,7 @@ def compare_cells(
     With a `results` folder, each side is a mapping of the keys that select its cell. Keys that both sides share can
     be given once, as keyword arguments. Seeds are averaged.
 
-    For a regression, the result has the `difference` in R² in place of the ratio.
+    In place of the ratio, the result has the `difference` in R² for a regression, and in weighted F1 for `cv-*` probes.
 
     Without a folder, each side is what `score` returned for the same labels and groups, or a list of those over seeds.
     """

@@ -11,7 +11,7 @@ import pandas as pd
 from probesweep.errors import ProbesweepError, suggestion
 from probesweep.probes.variance import BUCKETS
 from probesweep.results.folder import ResultsFolder
-from probesweep.results.metrics import COMPRESSION, R2
+from probesweep.results.metrics import COMPRESSION, F1_WEIGHTED, METRICS, R2, Metric, tested_metrics
 from probesweep.results.replicates import (
     CELL,
     FEWEST_REPLICATES,
@@ -22,6 +22,7 @@ from probesweep.results.replicates import (
 )
 
 KEYS = [*CELL, "step", "tokens"]
+NO_DEVIATIONS = "These cells were stored without the data for an interval. Run the study again."
 # These controls are run once for all values of these keys.
 IGNORED_KEYS = {
     "untrained": ["checkpoint", "step", "tokens"],
@@ -33,7 +34,7 @@ def compare_stored(folder: Path, first: Any, second: Any, shared: dict[str, Any]
     """Compare two cells of a results folder, each chosen by its own keys and the `shared` ones."""
     results = ResultsFolder(folder)
     first_rows = select_cell(results.scores, first, shared)
-    metric = R2 if first_rows["r2"].notna().any() else COMPRESSION
+    metric = METRICS[tested_metrics(first_rows).iloc[0]]
     if second == "chance":
         rows = row_indices(first_rows, seed=None)
         if metric is R2:
@@ -45,8 +46,16 @@ def compare_stored(folder: Path, first: Any, second: Any, shared: dict[str, Any]
         raise ProbesweepError(
             f"Cells are paired on the rows of one task, but these belong to {' and '.join(tasks)}. Choose one task."
         )
-    compare = _difference if metric is R2 else _comparison
+    _require_same(metric, METRICS[tested_metrics(second_rows).iloc[0]])
+    compare = _comparison if metric is COMPRESSION else _difference
     return compare(*results.arrays.paired_by_seed(first_rows, second_rows, metric))
+
+
+def _require_same(metric: Metric, other: Metric) -> None:
+    if metric is not other:
+        raise ProbesweepError(
+            f"One cell is tested on {metric.label}, and the other on {other.label}. Choose probes of the same sort."
+        )
 
 
 def select_cell(scores: pd.DataFrame, own: Any, shared: dict[str, Any]) -> pd.DataFrame:
@@ -79,8 +88,8 @@ def _values(column: "pd.Series[Any]") -> str:
 def compare_scored(first: Any, second: Any, shared: dict[str, Any]) -> dict[str, Any]:
     """Compare two results of `score`, or two lists of them over seeds."""
     ones = _score_list(first, shared)
-    is_regression = ones[0].get("r2") is not None
-    if second == "chance" and is_regression:
+    metric = _tested_metric(ones[0])
+    if second == "chance" and metric is R2:
         return _difference(_replicates(ones, "r2"), None)
     if second == "chance":
         return _comparison(_replicates(ones), _replicates(ones, "compression_chance", "prior_deviations"))
@@ -89,9 +98,15 @@ def compare_scored(first: Any, second: Any, shared: dict[str, Any]) -> dict[str,
         raise ProbesweepError("The two lists differ in length. Give both sides the same seeds, in the same order.")
     if len({score["n_classes"] for score in [*ones, *others]}) > 1:
         raise ProbesweepError("Cells are paired on the rows of one task, but these differ in their number of classes.")
-    if is_regression:
-        return _difference(_replicates(ones, "r2"), _replicates(others, "r2"))
-    return _comparison(_replicates(ones), _replicates(others))
+    _require_same(metric, _tested_metric(others[0]))
+    compare = _comparison if metric is COMPRESSION else _difference
+    return compare(_replicates(ones, metric.name), _replicates(others, metric.name))
+
+
+def _tested_metric(score: Mapping[str, Any]) -> Metric:
+    if score.get("r2") is not None:
+        return R2
+    return F1_WEIGHTED if score["compression"] is None else COMPRESSION
 
 
 def _score_list(side: Any, shared: dict[str, Any]) -> Sequence[Mapping[str, Any]]:
@@ -107,24 +122,26 @@ def _replicates(
 ) -> Replicates:
     if len({score["n_classes"] for score in scores}) > 1:
         raise ProbesweepError("The scores in a list must be of one task, but these differ in their number of classes.")
-    if len(scores) > 1 and len({(score["compression"], score.get("r2")) for score in scores}) == 1:
+    if len(scores) > 1 and len({score[_tested_metric(score).name] for score in scores}) == 1:
         raise ProbesweepError("The scores in a list must come from different seeds, but these are all the same.")
     # A result that was kept from an earlier release has no `compression_chance`.
     values = np.array([score.get(value_key, score["compression_prior"]) for score in scores], float)
     deviations = deviation_matrix(score[deviations_key] for score in scores).astype(float)
-    return Replicates(
-        values, deviations, effective_groups=scores[0].get("effective_groups", BUCKETS), relative=value_key != "r2"
-    )
+    # The seeds of a cross-validated probe differ in their initial weights.
+    independent = value_key == F1_WEIGHTED.name
+    groups = scores[0].get("effective_groups", BUCKETS)
+    return Replicates(values, deviations, independent, groups, relative=value_key != "r2")
 
 
 def _comparison(first: Replicates, second: Replicates) -> dict[str, Any]:
     ratio = PairedRatio.of(first, second)
     if np.isnan(ratio.ratio):
         raise ProbesweepError(
-            "These cells have no compression at a common seed. Cross-validated probes never have one: use `logistic`."
+            "These cells have no compression at a common seed. A cross-validated probe has none, and can only be "
+            "compared with another."
         )
     if np.isnan([first.deviations[:, 0], second.deviations[:, 0]]).any():
-        raise ProbesweepError("These cells were stored without the data for an interval. Run the study again.")
+        raise ProbesweepError(NO_DEVIATIONS)
     if np.isnan(ratio.p_value):
         raise ProbesweepError(
             f"A trained probe needs {FEWEST_REPLICATES} seeds to estimate its variance, but these cells have "
@@ -142,11 +159,14 @@ def _comparison(first: Replicates, second: Replicates) -> dict[str, Any]:
 
 
 def _difference(first: Replicates, second: Replicates | None) -> dict[str, Any]:
-    """Of two values of R², or of one and chance."""
+    """Of two values of R² or of weighted F1, or of one R² and chance."""
     second = second or replace(first, values=0 * first.values, deviations=0 * first.deviations)
     if not len(first.values):
         raise ProbesweepError("These cells have no seed in common.")
-    paired = replace(first, values=first.values - second.values, deviations=first.deviations - second.deviations)
+    deviations = first.absolute_deviations - second.absolute_deviations
+    if np.isnan(deviations[:, 0]).any():
+        raise ProbesweepError(NO_DEVIATIONS)
+    paired = replace(first, values=first.values - second.values, deviations=deviations, relative=False)
     estimate = replace(paired, independent=first.independent or second.independent).estimate()
     variance = estimate.variance()
     return {

@@ -45,15 +45,19 @@ class Replicates:
     def _deviation_unit(self, values: Floats) -> Floats | float:
         return values[..., None] if self.relative else 1
 
+    @property
+    def absolute_deviations(self) -> Floats:
+        return self.deviations * self._deviation_unit(self.values)
+
     def estimate(self) -> Estimate:
         """The mean."""
-        return mean_estimate(self.values, self.deviations * self._deviation_unit(self.values), self)
+        return mean_estimate(self.values, self.absolute_deviations, self)
 
     def as_runs(self) -> "Replicates":
         """Average over seeds and make the runs the replicates: from runs x ... x seeds to ... x runs."""
         values = nan_mean(self.values)
         # Relative deviations are each weighted by their score.
-        deviations = nan_mean(self.deviations * self._deviation_unit(self.values), axis=-2)
+        deviations = nan_mean(self.absolute_deviations, axis=-2)
         deviations /= self._deviation_unit(values)
         # Runs share their seeds, so the variance from the row order is common to them, like the sampling variance.
         deviations[..., :REPEATS] += np.nan_to_num(deviations[..., BUCKETS:])
