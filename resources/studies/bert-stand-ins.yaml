@@ -11,4 +11,6 @@ tasks: [asap_3, asap_7, asap_8, asap_9]
 probes: [cv-simple, cv-layers, ridge]
 layers: [last]
 pooling: cls
+seeds: [0, 1, 2]
+controls: [bag_of_words]
 figures: {metric: f1_weighted}

@@ -3,9 +3,11 @@
 name: objectives-asap
 models:
   - name: Original
+    family: Original
     checkpoints: [4000]
-    train: &shared
+    train: &original
       objective: mlm_nsp
+      architecture: rotary
       text: [fairytales, onestop]
       held_out_from: fairytales # onestop has three versions of each article
       vocabulary: 4096
@@ -14,14 +16,29 @@ models:
       heads: 2
       context: 128
       batch: 12
-      learning_rate: 0.001
+      learning_rate: 0.003 # objectives-pilot.yaml chose this rate and Universal's
       warmup_steps: 200
       dropout: 0
-      precision: bfloat16 # on a processor without bfloat16, float32 is faster
+      precision: bfloat16 # on a processor without bfloat16, float32 is much faster
       save_steps: [0, 100, 400, 1000, 2000, 4000]
-  - {name: Universal, checkpoints: [4000], train: {<<: *shared, objective: cmlm}}
-  - {name: Compact, checkpoints: [4000], train: {<<: *shared, objective: distill, teacher: Original, layers: 2}}
-  - {name: Causal, checkpoints: [4000], pooling: last, train: {<<: *shared, objective: causal}}
+  - name: Universal
+    family: Universal
+    checkpoints: [4000]
+    # Half of its tokens are in neighbours, which are not masked. With twice the share, it predicts as many as the others.
+    train: &universal {<<: *original, objective: cmlm, mask_share: 0.3, learning_rate: 0.0015}
+  - name: Compact
+    family: Compact
+    checkpoints: [4000]
+    train: &compact {<<: *original, objective: distill, teacher: Original, layers: 2}
+  - name: No teacher
+    family: No teacher
+    checkpoints: [4000]
+    train: &no_teacher {<<: *original, objective: mlm, layers: 2}
+  - {name: Causal, checkpoints: [4000], pooling: last, train: {<<: *original, objective: causal}}
+  - {name: Original 2, family: Original, checkpoints: [4000], train: {<<: *original, seed: 1}}
+  - {name: Universal 2, family: Universal, checkpoints: [4000], train: {<<: *universal, seed: 1}}
+  - {name: Compact 2, family: Compact, checkpoints: [4000], train: {<<: *compact, teacher: Original 2, seed: 1}}
+  - {name: No teacher 2, family: No teacher, checkpoints: [4000], train: {<<: *no_teacher, seed: 1}}
 tasks:
   - asap_3
   - asap_7

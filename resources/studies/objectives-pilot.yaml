@@ -1,0 +1,25 @@
+# Short runs that choose the learning rates of objectives.yaml by held-out loss. Run it with `--until train`, so that nothing
+# is probed, and then `probesweep partial` writes the losses. See docs/reproduction-objectives.md.
+name: objectives-pilot
+models:
+  - name: Original, rate 0.00075
+    train: &original
+      objective: mlm_nsp
+      architecture: rotary
+      text: [fairytales, onestop]
+      held_out_from: fairytales
+      vocabulary: 4096
+      layers: 4
+      width: 128
+      heads: 2
+      context: 128
+      batch: 12
+      learning_rate: 0.00075
+      warmup_steps: 200
+      dropout: 0
+      save_steps: [2000]
+  - {name: "Original, rate 0.0015", train: {<<: *original, learning_rate: 0.0015}}
+  - {name: "Original, rate 0.003", train: {<<: *original, learning_rate: 0.003}}
+  - {name: "Universal, rate 0.0015", train: &universal {<<: *original, objective: cmlm, mask_share: 0.3, learning_rate: 0.0015}}
+  - {name: "Universal, rate 0.003", train: {<<: *universal, learning_rate: 0.003}}
+tasks: [{name: ewt_upos, part: dev}] # a study must have one
