@@ -1,5 +1,4 @@
-# Short runs that choose the learning rates of objectives.yaml by held-out loss. Run it with `--until train`, so that nothing
-# is probed, and then `probesweep partial` writes the losses. See docs/reproduction-objectives.md.
+# Short runs whose held-out losses choose the learning rates of objectives.yaml. See docs/reproduction-objectives.md.
 name: objectives-pilot
 models:
   - name: Original, rate 0.00075
@@ -22,4 +21,7 @@ models:
   - {name: "Original, rate 0.003", train: {<<: *original, learning_rate: 0.003}}
   - {name: "Universal, rate 0.0015", train: &universal {<<: *original, objective: cmlm, mask_share: 0.3, learning_rate: 0.0015}}
   - {name: "Universal, rate 0.003", train: {<<: *universal, learning_rate: 0.003}}
-tasks: [{name: ewt_upos, part: dev}] # a study must have one
+# A study must probe something. These scores play no part in the choice.
+tasks: [{name: subject_verb, grammar: subject_verb}]
+probes: [ridge]
+layers: [0]
