@@ -159,16 +159,21 @@ def tally_contrasts(tests: pd.DataFrame) -> list[str]:
 
 def ranking(study: Path) -> str:
     contrasts = read(study, "contrasts")
-    pairs = [("Universal", "Original"), ("Universal", "Compact"), ("Compact", "Original"), ("Compact", "No teacher")]
+    pairs = [("Universal", "Original"), ("Universal", "Compact"), ("Compact", "Original")]
+    pairs += [("Universal", "No teacher"), ("Compact", "No teacher")]
     rows = []
     for pooling, tasks in POOLINGS.items():
         tests = contrasts[contrasts["task"].isin(tasks)]
         for recipe, other in pairs:
-            rows.append(
-                [pooling, f"{recipe} less {other}", *tally_contrasts(leads(tests, runs_of(recipe), runs_of(other)))]
-            )
-        seeds = pd.concat([leads(tests, [recipe], [f"{recipe} 2"]) for recipe in RECIPES])
-        rows.append([pooling, "A first run less its second", *tally_contrasts(seeds)])
+            between = leads(tests, runs_of(recipe), runs_of(other))
+            rows.append([pooling, f"{recipe} less {other}", *tally_contrasts(between)])
+        # Which run is the first is arbitrary, so signed differences would cancel and hide the spread.
+        within = []
+        for recipe in RECIPES[:-1]:
+            first, second = runs_of(recipe)
+            lead = leads(tests, [first], [second])
+            within.append(lead if lead["difference"].mean() > 0 else leads(tests, [second], [first]))
+        rows.append([pooling, "**A recipe's better run less its other**", *tally_contrasts(pd.concat(within))])
     return markdown(["Vector", "Comparison", "Mean", "Above and below 0", "After correction"], rows)
 
 

@@ -20,7 +20,7 @@ from probesweep.training.loop import train_on_corpus
 from probesweep.training.objectives import MaskedLm
 from probesweep.training.tokenization import train_tokenizer
 
-STEPS = 384
+STEPS = 192
 SETTINGS = {"objective": "mlm", "architecture": "rotary", "text": ["fairytales", "onestop"], "vocabulary": 4096}
 SIZES = {"layers": 4, "width": 128, "heads": 2, "context": 64, "batch": 24, "dropout": 0, "learning_rate": 0.0015}
 
@@ -70,7 +70,10 @@ def run() -> None:
         losses: list[float] = []
         # The first run pays for imports. The second has the cost of starting and of one checkpoint, which is left out.
         _, fixed, whole = (timed(partial(product, steps))[0] for steps in (1, 1, STEPS))
-        plain, model = timed(partial(plain_loop, recipe, corpus))
+        # A machine's speed drifts, so each side runs twice, with the plain loop in the middle.
+        (first, _), (second, model) = (timed(partial(plain_loop, recipe, corpus)) for _ in range(2))
+        plain = (first + second) / 2
+        whole = (whole + timed(partial(product, STEPS))[0]) / 2
         objective = MaskedLm(recipe, AutoTokenizer.from_pretrained(corpus))
         held_out = HeldOutText(objective, Paragraphs(corpus / "held_out"), Paragraphs(corpus / "training"))
         plain_loss = mean_loss(held_out.measure(model))

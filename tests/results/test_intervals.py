@@ -190,3 +190,13 @@ def test_a_hidden_layer_is_found_to_help_only_where_no_line_parts_the_labels():
     assert lead_of_hidden_layer(x[:, 0] * x[:, 1] > 0)[0] > 0.2
     low, high = lead_of_hidden_layer(np.arange(600) % 2)
     assert low < 0 < high
+
+
+def test_seeds_of_a_cross_validated_probe_may_end_with_the_same_f1():
+    labels = np.arange(300) % 2
+    noise = np.random.default_rng(0).normal(size=(300, 4))
+    clear, blind = (
+        [score(x, labels, "cv-layers", seed=n) for n in range(3)] for x in (noise + 20 * labels[:, None] - 10, noise)
+    )
+    assert {scored["f1_weighted"] for scored in clear} == {1}
+    assert compare_cells(clear, blind)["difference_low"] > 0.3

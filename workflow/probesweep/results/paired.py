@@ -122,13 +122,13 @@ def _replicates(
 ) -> Replicates:
     if len({score["n_classes"] for score in scores}) > 1:
         raise ProbesweepError("The scores in a list must be of one task, but these differ in their number of classes.")
-    if len(scores) > 1 and len({score[_tested_metric(score).name] for score in scores}) == 1:
+    # The seeds of a cross-validated probe differ in their initial weights, but may well end with the same F1.
+    independent = value_key == F1_WEIGHTED.name
+    if not independent and len(scores) > 1 and len({(score["compression"], score.get("r2")) for score in scores}) == 1:
         raise ProbesweepError("The scores in a list must come from different seeds, but these are all the same.")
     # A result that was kept from an earlier release has no `compression_chance`.
     values = np.array([score.get(value_key, score["compression_prior"]) for score in scores], float)
     deviations = deviation_matrix(score[deviations_key] for score in scores).astype(float)
-    # The seeds of a cross-validated probe differ in their initial weights.
-    independent = value_key == F1_WEIGHTED.name
     groups = scores[0].get("effective_groups", BUCKETS)
     return Replicates(values, deviations, independent, groups, relative=value_key != "r2")
 

@@ -226,7 +226,12 @@ class MaskedLm(Objective):
         batch = self.padded([example.inputs[-1] for example in examples])
         collator = DataCollatorForLanguageModeling(self.tokenizer, mlm_probability=self.recipe.mask_share)
         masked_ids, labels = collator.torch_mask_tokens(batch["input_ids"], batch["special_tokens_mask"])
-        return batch | {"input_ids": masked_ids, "labels": labels}
+        batch |= {"input_ids": masked_ids, "labels": labels}
+        if self.is_rotary and self.recipe.precision == "float32":
+            # Only bfloat16 is faster for having few shapes. A BERT recipe must keep its rounding.
+            longest = int(batch["attention_mask"].sum(1).max())
+            batch = {name: rows[:, :longest].contiguous() for name, rows in batch.items()}
+        return batch
 
     def encode(self, model: Any, inputs: TrainingBatch, needed: torch.Tensor) -> Any:
         """The encoder's output, of which only the states under the mask `needed` may be read."""
