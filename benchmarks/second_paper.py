@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tabulate import tabulate
 
 from probesweep import assets, compare_cells
 
@@ -46,7 +45,11 @@ def read(study: Path, name: str) -> pd.DataFrame:
 
 
 def markdown(headers: list[str], rows: list[list[Any]]) -> str:
-    return tabulate(rows, headers, tablefmt="github", disable_numparse=True)
+    return (
+        pd.DataFrame(rows, columns=headers)
+        .fillna("")
+        .to_markdown(index=False, tablefmt="github", disable_numparse=True)
+    )
 
 
 def with_interval(row: Any, column: str, digits: int) -> str:
@@ -63,7 +66,7 @@ def all_runs() -> list[str]:
 
 
 def final(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["step"] == table["step"].max()]
+    return table.query("step == step.max()")
 
 
 def pilot_losses(study: Path) -> str:
