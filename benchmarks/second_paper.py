@@ -45,11 +45,8 @@ def read(study: Path, name: str) -> pd.DataFrame:
 
 
 def markdown(headers: list[str], rows: list[list[Any]]) -> str:
-    return (
-        pd.DataFrame(rows, columns=headers)
-        .fillna("")
-        .to_markdown(index=False, tablefmt="github", disable_numparse=True)
-    )
+    filled = [row + [""] * (len(headers) - len(row)) for row in rows]
+    return pd.DataFrame(filled, columns=headers).to_markdown(index=False, tablefmt="github", disable_numparse=True)
 
 
 def with_interval(row: Any, column: str, digits: int) -> str:

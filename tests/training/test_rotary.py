@@ -11,6 +11,7 @@ from probesweep.training import objectives
 from probesweep.training.batches import training_batches
 from probesweep.training.corpus import Paragraphs
 from probesweep.training.objectives import OBJECTIVES
+from probesweep.training.tokenization import ModelInput
 from support import texts, tiny
 
 MASKED = ("mlm", "mlm_nsp", "mlm_sop", "cmlm", "distill")
@@ -23,7 +24,9 @@ def test_a_loss_is_that_of_the_plain_model_on_one_example_at_a_time(name, corpus
     objective = OBJECTIVES[name](texts.recipe(name, architecture="rotary", mask_share=0.3, **keys), tokenizer)
     model = objective.new_model().eval()
     paragraphs, rng = Paragraphs(corpus / "training"), np.random.default_rng(0)
-    batch = objective.batch([example for n in range(8) for example in objective.examples(paragraphs, n, rng)])
+    examples = [example for n in range(8) for example in objective.examples(paragraphs, n, rng)]
+    shortened = tuple(ModelInput(*(field[:-2] for field in one)) for one in examples[0].inputs)
+    batch = objective.batch([*examples, examples[0]._replace(inputs=shortened)])
     assert not batch["attention_mask"].all()
 
     tokens, pairs = [], []
