@@ -22,10 +22,11 @@ SAVED_TABLES = {
     "objectives-asap": GRADING_TABLES,
     "bert-stand-ins": GRADING_TABLES,
 }
-RECIPES = ["Original", "Universal", "Compact", "No teacher", "Causal"]
+TRAINED_TWICE = ["Original", "Universal", "Compact", "No teacher"]
+RECIPES = [*TRAINED_TWICE, "Causal"]
 SETS = ["asap_3", "asap_7", "asap_8", "asap_9"]
 POOLINGS = {"`[CLS]`": SETS, "mean": [f"{name}-mean" for name in SETS]}
-HEADS = ["cv-simple", "cv-layers"]
+CV_PROBES = ["cv-simple", "cv-layers"]
 OWN_BASELINES = {"guessing": "Guessing", "false_neighbour": "A false neighbour", "without_teacher": "No teacher"}
 
 
@@ -55,7 +56,7 @@ def with_interval(row: Any, column: str, digits: int) -> str:
 
 
 def runs_of(recipe: str) -> list[str]:
-    return [recipe] if recipe == "Causal" else [recipe, f"{recipe} 2"]
+    return [recipe, f"{recipe} 2"] if recipe in TRAINED_TWICE else [recipe]
 
 
 def all_runs() -> list[str]:
@@ -120,22 +121,22 @@ def mean_f1(scores: pd.DataFrame, tasks: list[str], probe: str) -> str:
 
 def grading(study: Path) -> str:
     scores = read(study, "scores")
-    columns = {f"{pooling}, `{head}`": (tasks, head) for pooling, tasks in POOLINGS.items() for head in HEADS}
+    columns = {f"{pooling}, `{probe}`": (tasks, probe) for pooling, tasks in POOLINGS.items() for probe in CV_PROBES}
     trained, untrained = (scores[scores["control"] == control] for control in ("none", "untrained"))
     rows = []
     for recipe in RECIPES:
         row = [recipe]
-        for tasks, head in columns.values():
-            runs = ", ".join(mean_f1(trained[trained["model"] == run], tasks, head) for run in runs_of(recipe))
-            row.append(f"{runs} ({mean_f1(untrained[untrained['model'] == recipe], tasks, head)})")
+        for tasks, probe in columns.values():
+            runs = ", ".join(mean_f1(trained[trained["model"] == run], tasks, probe) for run in runs_of(recipe))
+            row.append(f"{runs} ({mean_f1(untrained[untrained['model'] == recipe], tasks, probe)})")
         rows.append(row)
     words = scores[scores["control"] == "bag_of_words"]
-    rows.append(["Bag of words", *(mean_f1(words, tasks, head) for tasks, head in columns.values())])
+    rows.append(["Bag of words", *(mean_f1(words, tasks, probe) for tasks, probe in columns.values())])
     return markdown(["Recipe", *columns], rows)
 
 
-def leads(contrasts: pd.DataFrame, models: list[str], others: list[str]) -> pd.DataFrame:
-    """The comparisons of any of `models` with any of `others`, turned so that the former come first."""
+def contrasts_between(contrasts: pd.DataFrame, models: list[str], others: list[str]) -> pd.DataFrame:
+    """The comparisons of any of `models` with any of `others`, with differences signed as `models` minus `others`."""
     forward = contrasts[contrasts["model"].isin(models) & contrasts["other_model"].isin(others)]
     backward = contrasts[contrasts["model"].isin(others) & contrasts["other_model"].isin(models)]
     turned = backward.assign(
@@ -165,14 +166,14 @@ def ranking(study: Path) -> str:
     for pooling, tasks in POOLINGS.items():
         tests = contrasts[contrasts["task"].isin(tasks)]
         for recipe, other in pairs:
-            between = leads(tests, runs_of(recipe), runs_of(other))
+            between = contrasts_between(tests, runs_of(recipe), runs_of(other))
             rows.append([pooling, f"{recipe} less {other}", *tally_contrasts(between)])
         # Which run is the first is arbitrary, so signed differences would cancel and hide the spread.
         within = []
-        for recipe in RECIPES[:-1]:
+        for recipe in TRAINED_TWICE:
             first, second = runs_of(recipe)
-            lead = leads(tests, [first], [second])
-            within.append(lead if lead["difference"].mean() > 0 else leads(tests, [second], [first]))
+            lead = contrasts_between(tests, [first], [second])
+            within.append(lead if lead["difference"].mean() > 0 else contrasts_between(tests, [second], [first]))
         rows.append([pooling, "**A recipe's better run less its other**", *tally_contrasts(pd.concat(within))])
     return markdown(["Vector", "Comparison", "Mean", "Above and below 0", "After correction"], rows)
 
@@ -194,7 +195,7 @@ def hidden_layer(study: Path) -> str:
 
 def stand_ins(study: Path) -> str:
     scores = read(study, "scores")
-    probes = [*HEADS, "ridge"]
+    probes = [*CV_PROBES, "ridge"]
     rows = []
     for model in read(study, "models").to_dict("records"):
         own = scores[scores["model"] == model["model"]]
@@ -207,11 +208,11 @@ def stand_ins(study: Path) -> str:
 
 def stand_in_ranking(study: Path) -> str:
     contrasts = read(study, "contrasts")
-    tests = contrasts[contrasts["probe"].isin(HEADS)]
+    tests = contrasts[contrasts["probe"].isin(CV_PROBES)]
     original, universal, compact = "BERT-base", "MiniLM (stand-in)", "DistilBERT (stand-in)"
     rows = []
     for model, other in [(universal, original), (universal, compact), (compact, original)]:
-        rows.append([f"{model} less {other}", *tally_contrasts(leads(tests, [model], [other]))])
+        rows.append([f"{model} less {other}", *tally_contrasts(contrasts_between(tests, [model], [other]))])
     return markdown(["Comparison", "Mean", "Above and below 0", "After correction"], rows)
 
 

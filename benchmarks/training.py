@@ -15,7 +15,7 @@ from probesweep.store.layout import Store
 from probesweep.study.model_specs import TrainingRecipe
 from probesweep.training import HELD_OUT_FILE
 from probesweep.training.corpus import Paragraphs, write_corpus
-from probesweep.training.held_out import HeldOutText
+from probesweep.training.held_out import HeldOutText, mean_losses
 from probesweep.training.loop import train_on_corpus
 from probesweep.training.objectives import MaskedLm
 from probesweep.training.tokenization import train_tokenizer
@@ -49,11 +49,6 @@ def plain_loop(recipe: TrainingRecipe, corpus: Path) -> Any:
     return model
 
 
-def mean_loss(record: Any) -> float:
-    sums = record["losses"]["masked_token"]
-    return float(sum(sums["nats"]) / sum(sums["predictions"]))
-
-
 def run() -> None:
     torch.set_num_threads(1)
     recipe = TrainingRecipe.model_validate(SETTINGS | SIZES | {"save_steps": [STEPS]})
@@ -65,7 +60,8 @@ def run() -> None:
         def product(steps: int) -> None:
             folder = Path(tempfile.mkdtemp(dir=scratch))
             train_on_corpus(recipe.model_copy(update={"save_steps": [steps]}), corpus, folder, folder / "resume")
-            losses.append(mean_loss(read_record(folder / f"checkpoint-{steps}" / HELD_OUT_FILE)))
+            record = read_record(folder / f"checkpoint-{steps}" / HELD_OUT_FILE)
+            losses.append(mean_losses(record)["masked_token"])
 
         losses: list[float] = []
         # The first run pays for imports. The second has the cost of starting and of one checkpoint, which is left out.
@@ -76,7 +72,7 @@ def run() -> None:
         whole = (whole + timed(partial(product, STEPS))[0]) / 2
         objective = MaskedLm(recipe, AutoTokenizer.from_pretrained(corpus))
         held_out = HeldOutText(objective, Paragraphs(corpus / "held_out"), Paragraphs(corpus / "training"))
-        plain_loss = mean_loss(held_out.measure(model))
+        plain_loss = mean_losses(held_out.measure(model))["masked_token"]
     must_agree(abs(losses[-1] - plain_loss) < 0.25, f"the held-out loss: {plain_loss:.2f} and {losses[-1]:.2f}")
     ours, theirs = (STEPS - 1) * recipe.tokens_per_step / (whole - fixed), STEPS * recipe.tokens_per_step / plain
     detail = f"{ours:,.0f} against {theirs:,.0f}; a checkpoint and the start take {fixed:.1f} s more"

@@ -178,7 +178,7 @@ def test_cross_validated_cells_are_compared_in_weighted_f1_as_two_models_are(tmp
         assert found[key] == pytest.approx(contrast[key])
 
 
-def test_a_hidden_layer_is_found_to_help_only_where_no_line_parts_the_labels():
+def test_a_hidden_layer_is_found_to_help_on_xor_labels_and_not_on_noise():
     x = np.random.default_rng(0).normal(size=(600, 4))
 
     def lead_of_hidden_layer(labels):

@@ -1,6 +1,6 @@
 """`compare_cells`: the paired test of two cells of one task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -46,16 +46,18 @@ def compare_stored(folder: Path, first: Any, second: Any, shared: dict[str, Any]
         raise ProbesweepError(
             f"Cells are paired on the rows of one task, but these belong to {' and '.join(tasks)}. Choose one task."
         )
-    _require_same(metric, METRICS[tested_metrics(second_rows).iloc[0]])
-    compare = _comparison if metric is COMPRESSION else _difference
+    compare = _paired_test(metric, METRICS[tested_metrics(second_rows).iloc[0]])
     return compare(*results.arrays.paired_by_seed(first_rows, second_rows, metric))
 
 
-def _require_same(metric: Metric, other: Metric) -> None:
+def _paired_test(metric: Metric, other: Metric) -> Callable[[Replicates, Replicates], dict[str, Any]]:
+    """Compressions are compared by their ratio, and any other metric by its difference."""
     if metric is not other:
         raise ProbesweepError(
-            f"One cell is tested on {metric.label}, and the other on {other.label}. Choose probes of the same sort."
+            f"One cell is tested on {metric.label}, and the other on {other.label}. "
+            "A `cv-*` probe can only be compared with another `cv-*` probe, and a regression with a regression."
         )
+    return _comparison if metric is COMPRESSION else _difference
 
 
 def select_cell(scores: pd.DataFrame, own: Any, shared: dict[str, Any]) -> pd.DataFrame:
@@ -98,8 +100,7 @@ def compare_scored(first: Any, second: Any, shared: dict[str, Any]) -> dict[str,
         raise ProbesweepError("The two lists differ in length. Give both sides the same seeds, in the same order.")
     if len({score["n_classes"] for score in [*ones, *others]}) > 1:
         raise ProbesweepError("Cells are paired on the rows of one task, but these differ in their number of classes.")
-    _require_same(metric, _tested_metric(others[0]))
-    compare = _comparison if metric is COMPRESSION else _difference
+    compare = _paired_test(metric, _tested_metric(others[0]))
     return compare(_replicates(ones, metric.name), _replicates(others, metric.name))
 
 
@@ -138,7 +139,7 @@ def _comparison(first: Replicates, second: Replicates) -> dict[str, Any]:
     if np.isnan(ratio.ratio):
         raise ProbesweepError(
             "These cells have no compression at a common seed. A cross-validated probe has none, and can only be "
-            "compared with another."
+            "compared with another cross-validated probe."
         )
     if np.isnan([first.deviations[:, 0], second.deviations[:, 0]]).any():
         raise ProbesweepError(NO_DEVIATIONS)

@@ -21,6 +21,11 @@ def _unrelated(paragraph_of: list[int]) -> torch.Tensor:
     return torch.tensor(others)
 
 
+def mean_losses(record: Any) -> dict[str, float]:
+    """Each loss in nats per prediction, from what `HeldOutText.measure` returns."""
+    return {name: sum(sums["nats"]) / sum(sums["predictions"]) for name, sums in record["losses"].items()}
+
+
 class HeldOutText:
     def __init__(self, objective: Objective, held_out: Paragraphs, training: Paragraphs) -> None:
         self.objective = objective

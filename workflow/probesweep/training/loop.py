@@ -20,7 +20,7 @@ from probesweep.study.model_specs import SENTENCE_PAIR_OBJECTIVES, TrainingRecip
 from probesweep.training import HELD_OUT_FILE
 from probesweep.training.batches import training_batches
 from probesweep.training.corpus import Paragraphs
-from probesweep.training.held_out import HeldOutText
+from probesweep.training.held_out import HeldOutText, mean_losses
 from probesweep.training.objectives import OBJECTIVES, Objective, TrainingBatch
 from probesweep.training.reproducibility import TrainingStream, seed_for, training_settings
 
@@ -174,8 +174,7 @@ class _CheckpointCallback(TrainerCallback):  # type: ignore[misc]
 
     def save_checkpoint(self, model: Any, step: int) -> None:
         record = self.held_out.measure(model)
-        losses = record["losses"]
-        means = {name: sum(sums["nats"]) / sum(sums["predictions"]) for name, sums in losses.items()}
+        means = mean_losses(record)
         _require_finite(sum(means.values()), step)
         with replacing(self.folder / f"checkpoint-{step}") as scratch:
             model.save_pretrained(scratch)

@@ -228,14 +228,15 @@ class MaskedLm(Objective):
         masked_ids, labels = collator.torch_mask_tokens(batch["input_ids"], batch["special_tokens_mask"])
         batch |= {"input_ids": masked_ids, "labels": labels}
         if self.is_rotary and self.recipe.precision == "float32":
-            # Only bfloat16 is faster for having few shapes. A BERT recipe must keep its rounding.
+            # Padding to a multiple of 8 only pays off in bfloat16, so it is cut off here. BERT recipes keep it,
+            # because another length would change their rounding, and so their weights.
             longest = int(batch["attention_mask"].sum(1).max())
             batch = {name: rows[:, :longest].contiguous() for name, rows in batch.items()}
         return batch
 
     def encode(self, model: Any, inputs: TrainingBatch, needed: torch.Tensor) -> Any:
         """The encoder's output, of which only the states under the mask `needed` may be read."""
-        # The shortcut changes rounding and dropout's draws, and a BERT recipe must keep giving the same weights.
+        # Skipping the other positions changes rounding and dropout masks. BERT recipes must keep their weights.
         with final_states_only_at(needed, model) if self.is_rotary else nullcontext():
             return model.base_model(**inputs)
 
